@@ -1,0 +1,1 @@
+"""What passes between the layers: batches, blocks, folds and moments."""

@@ -1,0 +1,38 @@
+"""Rows as a source hands them over: named columns, with no knowledge of a formula."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from betahat.core.labels import Labels
+
+Kind = Literal["number", "boolean", "text", "category", "date"]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """The columns that a pass reads. One column may be asked for in both ways."""
+
+    values: tuple[str, ...] = ()  # as what they are: numbers, dates or text
+    labels: tuple[str, ...] = ()  # as exact labels, whatever they are
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.values + self.labels))
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Consecutive rows. The arrays may be views of the user's data: never write to them.
+
+    In `values`, a "number" or "boolean" column is an array of any boolean, integer or float type
+    and any stride (floats with NaN where values are missing), a "date" column is datetime64 (UTC
+    where it had a zone) with NaT, and a "text" or "category" column is Labels.
+    """
+
+    size: int
+    values: Mapping[str, np.ndarray | Labels]
+    labels: Mapping[str, Labels]
+    where: Callable[[int], str]  # a row of this batch in the user's terms: "line 12 of a.csv"

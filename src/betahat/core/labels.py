@@ -1,0 +1,132 @@
+"""Categorical values as integer codes into distinct levels.
+
+Codes mean something only beside their own levels, so everything that crosses batches is
+matched by label. Levels are a NumPy array of integers, floats, booleans, dates or (as objects)
+text. Where two arrays differ in type, 7, 7.0 and "7" are one label and "007" is another.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+# Integers that span at most this many times their count are coded by a table, not by sorting.
+_DENSE_SPAN = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    """One label per row."""
+
+    codes: np.ndarray  # signed integers; -1 is a missing label
+    levels: np.ndarray  # distinct, in any order; some may be unused
+    declared: bool = False  # the user chose the order of `levels`
+
+    def take(self, rows: np.ndarray | slice) -> "Labels":
+        return Labels(self.codes[rows], self.levels, self.declared)
+
+    def used(self) -> "Labels":
+        """The same labels without the levels that no row has."""
+        seen = np.zeros(len(self.levels) + 1, bool)
+        seen[self.codes] = True
+        seen = seen[:-1]
+        if seen.all():
+            return self
+        renumbered = np.append(np.cumsum(seen) - 1, -1)
+        return Labels(renumbered[self.codes], self.levels[seen], self.declared)
+
+
+def factorize(values: np.ndarray, missing: np.ndarray | None = None) -> Labels:
+    """Code an array of numbers, booleans or dates, with sorted levels. NaN and NaT are missing."""
+    if values.dtype.kind in "fMm":
+        absent = np.isnan(values)
+        missing = absent if missing is None else missing | absent
+    if missing is not None and missing.any():
+        present = factorize(values[~missing])
+        codes = np.full(len(values), -1, np.intp)
+        codes[~missing] = present.codes
+        return Labels(codes, present.levels)
+    if values.dtype.kind in "iu" and len(values):
+        least, most = int(values.min()), int(values.max())
+        if most - least < _DENSE_SPAN * len(values) and most < 2**63 - 1:
+            offsets = np.subtract(values, least, dtype=np.int64, casting="unsafe")
+            return Labels(offsets, np.arange(least, most + 1)).used()
+    levels, codes = np.unique(values, return_inverse=True)
+    return Labels(codes, levels)
+
+
+def spell(levels: np.ndarray) -> list[str]:
+    """Each level as it appears in a term's name."""
+    if levels.dtype.kind == "M":
+        return [str(text) for text in np.datetime_as_string(levels, unit="auto")]
+    return [str(level) for level in (levels if levels.dtype.kind == "f" else levels.tolist())]
+
+
+def _as_text(levels: np.ndarray) -> np.ndarray:
+    if levels.dtype.kind == "O":
+        return levels
+    if levels.dtype.kind == "f":
+        return np.array([str(int(x)) if float(x).is_integer() else str(x) for x in levels], object)
+    return np.array(spell(levels), object)
+
+
+def _comparable(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both arrays in one type that loses no label."""
+    kinds = {first.dtype.kind, second.dtype.kind}
+    if first.dtype == second.dtype:
+        return first, second
+    if not len(first) or not len(second):
+        common = (first if len(first) else second).dtype
+    elif len(kinds) == 1:
+        common = np.result_type(first, second)
+    elif kinds <= set("iuf") and all(_fits_int64(levels) for levels in (first, second)):
+        common = np.dtype(np.int64)
+    elif kinds <= set("iuf") and all(
+        levels.dtype.kind == "f" or np.abs(levels).max() <= 2**53 for levels in (first, second)
+    ):
+        common = np.dtype(np.float64)
+    else:
+        return _as_text(first), _as_text(second)
+    return first.astype(common), second.astype(common)
+
+
+def _fits_int64(levels: np.ndarray) -> bool:
+    whole = levels.dtype.kind != "f" or bool((levels == np.floor(levels)).all())
+    return whole and bool(np.abs(levels).max() < 2**63)
+
+
+def locate(levels: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The position in `levels` of each of `wanted`, or -1."""
+    if levels is wanted:
+        return np.arange(len(levels))
+    if not len(levels) or not len(wanted):
+        return np.full(len(wanted), -1, np.intp)
+    levels, wanted = _comparable(levels, wanted)
+    if levels.dtype.kind == "O":
+        position = dict(zip(levels.tolist(), range(len(levels)), strict=True))
+        return np.array([position.get(label, -1) for label in wanted.tolist()], np.intp)
+    order = np.argsort(levels, kind="stable")
+    nearest = order[np.searchsorted(levels[order], wanted).clip(max=len(levels) - 1)]
+    return np.where(levels[nearest] == wanted, nearest, -1)
+
+
+def unite(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`first` followed by what is new in `second`, and the position there of each of `second`."""
+    first, second = _comparable(first, second)
+    positions = locate(first, second)
+    new = np.flatnonzero(positions < 0)
+    positions[new] = len(first) + np.arange(len(new))
+    return (np.concatenate([first, second[new]]) if len(new) else first), positions
+
+
+def cross(*factors: Labels) -> tuple[np.ndarray, np.ndarray]:
+    """Number the combinations that occur, for factors with no missing label.
+
+    Returns each row's combination, and each combination's codes (factors x combinations).
+    """
+    first = factors[0]
+    codes, cells = first.codes, np.arange(len(first.levels))[None]
+    for factor in factors[1:]:
+        count = max(len(factor.levels), 1)
+        pairs = factorize(codes.astype(np.int64) * count + factor.codes)
+        codes, cells = pairs.codes, np.vstack([cells[:, pairs.levels // count], pairs.levels % count])
+    return codes, cells

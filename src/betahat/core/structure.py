@@ -1,0 +1,69 @@
+"""The shape of a design, before any level is known.
+
+Every design column is one numeric column (or the constant) times an indicator of one cell of
+some categorical factors (or of none). So a block needs only numbers and codes, and its
+cross-products are sums by cell.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+CONSTANT = 0  # the numeric column of ones, which is implied and never stored
+MAX_COLUMNS = 10_000
+
+Role = Literal["regressor", "endogenous", "instrument"]
+
+
+@dataclass(frozen=True, slots=True)
+class Factor:
+    """A categorical variable."""
+
+    name: str  # as in term names: "species", "C(cyl)"
+    contrast: Literal["treatment", "sum"] = "treatment"
+    reference: str | int | float | bool | None = None  # treatment's baseline; None is the first
+    order: tuple[str | int | float | bool, ...] | None = None  # levels listed in the formula
+    implicit: bool = False  # plain text, not wrapped in C(): refused if it is mostly numbers
+
+
+@dataclass(frozen=True, slots=True)
+class FactorAxis:
+    """A factor within a part. Reduced, it gives a column fewer than it has levels."""
+
+    factor: int  # position in Structure.factors
+    reduced: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """Adjacent design columns: every combination along `axes`, the first varying fastest.
+
+    An axis is a factor, or the column names of a numeric variable (`poly` has several). A
+    column's name joins one entry of each axis with ":". The intercept has no axes.
+    """
+
+    term: str  # the formula term, which rank-correct coding may split into several parts
+    axes: tuple[FactorAxis | tuple[str, ...], ...]
+    numerics: tuple[int, ...]  # the numeric axes' products, first fastest; (CONSTANT,) if none
+    role: Role = "regressor"
+
+    @property
+    def factors(self) -> tuple[int, ...]:
+        return tuple(axis.factor for axis in self.axes if isinstance(axis, FactorAxis))
+
+
+@dataclass(frozen=True, slots=True)
+class Structure:
+    """What a block's columns are, and how design columns are made of them."""
+
+    numerics: tuple[str, ...]  # "Intercept" (always), the regressors' numbers, the responses
+    responses: int  # how many of `numerics`, at the end, are responses
+    factors: tuple[Factor, ...]
+    parts: tuple[Part, ...]  # in formula order: regressors, then endogenous, then instruments
+
+    @property
+    def intercept(self) -> bool:
+        return bool(self.parts) and not self.parts[0].axes
+
+    @property
+    def response_names(self) -> tuple[str, ...]:
+        return self.numerics[len(self.numerics) - self.responses :]

@@ -1,0 +1,62 @@
+"""The one error and the one warning, with helpers that word them."""
+
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+from types import ModuleType
+
+_PACKAGE_FOLDER = os.path.dirname(__file__)
+
+
+class BetahatError(ValueError):
+    """A refusal. Its message names the cause and, where there is one, the remedy."""
+
+
+class BetahatWarning(UserWarning):
+    """The result stands, but something about it needs the reader's attention."""
+
+
+def warn(message: str) -> None:
+    """Raise a BetahatWarning that points at the caller's own line."""
+    frame, depth = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, BetahatWarning, stacklevel=depth)
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote names for a message, eliding all but the first few."""
+    items = list(names)
+    shown = ", ".join(repr(str(name)) for name in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    import difflib
+
+    by_folded = {str(other).casefold(): other for other in known}
+    near = difflib.get_close_matches(name.casefold()[:200], by_folded, n=1)
+    if near:
+        return f"Did you mean {by_folded[near[0]]!r}?"
+    return f"There are: {listing(by_folded.values(), 12)}." if by_folded else "There are none."
+
+
+def check_choice(option: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a value that is not one of an option's choices."""
+    if not any(type(value) is type(choice) and value == choice for choice in choices):
+        allowed = ", ".join(map(repr, choices))
+        raise BetahatError(f"{option}={value!r} is not known. Choose from {allowed}.")
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise BetahatError(
+            f"{purpose} needs {module.partition('.')[0]}, which is not installed. "
+            f'In a clone of betahat, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,1 @@
+"""The formula language: from text to blocks of numbers and codes."""

@@ -1,0 +1,1 @@
+"""Fitted models, and the steps that produce them."""

@@ -1,0 +1,1 @@
+"""Double-double arithmetic, cross-product kernels and the solver."""

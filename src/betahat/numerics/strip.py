@@ -1,0 +1,12 @@
+"""Numeric columns where they already lie in memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Strip(NamedTuple):
+    """Adjacent columns, rows x columns, of any numeric type and stride. Never written to."""
+
+    high: np.ndarray
+    low: np.ndarray | None = None  # what float64 lost in forming them: the value is high + low

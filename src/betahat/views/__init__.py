@@ -1,0 +1,1 @@
+"""Text, tables, plots and reports of a fit."""
