@@ -1,0 +1,140 @@
+"""Files and sheets as one source, their columns combined by name."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Protocol
+
+from betahat.core.batch import Batch, Kind, Request
+from betahat.core.fold import Source
+from betahat.core.labels import Labels
+from betahat.errors import warn
+from betahat.sources.files import File
+from betahat.sources.local import LocalSource, Task
+from betahat.sources.names import unknown_column
+from betahat.sources.text.column import Column
+from betahat.sources.text.options import TextOptions
+from betahat.sources.text.table import Piece, Table
+
+
+class Origin(Protocol):
+    file: File
+
+    def open(self, names: Sequence[str], notify: Callable[[str], None]) -> Table:
+        """The table whose header holds these names."""
+
+
+class _Reader:
+    """One table, with what has been learnt about its columns."""
+
+    def __init__(self, table: Table, options: TextOptions) -> None:
+        self.table, self._options = table, options
+        self._columns: dict[str, Column] = {}
+
+    def column(self, name: str) -> Column:
+        if name not in self._columns:
+            header = self.table.header
+            column = Column(self.table, name, self._options) if header.candidates(name) else None
+            # Of x and X, only one can mean a column that ignoring case has matched.
+            taken = {other.position for other in self._columns.values()}
+            if column is None or column.position in taken:
+                raise unknown_column(name, header.names, self.table.name)
+            self._columns[name] = column
+        return self._columns[name]
+
+    def tasks(self, request: Request, kinds: Mapping[str, Kind]) -> Iterator[Task]:
+        columns = {name: self.column(name) for name in request.names}
+        plain = {}
+        for name, column in columns.items():
+            simple = kinds[name] == "number" and name not in request.labels and not self.table.whole
+            if simple and (mark := column.evidence.plain_mark()):
+                plain[column.position] = mark
+        for piece in self.table.pieces():
+            yield partial(_make_batch, piece, request, kinds, columns, plain)
+
+
+def _make_batch(
+    piece: Piece,
+    request: Request,
+    kinds: Mapping[str, Kind],
+    columns: Mapping[str, Column],
+    plain: Mapping[int, str],
+) -> Batch:
+    rows = piece.read([column.position for column in columns.values()], plain)
+    cells = {name: rows.columns[column.position] for name, column in columns.items()}
+    labels: dict[str, Labels] = {
+        name: columns[name].labels(cells[name], kinds[name], rows.where) for name in request.labels
+    }
+    values = {
+        name: columns[name].values(cells[name], kinds[name], rows.where) for name in request.values
+    }
+    return Batch(rows.size, values, labels, rows.where)
+
+
+class TextSource(LocalSource):
+    """Only the first table stays open, so that any number of files fit in memory."""
+
+    def __init__(self, origins: Sequence[Origin], options: TextOptions) -> None:
+        self._origins, self._options = origins, options
+        self.replayable = all(origin.file.regular for origin in origins)
+        self._names: tuple[str, ...] = ()
+        self._opened: _Reader | None = None
+        self._kinds: dict[str, Kind] = {}
+        self._said: set[str] = set()
+
+    def _notify(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            warn(message)
+
+    def _open(self, origin: Origin, names: Sequence[str]) -> _Reader:
+        return _Reader(origin.open(names, self._notify), self._options)
+
+    @property
+    def _first(self) -> _Reader:
+        if self._opened is None:
+            self._opened = self._open(self._origins[0], self._names)
+        return self._opened
+
+    def _readers(self, names: Sequence[str]) -> Iterator[_Reader]:
+        self._origins[0].file.check_unchanged()
+        yield self._first
+        for origin in self._origins[1:]:
+            yield self._open(origin, list(dict.fromkeys([*self._names, *names])))
+
+    def find(self, names: Sequence[str]) -> Source:
+        found = copy.copy(self)
+        found._names, found._opened = tuple(dict.fromkeys(names)), None
+        found._kinds, found._said = {}, set()
+        header = found._first.table.header
+        for name in sorted(found._names, key=lambda name: name not in header.cells):
+            found._first.column(name)
+        return found
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        spelled = {self._first.column(name).position: name for name in self._names}
+        cells = self._first.table.header.cells
+        return tuple(dict.fromkeys(spelled.get(at, cell) for at, cell in enumerate(cells) if cell))
+
+    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
+        """The first file in which a column has values decides."""
+        unknown = [name for name in names if name not in self._kinds]
+        for reader in self._readers(names) if unknown else ():
+            for name in unknown:
+                if kind := reader.column(name).evidence.kind:
+                    self._kinds[name] = kind
+            unknown = [name for name in unknown if name not in self._kinds]
+            if not unknown:
+                break
+        return {name: self._kinds.setdefault(name, "number") for name in names}
+
+    @property
+    def rows(self) -> int | None:
+        rows, sizes = self._first.table.estimate_rows(), [o.file.size for o in self._origins]
+        return rows * sum(sizes) // sizes[0] if rows and sizes[0] else rows
+
+    def tasks(self, request: Request) -> Iterator[Task]:
+        kinds = self.kinds(request.names)
+        for reader in self._readers(request.names):
+            yield from reader.tasks(request, kinds)

@@ -1,0 +1,58 @@
+"""Arrow string arrays beside NumPy masks. `pa.array` and `pa.scalar` would import pandas."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+PADDING = " \t\r\n\0\x1a\u00a0\u200b\u202f\u3000\ufeff"
+
+
+def strings(texts: Collection[str]) -> pa.Array:
+    encoded = [text.encode(errors="replace") for text in texts]
+    return joined(b"".join(encoded), np.cumsum([0, *map(len, encoded)]))
+
+
+def joined(data: bytes | bytearray, offsets: np.ndarray) -> pa.Array:
+    """The strings that lie between consecutive offsets."""
+    buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def to_flags(mask: np.ndarray) -> pa.Array:
+    bits = pa.py_buffer(np.packbits(mask, bitorder="little"))
+    return pa.Array.from_buffers(pa.bool_(), len(mask), [None, bits])
+
+
+def to_mask(flags: pa.Array) -> np.ndarray:
+    if not len(flags):
+        return np.zeros(0, bool)
+    bits = np.unpackbits(np.frombuffer(flags.buffers()[1], np.uint8), bitorder="little")
+    return bits[flags.offset : flags.offset + len(flags)].view(bool)
+
+
+def select(text: pa.Array, mask: np.ndarray) -> pa.Array:
+    return text if mask.all() else text.filter(to_flags(mask))
+
+
+def trim(text: pa.Array) -> pa.Array:
+    return pc.utf8_trim(text, PADDING)
+
+
+def among(text: pa.Array, choices: Collection[str]) -> np.ndarray:
+    return to_mask(pc.is_in(text, strings(choices)))
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    """Which cells match a regular expression from end to end."""
+    return to_mask(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+
+
+def characters(text: pa.Array) -> bytes:
+    """All the cells end to end, to rule out a character at the cost of one search."""
+    if not len(text):
+        return b""
+    _, offsets, data = text.buffers()
+    start, end = np.frombuffer(offsets, np.int32)[[text.offset, text.offset + len(text)]]
+    return data[start:end].to_pybytes() if end > start else b""
