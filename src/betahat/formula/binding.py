@@ -1,0 +1,126 @@
+"""The ways to a design: from a source, from a wider design, or from a saved dictionary."""
+
+import math
+from functools import lru_cache
+from typing import Any, get_args
+
+import numpy as np
+
+from betahat.core.batch import Kind
+from betahat.core.design import Design, Extras
+from betahat.core.fold import Source
+from betahat.errors import BetahatError, listing, suggestion
+from betahat.formula.combined import spell_combined
+from betahat.formula.design import FormulaDesign
+from betahat.formula.needs import TextAsNumber
+from betahat.formula.syntax import Formula, read
+
+
+def bind(formula: Formula, source: Source, extras: Extras) -> Design:
+    """The design of a formula on a source. Rows are read only to find a cell to blame."""
+    if formula.dot is None:
+        taken = extras.names
+        formula = formula.with_dot(name for name in source.columns if name not in taken)
+    names = formula.used_columns
+    for name in (extras.weights, extras.frequency, extras.time):
+        if name is not None and name not in names:
+            names += (name,)
+    try:
+        return _bound(formula, tuple(source.kinds(names).items()), extras)
+    except TextAsNumber as error:
+        raise error.located(source) from None
+
+
+@lru_cache(maxsize=128)
+def _bound(formula: Formula, kinds: tuple[tuple[str, Kind], ...], extras: Extras) -> Design:
+    design = FormulaDesign(formula, dict(kinds), extras, {})
+    design.check_kinds(dict(kinds))
+    return design
+
+
+def narrow(design: Design, formula: Formula) -> Design:
+    """A formula over some of a design's variables, with the same kinds, state and options."""
+    if not isinstance(design, FormulaDesign):
+        raise BetahatError("A formula can select only from a model that has named columns.")
+    wide = design.parsed
+    if formula.dot is None:
+        nodes = wide.variables_in(wide.regressors)
+        formula = formula.with_dot(node.value for node in nodes if node.operation == "column")
+    known = {node.text: node.name for node in wide.variables_in(wide.used)}
+    for node in formula.variables.values():
+        if node.text not in known:
+            raise BetahatError(
+                f"{node.name!r} is not a variable of {wide.text[:200]!r}. "
+                + suggestion(node.name, known.values())
+            )
+    if not set(formula.effects) <= set(wide.effects):
+        raise BetahatError(f"The effects must be among those of {wide.text[:200]!r}.")
+    # The offsets were taken off the responses, and cannot be put back or moved to other columns.
+    moved = set(formula.responses) - set(wide.responses) or set(wide.responses).intersection(
+        text
+        for term in formula.regressors + formula.endogenous + formula.instruments
+        for text in term
+    )
+    if set(formula.offsets) != set(wide.offsets) or (wide.offsets and moved):
+        raise BetahatError(f"Keep the responses and offsets as they are in {wide.text[:200]!r}.")
+    narrowed = FormulaDesign(formula, design.kinds, design.extras, design.states)
+    had = set(design.structure.numerics)
+    lacking = [name for name in narrowed.structure.numerics if name not in had]
+    if lacking:
+        raise BetahatError(
+            f"{listing(lacking)} is not a column of {wide.text[:200]!r}. Add it to that formula."
+        )
+    return narrowed
+
+
+def spell_effect(design: Design, effect: str, levels: np.ndarray) -> list[str]:
+    """Levels of one of `design.effects` for people to read: a combined one's as "7^2020"."""
+    assert isinstance(design, FormulaDesign)
+    return spell_combined(levels, len(design.effect_columns[effect]))
+
+
+def restore(saved: dict[str, Any]) -> Design:
+    """The inverse of `Design.to_dict`, for a dictionary that may have come from anyone."""
+    _require(isinstance(saved, dict) and saved.get("type") == "formula", "type")
+    text, dot, kinds = saved.get("formula"), saved.get("dot"), saved.get("kinds")
+    states, predicting = saved.get("states"), saved.get("predicting")
+    if not isinstance(text, str) or not isinstance(dot, list) or not _all_text(dot):
+        raise _damaged("formula")
+    formula = read(text, tuple(dot))
+    if not isinstance(kinds, dict) or set(kinds) != set(formula.used_columns):
+        raise _damaged("kinds")
+    _require(all(kind in get_args(Kind) for kind in kinds.values()), "kinds")
+    if not isinstance(states, dict) or not all(map(_all_finite, states.values())):
+        raise _damaged("states")
+    if not isinstance(predicting, bool):
+        raise _damaged("predicting")
+    learnt = {name: tuple(state) for name, state in states.items()}
+    design = FormulaDesign(formula, kinds, _extras(saved.get("extras")), learnt, predicting)
+    sizes = {name: design.transforms[name].value.state_size for name in design.learnt}
+    _require({name: len(state) for name, state in learnt.items()} == sizes, "states")
+    return design
+
+
+def _extras(saved: Any) -> Extras:
+    options = ("weights", "frequency", "time")
+    _require(isinstance(saved, dict) and set(saved) == {"keys", *options}, "extras")
+    _require(isinstance(saved["keys"], list) and _all_text(saved["keys"]), "extras")
+    _require(all(isinstance(saved[option], str | None) for option in options), "extras")
+    return Extras(**saved | {"keys": tuple(saved["keys"])})
+
+
+def _all_text(items: list[Any]) -> bool:
+    return all(isinstance(item, str) for item in items)
+
+
+def _all_finite(items: object) -> bool:
+    return isinstance(items, list) and all(type(x) is float and math.isfinite(x) for x in items)
+
+
+def _require(sound: bool, entry: str) -> None:
+    if not sound:
+        raise _damaged(entry)
+
+
+def _damaged(entry: str) -> BetahatError:
+    return BetahatError(f"The saved design is damaged in its {entry!r}. Fit and save it again.")

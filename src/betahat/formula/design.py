@@ -1,0 +1,211 @@
+"""A formula bound to the kinds of its columns, which turns batches into blocks."""
+
+from collections.abc import Iterator, Mapping
+from copy import copy
+from dataclasses import asdict
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from betahat.core.batch import Batch, Kind
+from betahat.core.block import Block
+from betahat.core.design import Design, Extras
+from betahat.core.fold import Source
+from betahat.core.labels import Labels
+from betahat.errors import BetahatError
+from betahat.formula import precise
+from betahat.formula.coding import Coding, Product
+from betahat.formula.combined import combine
+from betahat.formula.dates import as_dates
+from betahat.formula.evaluation import Evaluator
+from betahat.formula.needs import Needs, TextAsNumber, check_kind, factor_operand
+from betahat.formula.nodes import Node
+from betahat.formula.precise import Number
+from betahat.formula.survey import given_states, survey
+from betahat.formula.syntax import Formula
+from betahat.formula.transform import State
+from betahat.numerics.strip import Strip
+
+
+class FormulaDesign(Design):
+    """`kinds` covers the columns that the variables use; `states` has transforms by their text."""
+
+    def __init__(
+        self,
+        parsed: Formula,
+        kinds: Mapping[str, Kind],
+        extras: Extras,
+        states: Mapping[str, State],
+        predicting: bool = False,
+    ) -> None:
+        self.parsed, self.formula = parsed, parsed.text
+        self.kinds = {name: kinds[name] for name in parsed.used_columns}
+        self.extras, self.predicting = extras, predicting
+        self.effect_columns = {"^".join(columns): columns for columns in parsed.effects}
+        self.effects = tuple(self.effect_columns)
+        self._keys = self._key_columns()
+
+        coding = Coding(parsed, self.kinds)
+        self.structure = coding.structure
+        self._factors = coding.factors[: coding.predicting_factors if predicting else None]
+        products = coding.products[: coding.predicting_numerics - 1 if predicting else None]
+        responses = () if predicting else parsed.responses
+        # Each numeric column: the name of a plain one, or a product and whether offsets come off.
+        self._numerics = [self._recipe(product, False) for product in products]
+        self._numerics += [self._recipe(((text, 0),), bool(parsed.offsets)) for text in responses]
+        self._computed = [recipe for recipe in self._numerics if not isinstance(recipe, str)]
+        self._needs = self._find_needs()
+        self.request = self._needs.request
+
+        nodes = (node for variable in parsed.variables_in(parsed.used) for node in variable.walk())
+        self.transforms = {node.text: node for node in nodes if node.operation == "transform"}
+        self.learnt = tuple(text for text, node in self.transforms.items() if node.value.learns)
+        self.states = given_states(list(self.transforms.values()))
+        self.states.update((text, states[text]) for text in self.learnt if text in states)
+
+    def _key_columns(self) -> dict[str, tuple[str, ...]]:
+        keys: dict[str, tuple[str, ...]] = {}
+        for columns in (*self.parsed.effects, *((name,) for name in self.extras.keys)):
+            name = "^".join(columns)
+            if keys.setdefault(name, columns) != columns:
+                raise BetahatError(
+                    f"{name!r} is both a combined effect and a column. Rename the column."
+                )
+        return keys
+
+    def _recipe(self, product: Product, offset: bool) -> str | tuple[Product, bool]:
+        node = self.parsed.variables[product[0][0]]
+        plain = len(product) == 1 and node.operation == "column" and not offset
+        return node.value if plain else (product, offset)
+
+    def _find_needs(self) -> Needs:
+        parsed, extras = self.parsed, self.extras
+        needs = Needs(self.kinds)
+        for node in parsed.variables_in([] if self.predicting else [parsed.responses]):
+            needs.number(node, "the response")
+        terms = parsed.regressors + parsed.endogenous
+        for node in parsed.variables_in(terms if self.predicting else terms + parsed.instruments):
+            needs.variable(node)
+        for node in parsed.variables_in([parsed.offsets]):
+            needs.number(node.operands[0], node.text)
+        for key, columns in self._keys.items():
+            for name in columns:
+                needs.column(name, "label", key)
+        for role, column in (("weights=", extras.weights), ("frequency=", extras.frequency)):
+            if column is not None:
+                needs.columns.setdefault((column, "number"), role)
+        if extras.time is not None:
+            needs.columns.setdefault((extras.time, "time"), "time=")
+        return needs
+
+    def surveyed(self, source: Source) -> "FormulaDesign":
+        if not self.learnt:
+            return self
+        design = copy(self)
+        design.states = survey(list(self.transforms.values()), self.kinds, source)
+        return design
+
+    def with_extras(self, extras: Extras) -> "FormulaDesign":
+        return FormulaDesign(self.parsed, self.kinds, extras, self.states, self.predicting)
+
+    def for_prediction(self) -> "FormulaDesign":
+        return FormulaDesign(self.parsed, self.kinds, Extras(), self.states, predicting=True)
+
+    def check(self, source: Source) -> None:
+        try:
+            self.check_kinds(source.kinds(self.request.values))
+        except TextAsNumber as error:
+            raise error.located(source) from None
+
+    def check_kinds(self, kinds: Mapping[str, Kind]) -> None:
+        for (name, reading), role in self._needs.columns.items():
+            if reading != "label":
+                check_kind(name, kinds[name], reading, role)
+
+    def encode(self, batch: Batch) -> Block:
+        values: Mapping[str, Any] = batch.values
+        extras, offsets = self.extras, self.parsed.offsets
+        results: list[Number] = []
+        if self._computed or offsets:
+            evaluator = Evaluator(batch, self.kinds, self.states)
+            results = evaluator.gather(lambda: self._compute(evaluator))
+        computed = (
+            Strip(high[:, None], None if low is None else low[:, None]) for high, low in results
+        )
+        strips = [
+            Strip(values[recipe][:, None]) if isinstance(recipe, str) else next(computed)
+            for recipe in self._numerics
+        ]
+        keys = {
+            key: combine([batch.labels[name] for name in columns])
+            for key, columns in self._keys.items()
+        }
+        time = extras.time
+        return Block(
+            size=batch.size,
+            strips=tuple(strips),
+            factors=tuple([self._labels(factor_operand(node), batch) for node in self._factors]),
+            where=batch.where,
+            weights=_widened(values, extras.weights),
+            frequency=_widened(values, extras.frequency),
+            offset=results[-1].high if offsets else None,
+            keys=keys,
+            time=None if time is None else as_dates(time, values[time], batch.where),
+        )
+
+    def _compute(self, evaluator: Evaluator) -> Iterator[Number]:
+        """The computed columns on the evaluator's current piece, and then any offset."""
+        variables = self.parsed.variables
+        offsets = [variables[text] for text in self.parsed.offsets]
+        offset = reduce(precise.add, map(evaluator.number, offsets)) if offsets else None
+        for product, less_offset in self._computed:
+            nodes = [variables[text] for text, _ in product]
+            columns = [evaluator.basis(variables[text])[index] for text, index in product]
+            number = reduce(precise.multiply, columns)
+            if less_offset and offset is not None:
+                number, nodes = precise.subtract(number, offset), nodes + offsets
+            yield evaluator.finish(number, nodes)
+        if offset is not None:
+            yield evaluator.finish(Number(offset.high), offsets)
+
+    def _labels(self, node: Node, batch: Batch) -> Labels:
+        if node.operation == "column":
+            return batch.labels[node.value]
+        return Evaluator(batch, self.kinds, self.states).labels(node)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "type": "formula",
+            "formula": self.formula,
+            "dot": list(self.parsed.dot or ()),
+            "kinds": dict(self.kinds),
+            "extras": asdict(self.extras) | {"keys": list(self.extras.keys)},
+            "states": {
+                text: list(self.states[text]) for text in self.learnt if text in self.states
+            },
+            "predicting": self.predicting,
+        }
+
+    def _meaning(self) -> tuple[object, ...]:
+        """What decides a block. Spacing does not, nor whether labels came as text or numbers."""
+        parsed = self.parsed
+        return (
+            (parsed.regressors, parsed.endogenous, parsed.instruments),
+            (parsed.responses, parsed.offsets, parsed.effects),
+            (self.structure.parts, frozenset(self._needs.columns)),
+            (self.extras, self.predicting, frozenset(self.states.items())),
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FormulaDesign) and self._meaning() == other._meaning()
+
+    def __hash__(self) -> int:
+        return hash(self._meaning())
+
+    def __repr__(self) -> str:
+        return f"FormulaDesign({self.formula!r})"
+
+
+def _widened(values: Mapping[str, Any], name: str | None) -> np.ndarray | None:
+    return None if name is None else np.asarray(values[name], np.float64)

@@ -1,0 +1,271 @@
+"""The values of expressions on a batch, a cache-sized piece at a time.
+
+Arithmetic is double-double, except in the arguments of functions and comparisons, where
+floor(10 * x) must be what float64 makes it. On the way, any value that is not finite spoils the
+result; only at the end are rows with a missing input (NaN) told from undefined ones (infinite).
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from betahat.core.batch import Batch, Kind
+from betahat.core.labels import Labels, factorize, locate
+from betahat.errors import BetahatError
+from betahat.formula import precise
+from betahat.formula.calls import FUNCTIONS
+from betahat.formula.dates import as_dates, days, microseconds
+from betahat.formula.needs import alternatives, compared_as, comparisons
+from betahat.formula.nodes import Node
+from betahat.formula.precise import Number
+from betahat.formula.totals import PIECE
+from betahat.formula.transform import State
+
+_MAX_EXACT_POWER = 1_024
+_PRECISE = {"+": precise.add, "-": precise.subtract, "*": precise.multiply, "/": precise.divide}
+_PLAIN: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    **dict.fromkeys(("==", "in"), operator.eq),
+    **dict.fromkeys(("!=", "not in"), operator.ne),
+    **dict.fromkeys(("&", "and"), np.logical_and),
+    **dict.fromkeys(("|", "or"), np.logical_or),
+}
+
+
+class Evaluator:
+    """Evaluates expressions that `Needs` has accepted, on one batch."""
+
+    def __init__(self, batch: Batch, kinds: Mapping[str, Kind], states: Mapping[str, State]):
+        self._batch, self._kinds, self._states = batch, kinds, states
+        self._whole: dict[object, np.ndarray] = {}  # what comes from text, once for the batch
+        self._start(0)
+
+    def _start(self, first: int) -> None:
+        self._rows = slice(first, first + PIECE)
+        self._size = min(PIECE, self._batch.size - first)
+        self._known: dict[tuple[str, bool], Number] = {}
+        self._bases: dict[str, list[Number]] = {}
+        self._powers: dict[tuple[str, bool], dict[int, Number]] = {}
+        self._excluded: dict[str, np.ndarray] = {}
+
+    def gather(self, columns: Callable[[], Iterator[Number]]) -> list[Number]:
+        """Call `columns` on each piece, and join the pieces of each column that it yields."""
+        size = self._batch.size
+        highs: list[np.ndarray] = []
+        lows: dict[int, np.ndarray] = {}
+        with np.errstate(all="ignore"):
+            if size <= PIECE:
+                return list(columns())
+            for first in range(0, size, PIECE):
+                self._start(first)
+                for index, (high, low) in enumerate(columns()):
+                    if not first:
+                        highs.append(np.empty(size))
+                    highs[index][self._rows] = high
+                    if low is not None:
+                        if index not in lows:
+                            lows[index] = np.zeros(size)
+                        lows[index][self._rows] = low
+        return [Number(high, lows.get(index)) for index, high in enumerate(highs)]
+
+    def column(self, node: Node, exact: bool = True) -> Number:
+        """One expression on the whole batch."""
+        return self.gather(lambda: iter([self.finish(self.number(node, exact), [node])]))[0]
+
+    def labels(self, node: Node) -> Labels:
+        """One expression as the levels of a factor."""
+        values = self.column(node, exact=False).high
+        if np.isinf(values).any():
+            place = self._batch.where(int(np.isinf(values).argmax()))
+            raise BetahatError(f"{node.text} is infinite or undefined in {place}. Drop that row.")
+        labels = factorize(values + 0.0)
+        levels = labels.levels
+        while node.operation == "I":
+            node = node.operands[0]
+        if node.operation in ("comparison", "logic", "not"):
+            levels = levels.astype(bool)
+        elif (levels == np.floor(levels)).all() and (np.abs(levels) <= 2**53).all():
+            levels = levels.astype(np.int64)
+        return Labels(labels.codes, levels)
+
+    def finish(self, number: Number, nodes: Sequence[Node]) -> Number:
+        """A result from `nodes` with NaN where an input is missing, and infinity if undefined."""
+        number = self._filled(number)
+        finite = np.isfinite(number.high)
+        if finite.all():
+            return number
+        missing = reduce(np.logical_or, map(self._missing, nodes))
+        undefined = np.where(np.isnan(number.high), np.inf, number.high)
+        high = np.where(finite, number.high, np.where(missing, np.nan, undefined))
+        return Number(high, None if number.low is None else np.where(finite, number.low, 0.0))
+
+    def basis(self, node: Node) -> list[Number]:
+        """The columns of a numeric variable."""
+        if node.operation != "transform":
+            return [self.number(node)]
+        if node.text not in self._bases:
+            x, state = self._filled(self.number(node.operands[0])), self._states[node.text]
+            if node.value.extrapolation in ("raise", "na"):
+                self._check_bounds(node, x.high, *state[:2])
+            self._bases[node.text] = node.value.apply(x, state)
+        return self._bases[node.text]
+
+    def number(self, node: Node, exact: bool = True) -> Number:
+        key = node.text, exact or node.operation == "column"
+        if key not in self._known:
+            number = self._compute(node, exact)
+            self._known[key] = number if exact else Number(number.high)
+        return self._known[key]
+
+    def _compute(self, node: Node, exact: bool) -> Number:
+        match node.operation:
+            case "column":
+                return Number(np.asarray(self._values(node.value)[self._rows], np.float64))
+            case "literal":
+                return precise.constant(node.value)
+            case "I" | "offset":
+                return self.number(node.operands[0], exact)
+            case "negate":
+                return -self.number(node.operands[0], exact)
+            case "arithmetic":
+                return self._arithmetic(node, exact)
+            case "power":
+                return self._power(node.operands[0], node.operands[1], exact)
+            case "transform":
+                return self.basis(node)[0]
+            case "days":
+                return self._days(node.operands[0])
+            case "comparison":
+                links = [self._compare(*link) for link in comparisons(node)]
+                return Number(reduce(operator.mul, links))
+        operands = [self.number(operand, False).high for operand in node.operands]
+        if node.operation == "not":
+            return _spoiled(operands[0] == 0, operands)
+        if node.operation == "logic":
+            return _spoiled(reduce(_PLAIN[node.value[0]], operands), operands)
+        result = FUNCTIONS[node.value][0](*operands, **node.options)
+        # where() guards the branch that it does not take, as in where(x > 0, log(x), 0).
+        return _spoiled(result, operands[:1] if node.value == "where" else operands)
+
+    def _arithmetic(self, node: Node, exact: bool) -> Number:
+        exact = exact and "//" not in node.value and "%" not in node.value
+        result = self.number(node.operands[0], exact)
+        for symbol, operand in zip(node.value, node.operands[1:], strict=True):
+            other = self.number(operand, exact)
+            if symbol in ("/", "//", "%"):  # or 1 / infinity would be a finite answer
+                other = Number(_spoiled(other.high, [other.high]).high, other.low)
+            if exact:
+                result = _PRECISE[symbol](result, other)
+            else:
+                result = Number(_PLAIN[symbol](result.high, other.high))
+        return result
+
+    def _power(self, base: Node, exponent: Node, exact: bool) -> Number:
+        order = exponent.value if exponent.operation == "literal" else 0
+        if not (exact and order % 1 == 0 and 0 < abs(order) <= _MAX_EXACT_POWER):
+            operands = [self.number(base, False).high, self.number(exponent, False).high]
+            return _spoiled(np.power(*operands), operands)
+        key = base.text, order < 0
+        if key not in self._powers:
+            first = self.number(base)
+            if order < 0:
+                divisor = Number(_spoiled(first.high, [first.high]).high, first.low)
+                first = precise.divide(precise.constant(1), divisor)
+            self._powers[key] = {1: first}
+        return precise.power(self._powers[key], int(abs(order)))
+
+    def _compare(self, left: Node, symbol: str, right: Node) -> Any:
+        """1 where the comparison holds, 0 where it fails, and NaN where it cannot be made."""
+        reading, others = compared_as(left, right, self._kinds), alternatives(symbol, right)
+        if reading == "label":
+            key = left.text, right.text
+            if key not in self._whole:
+                self._whole[key] = self._matches(left, others)
+            matches = self._whole[key][self._rows]
+            return matches if symbol in ("==", "in") else 1 - matches
+        results = []
+        for other in others:
+            if reading == "date":
+                sides = [precise.subtract(self._days(left), self._days(other)).high, 0.0]
+            else:
+                sides = [self.number(left, False).high, self.number(other, False).high]
+            results.append(_spoiled(_PLAIN[symbol](*sides), sides).high)
+        return reduce(np.minimum if symbol == "not in" else np.maximum, results)
+
+    def _matches(self, left: Node, others: list[Node]) -> np.ndarray:
+        """Whether the label on the left is one of the others, on the whole batch."""
+        if left.operation != "column":
+            left, others = others[0], [left]
+        labels = self._batch.labels[left.value]
+        if others[0].operation == "column":
+            other = self._batch.labels[others[0].value]
+            same = np.append(locate(labels.levels, other.levels), -1)[other.codes] == labels.codes
+            return np.where((labels.codes < 0) | (other.codes < 0), np.nan, same)
+        table = np.zeros(len(labels.levels) + 1)
+        for node in others:
+            table[locate(labels.levels, _level(node.value))] = 1
+        table[-1] = np.nan
+        return table[labels.codes]
+
+    def _days(self, node: Node) -> Number:
+        if node.operation == "column":
+            return days(self._values(node.value)[self._rows])
+        moment = days(np.array([microseconds(node.value)], "datetime64[us]"))
+        return precise.constant(*(part[0] for part in moment if part is not None))
+
+    def _values(self, name: str) -> np.ndarray:
+        """A column of numbers or dates. Only dates are ever read from text."""
+        if name not in self._whole:
+            self._whole[name] = as_dates(name, self._batch.values[name], self._batch.where)
+        return self._whole[name]
+
+    def _missing(self, node: Node) -> Any:
+        if node.operation != "column":
+            excluded = self._excluded.get(node.text, False)
+            return reduce(np.logical_or, map(self._missing, node.operands), excluded)
+        if node.value in self._batch.labels:
+            return self._batch.labels[node.value].codes[self._rows] < 0
+        return np.isnan(self._values(node.value)[self._rows])
+
+    def _filled(self, number: Number) -> Number:
+        """With one entry for each row, even if it is a constant."""
+        if np.ndim(number.high) and (number.low is None or np.ndim(number.low)):
+            return number
+        return Number(*(None if part is None else np.full(self._size, part) for part in number))
+
+    def _check_bounds(self, node: Node, x: np.ndarray, lower: float, upper: float) -> None:
+        outside = ((x < lower) | (x > upper)) & np.isfinite(x)
+        if node.value.extrapolation == "na":
+            self._excluded[node.text] = outside
+        elif outside.any():
+            row = int(outside.argmax())
+            raise BetahatError(
+                f"{node.text} covers {lower!r} to {upper!r}, but {node.operands[0].name} is "
+                f"{float(x[row])!r} in {self._batch.where(self._rows.start + row)}. Widen "
+                "lower_bound= and upper_bound=, or add extrapolation='extend' or 'clip'."
+            )
+
+
+def _spoiled(result: Any, operands: Sequence[Any]) -> Number:
+    """The result as float64, with NaN wherever an operand is not finite."""
+    sound = reduce(np.logical_and, map(np.isfinite, operands))
+    if sound.all():
+        return Number(np.asarray(result, np.float64))
+    return Number(np.where(sound, result, np.nan))
+
+
+def _level(value: str | float) -> np.ndarray:
+    """A constant as an array of one level. Whole numbers go as text, which is exact at any size."""
+    return np.array([value]) if isinstance(value, float) else np.array([str(value)], object)

@@ -1,0 +1,176 @@
+"""How expressions read their columns, and the refusal of columns of the wrong kind."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from betahat.core.batch import Batch, Kind, Request
+from betahat.core.fold import Source
+from betahat.core.labels import Labels
+from betahat.errors import BetahatError
+from betahat.formula.calls import is_label
+from betahat.formula.dates import microseconds
+from betahat.formula.nodes import Node
+
+Reading = Literal["number", "date", "label", "time"]  # a time is a number or a date
+NUMERIC = ("number", "boolean")
+TEXTUAL = ("text", "category")
+
+
+class TextAsNumber(BetahatError):
+    """Text where numbers are needed. `located` finds the cell to blame."""
+
+    def __init__(self, column: str, role: str) -> None:
+        super().__init__(column, role)
+        self.column, self.role = column, role
+
+    def __str__(self) -> str:
+        return f"Column {self.column!r} holds text or categories, but {self.role} needs numbers."
+
+    def located(self, source: Source) -> BetahatError:
+        name = self.column
+
+        def odd_cell(batch: Batch) -> str | None:
+            labels = batch.values[name]
+            assert isinstance(labels, Labels)
+            odd = np.array([not _is_numeral(level) for level in labels.levels.tolist()] + [False])
+            rows = np.flatnonzero(odd[labels.codes])
+            if not len(rows):
+                return None
+            cell = str(labels.levels[labels.codes[rows[0]]])
+            return f"{cell[:80]!r} in {batch.where(int(rows[0]))}"
+
+        cell = next(filter(None, source.each(Request(values=(name,)), odd_cell)), None)
+        if cell is None:
+            return BetahatError(f"{self} Convert the column to a numeric type.")
+        return BetahatError(
+            f"{self} The first cell that is not a number is {cell}. Correct it or mark it as "
+            f"missing, or make the column 0 or 1 with a comparison, as in I(column == 'yes')."
+        )
+
+
+def _is_numeral(level: object) -> bool:
+    try:
+        float(str(level))
+    except ValueError:
+        return False
+    return True
+
+
+def is_factor(node: Node, kinds: Mapping[str, Kind]) -> bool:
+    return node.operation == "C" or (node.operation == "column" and kinds[node.value] in TEXTUAL)
+
+
+def factor_operand(node: Node) -> Node:
+    """What a categorical variable takes its labels from."""
+    return node.operands[0] if node.operation == "C" else node
+
+
+def comparisons(node: Node) -> Iterator[tuple[Node, str, Node]]:
+    """The links of a chain such as 1 < x <= 3."""
+    for operator, (left, right) in zip(node.value, pairwise(node.operands), strict=True):
+        yield left, operator, right
+
+
+def compared_as(left: Node, right: Node, kinds: Mapping[str, Kind]) -> Reading:
+    found = {kinds[node.value] for node in (left, right) if node.operation == "column"}
+    return "date" if "date" in found else "label" if found & {*TEXTUAL} else "number"
+
+
+def check_kind(name: str, kind: Kind, reading: Reading, role: str) -> None:
+    if reading == "number" and kind in TEXTUAL:
+        raise TextAsNumber(name, role)
+    if reading == "number" and kind == "date":
+        raise BetahatError(
+            f"Column {name!r} holds dates, but {role} needs numbers. Use days({name}) for a time "
+            f"trend, or C({name}) for a level per date."
+        )
+    if reading == "date" and kind in NUMERIC:
+        raise BetahatError(
+            f"Column {name!r} holds numbers, but {role} needs dates. Convert it to a date type."
+        )
+
+
+class Needs:
+    """The columns that some expressions read, each with the way and the first reason."""
+
+    def __init__(self, kinds: Mapping[str, Kind]) -> None:
+        self._kinds = kinds
+        self.columns: dict[tuple[str, Reading], str] = {}
+
+    @property
+    def request(self) -> Request:
+        values = dict.fromkeys(name for name, reading in self.columns if reading != "label")
+        labels = (name for name, reading in self.columns if reading == "label")
+        return Request(tuple(values), tuple(labels))
+
+    def column(self, name: str, reading: Reading, role: str) -> None:
+        if reading != "label":
+            check_kind(name, self._kinds[name], reading, role)
+        self.columns.setdefault((name, reading), role)
+
+    def variable(self, node: Node) -> None:
+        """A variable of a term, which unlike its operands may be a factor or several columns."""
+        if is_factor(node, self._kinds):
+            operand = factor_operand(node)
+            if operand.operation == "column":
+                self.column(operand.value, "label", node.text)
+            else:
+                self.number(operand, node.text)
+        elif node.operation == "transform":
+            self.number(node.operands[0], node.text)
+        else:
+            self.number(node, "the model" if node.operation == "column" else node.text)
+
+    def number(self, node: Node, role: str) -> None:
+        """An expression that must give one column of numbers."""
+        operation = node.operation
+        if operation == "column":
+            self.column(node.value, "number", role)
+        elif operation == "literal":
+            if not isinstance(node.value, int | float):
+                raise BetahatError(f"{node.text} is not a number, and {role} needs one there.")
+        elif operation == "days":
+            self._date(node.operands[0], role)
+        elif operation == "comparison":
+            for link in comparisons(node):
+                self._comparison(*link, role)
+        elif operation == "offset":
+            raise BetahatError(f"{node.text} must stand alone among the regressors.")
+        elif operation == "C" or (operation == "transform" and node.value.suffixes != ("",)):
+            raise BetahatError(f"{node.text} stands for several columns, but {role} needs one.")
+        else:
+            for operand in node.operands:
+                self.number(operand, role)
+
+    def _date(self, node: Node, role: str) -> None:
+        if node.operation == "column":
+            self.column(node.value, "date", role)
+        elif not isinstance(node.value, str) or microseconds(node.value) is None:
+            raise BetahatError(
+                f"{node.text} is not a date, and {role} needs one there: "
+                "a column, or text such as '2024-03-31'."
+            )
+
+    def _comparison(self, left: Node, operator: str, right: Node, role: str) -> None:
+        reading = compared_as(left, right, self._kinds)
+        for node in (left, *alternatives(operator, right)):
+            if reading == "date":
+                self._date(node, role)
+            elif reading == "number" or operator not in ("==", "!=", "in", "not in"):
+                self.number(node, role)
+            elif node.operation == "column":
+                self.column(node.value, "label", role)
+            elif node.operation != "literal" or not is_label(node.value):
+                raise BetahatError(f"In {role}, text cannot be compared with {node.text}.")
+
+
+def alternatives(operator: str, right: Node) -> list[Node]:
+    """What the left side is compared with: the right side, or each item after "in"."""
+    if operator not in ("in", "not in"):
+        return [right]
+    if right.operation != "literal" or not isinstance(right.value, tuple) or not right.value:
+        raise BetahatError(f"After 'in' comes a list, such as ['a', 'b'], not {right.text}.")
+    return [Node("literal", repr(item), item) for item in right.value]
