@@ -1,19 +1,118 @@
 """Where rows come from. Each source runs folds over its own batches."""
 
+import io
+import itertools
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from numbers import Integral
 from typing import Any
 
 from betahat.core.fold import Source
-from betahat.errors import BetahatError
-from betahat.sources.frames import as_frame
+from betahat.errors import BetahatError, check_choice
+from betahat.sources.frames import as_frame, is_instance
 from betahat.sources.local import LocalSource
 from betahat.sources.table import TableSource
 
+__all__ = ["LazyData", "as_source", "read", "sql"]
+
+_Path = str | os.PathLike[str]
+_MOST_THREADS = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class LazyData:
+    """Files or a query, opened afresh by each fit that is given them."""
+
+    description: str
+    open: Callable[[], LocalSource] = field(repr=False)
+
+
+def read(
+    path: _Path | Iterable[_Path],
+    *,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    na_values: str | Iterable[str] | None = None,
+    dayfirst: bool | None = None,
+) -> LazyData:
+    """Files with options, for when a path is not enough. Nothing is read until a fit needs it.
+
+    `path` is a file, folder, glob or URL, a list of them, or "-" for standard input. For text,
+    `sep` separates the fields, `decimal` is "." or "," and `encoding` replaces UTF-8. For Excel,
+    `sheet` is a name or a position from 0. `na_values` are spellings of a missing value, and
+    `dayfirst` says whether 03/04/2024 is in April.
+    """
+    from betahat.sources.formats import open_files
+
+    options = {
+        "sep": sep,
+        "decimal": decimal,
+        "encoding": encoding,
+        "sheet": sheet,
+        "na_values": na_values,
+        "dayfirst": dayfirst,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    paths = list(path) if isinstance(path, Iterable) and not isinstance(path, str) else path
+    return LazyData("files", partial(open_files, paths, given))
+
+
+def sql(query: str, connection: Any) -> LazyData:
+    """The result of a SELECT on a DB-API or ADBC connection. It runs when a fit needs it."""
+    from betahat.sources.database import SqlSource
+
+    if not isinstance(query, str):
+        raise BetahatError(
+            f"The query is a {type(query).__name__}, not text. Call sql(query, connection)."
+        )
+    return LazyData(query, partial(SqlSource, query, connection))
+
 
 def as_source(data: Any, threads: int | None = None, progress: bool | None = None) -> Source:
-    """The source that reads `data`. Nothing is read yet."""
-    if not isinstance(data, Source):
-        frame = as_frame(data)
-        if frame is None:
-            raise BetahatError(f"A {type(data).__name__} is not data that betahat can read.")
-        data = TableSource(frame)
-    return data.using(threads, progress) if isinstance(data, LocalSource) else data
+    """The source that reads `data`."""
+    if threads is not None:
+        whole = isinstance(threads, Integral) and not isinstance(threads, bool)
+        if not whole or not 1 <= threads <= _MOST_THREADS:
+            raise BetahatError(
+                f"threads={threads!r} is not a whole number from 1 to {_MOST_THREADS:,}. "
+                "Leave it out to use every core."
+            )
+    if progress is not None:
+        check_choice("progress", progress, (None, True, False))
+    source = data if isinstance(data, Source) else _open(data)
+    if isinstance(source, LocalSource) and (threads is not None or progress is not None):
+        return source.using(threads, progress)
+    return source
+
+
+def _open(data: Any) -> Source:
+    frame = as_frame(data)
+    if frame is not None:
+        return TableSource(frame)
+    if isinstance(data, LazyData):
+        return data.open()
+    is_list = isinstance(data, list | tuple)
+    if isinstance(data[0] if is_list and data else data, str | os.PathLike):
+        return read(data).open()
+    from betahat.sources import streams
+
+    if is_list:
+        return streams.FrameList(data)
+    if is_instance(data, "polars", "LazyFrame"):
+        return streams.PolarsQuery(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        return streams.arrow_stream(data)
+    if isinstance(data, Iterable) and not isinstance(data, io.IOBase):
+        items = iter(data)
+        first = list(itertools.islice(items, 1))
+        if first and isinstance(first[0], os.PathLike):  # Path.glob gives them in no fixed order
+            return read(sorted([*first, *items], key=str)).open()
+        return streams.Stream(streams.numbered(itertools.chain(iter(first), items)))
+    raise BetahatError(
+        f"The data is a {type(data).__name__}, which is not a table. Give a pandas, polars or "
+        "Arrow table, a dict of arrays, a path, an iterable of frames or bh.sql(query, connection)."
+    )

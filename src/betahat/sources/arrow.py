@@ -13,7 +13,15 @@ from pyarrow import types
 
 from betahat.core.batch import Batch, Kind, Request
 from betahat.core.labels import Labels
-from betahat.sources.column import Column, PlainColumn, declare, make_batch, pick, unsupported
+from betahat.sources.column import (
+    Column,
+    PlainColumn,
+    declare,
+    join_labels,
+    make_batch,
+    pick,
+    unsupported,
+)
 from betahat.sources.names import locate_columns
 from betahat.sources.objects import label_objects
 
@@ -59,10 +67,10 @@ def to_array(data: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 def to_labels(data: pa.Array | pa.ChunkedArray, declared: bool = False) -> Labels:
     """Exact labels of any kind. `declared` says that a dictionary's order is the user's."""
+    if types.is_dictionary(data.type):
+        return join_labels([_label_dictionary(chunk, declared) for chunk in _chunks(data)])
     array = _whole(data)
     held = array.type
-    if types.is_dictionary(held):
-        return _label_dictionary(array, declared)
     kind = kind_of("", held)
     if kind != "text" and not _is_decimal(held):
         return _plain(array).labels()
@@ -81,17 +89,20 @@ def to_labels(data: pa.Array | pa.ChunkedArray, declared: bool = False) -> Label
     return pick(label_objects(items, kind), positions)
 
 
+def _chunks(data: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
+    return (
+        (data.chunks or [pa.nulls(0, data.type)]) if isinstance(data, pa.ChunkedArray) else [data]
+    )
+
+
 def _whole(data: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if isinstance(data, pa.ChunkedArray):
-        if data.num_chunks > 1:
-            data = pa.concat_arrays(data.chunks)
-        else:
-            data = data.chunk(0) if data.num_chunks else pa.nulls(0, data.type)
-    if types.is_run_end_encoded(data.type):
+    chunks = _chunks(data)
+    array = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+    if types.is_run_end_encoded(array.type):
         from pyarrow.compute import run_end_decode
 
-        return run_end_decode(data)
-    return data
+        return run_end_decode(array)
+    return array
 
 
 def _bits(array: pa.Array, buffer: int) -> np.ndarray:
@@ -168,7 +179,11 @@ class ArrowColumn(Column):
 
     def copy(self) -> Column:
         # An Arrow array is immutable in name only: it may be a view of a NumPy array.
-        return ArrowColumn(self.kind, pa.concat_arrays([_whole(self._data)]), self._declared)
+        chunks = [pa.concat_arrays([chunk]) for chunk in _chunks(self._data)]
+        return ArrowColumn(self.kind, pa.chunked_array(chunks), self._declared)
+
+    def is_blank(self) -> bool:
+        return super().is_blank() if len(self) else types.is_null(self._data.type)
 
     def array(self) -> np.ndarray:
         return to_array(self._data)
@@ -190,6 +205,11 @@ def table_column(table: pa.Table | pa.RecordBatch, name: str, position: int) -> 
         for column in (table.schema.pandas_metadata or {}).get("columns", ())
     )
     return array_column(name, data, from_pandas)
+
+
+def empty_table(schema: pa.Schema) -> pa.RecordBatch:
+    """As `schema.empty_table()`, which imports pandas."""
+    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
 def schema_kinds(

@@ -1,15 +1,17 @@
 """A column in whatever form its library stores it, converted only when a batch is made."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from betahat.core.batch import Batch, Kind, Request
-from betahat.core.labels import Labels, factorize
+from betahat.core.labels import Labels, factorize, spell, unite
 from betahat.errors import BetahatError
 
+_NUMERAL = re.compile(r"[-+.\deE]+")
 _FAMILIES = {
     "number": "numbers",
     "boolean": "numbers",
@@ -42,13 +44,10 @@ class Column(ABC):
     def labels(self) -> Labels: ...
 
     def is_blank(self) -> bool:
-        """Whether no row has a value, so that the stored type says little."""
-        return not any(self[rows]._has_value() for rows in (slice(0, 1), slice(0, len(self))))
-
-    def _has_value(self) -> bool:
-        if _FAMILIES[self.kind] == "text":
-            return bool((self.labels().codes >= 0).any())
-        return not np.isnan(self.array()).all()
+        """Whether this counts as numbers only for want of any value."""
+        return self.kind == "number" and all(
+            np.isnan(part.array()).all() for part in (self[0:1], self)
+        )
 
 
 class PlainColumn(Column):
@@ -138,6 +137,18 @@ def pick(labels: Labels, positions: np.ndarray) -> Labels:
     return Labels(np.append(labels.codes, -1)[positions], labels.levels, labels.declared)
 
 
+def join_labels(parts: Sequence[Labels]) -> Labels:
+    """Consecutive labels as one. Joining by halves keeps many parts from costing their square."""
+    if len(parts) == 1:
+        return parts[0]
+    middle = len(parts) // 2
+    first, second = join_labels(parts[:middle]), join_labels(parts[middle:])
+    levels, positions = unite(first.levels, second.levels)
+    codes = np.concatenate([first.codes, np.append(positions, -1)[second.codes]])
+    declared = [part.declared for part in (first, second) if len(part.levels)]
+    return Labels(codes, levels, bool(declared) and all(declared))
+
+
 def declare(categories: Labels) -> Labels:
     """The same labels, with their order of appearance as the declared order."""
     order = np.array([code for code in dict.fromkeys(categories.codes.tolist()) if code >= 0], int)
@@ -186,13 +197,14 @@ def _missing_values(
 ) -> np.ndarray | Labels:
     """A column of the wrong kind can stand in for the right one only if it has no value."""
     found = column.labels()
-    present = np.flatnonzero(found.codes >= 0)
-    if len(present):
-        row = int(present[0])
+    if (found.codes >= 0).any():
+        spelled = spell(found.levels)
+        odd = np.array([not _NUMERAL.fullmatch(level) for level in spelled] + [False])[found.codes]
+        row = int(np.argmax(odd if odd.any() else found.codes >= 0))
         raise BetahatError(
-            f"Column {name!r} holds {_FAMILIES[column.kind]} at {where(row)} "
-            f"({str(found.levels[found.codes[row]])[:80]!r}), but its first rows were {family} or "
-            "all missing. Give it one type in every part of the data."
+            f"Column {name!r} holds {_FAMILIES[column.kind]} at {where(row)}, "
+            f"{spelled[found.codes[row]][:80]!r}, but its first rows are {family} or all missing. "
+            "Give it one type in every part of the data."
         )
     if family == "text":
         return Labels(found.codes, np.empty(0, object))

@@ -9,6 +9,7 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
 
@@ -101,7 +102,8 @@ def list_files(paths: Path | File | Iterable[Path | File]) -> list[File]:
             root, found = _list_url(text) if _URL.match(text) else _list_local(text)
         roots.append(_parts(root))
         files += found
-    depth = len(os.path.commonprefix(roots))
+    shared = takewhile(lambda folders: len(set(folders)) == 1, zip(*roots, strict=False))
+    depth = len(list(shared))
     return [_partitioned(file, depth) for file in files]
 
 

@@ -50,19 +50,24 @@ def is_instance(data: object, library: str, *classes: str) -> bool:
 def as_frame(data: Any) -> Frame | None:
     """A view of a table that later assignment to its columns leaves alone, or else None."""
     if is_instance(data, "pandas", "DataFrame"):
-        names = tuple(map(str, data.columns.tolist()))
-        return Frame(names, len(data), partial(_pandas_frame_column, data.copy(deep=False)))
+        keys = data.columns.tolist()
+        column = partial(_pandas_frame_column, data.copy(deep=False), keys)
+        return Frame(tuple(map(str, keys)), len(data), column)
     if isinstance(data, Mapping):
         return _mapping_frame(data)
     if isinstance(data, np.ndarray):
-        return _array_frame(data)
+        return array_frame(data)
     if is_instance(data, "polars", "DataFrame"):
         return Frame(tuple(data.columns), data.height, partial(_nth, data.get_columns()))
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
-        from betahat.sources.arrow import table_column
-
-        return Frame(tuple(data.schema.names), data.num_rows, partial(table_column, data))
+        return arrow_frame(data)
     return None
+
+
+def arrow_frame(table: Any) -> Frame:
+    from betahat.sources.arrow import table_column
+
+    return Frame(tuple(table.schema.names), table.num_rows, partial(table_column, table))
 
 
 def _nth(arrays: Sequence[Any], name: str, position: int) -> Column:
@@ -99,7 +104,7 @@ def _is_sequence(data: Any) -> bool:
     return hasattr(data, "__len__") and not isinstance(data, str | bytes | Mapping | set)
 
 
-def _array_frame(data: np.ndarray) -> Frame:
+def array_frame(data: np.ndarray) -> Frame:
     """The fields of a structured array, or the columns of a matrix as x1, x2, ..."""
     if data.dtype.names and data.ndim == 1:
         return Frame(data.dtype.names, len(data), partial(_field, data))
@@ -146,12 +151,12 @@ def _arrow_column(name: str, data: Any, declared: bool = False) -> Column:
 def _numpy_column(name: str, data: np.ndarray) -> Column:
     missing = None
     if type(data) is not np.ndarray:
-        missing, data = getattr(data, "mask", None), np.asarray(data)
+        mask, data = getattr(data, "mask", None), np.asarray(data)
+        missing = mask.reshape(-1) if mask is not None and mask.ndim else None
     if data.ndim != 1:
         if data.shape[1:] != (1,):
             raise unsupported(name, f"an array of shape {data.shape}")
         data = data[:, 0]
-    missing = missing.reshape(-1) if np.ndim(missing) else None
     if data.dtype.kind in _PLAIN_KINDS:
         return PlainColumn(_PLAIN_KINDS[data.dtype.kind], data, missing)
     if data.dtype.kind not in "OUST":
@@ -161,10 +166,11 @@ def _numpy_column(name: str, data: np.ndarray) -> Column:
     return ObjectColumn(name, data, None if data.dtype.kind == "O" else "text")
 
 
-def _pandas_frame_column(frame: Any, name: str, position: int) -> Column:
-    # Every public way to a column builds a Series, which costs more than the rest of a small pass.
-    array = frame._get_column_array(position)
-    return as_column(name, array)
+def _pandas_frame_column(frame: Any, keys: list[Any], name: str, position: int) -> Column:
+    series = frame[name] if isinstance(keys[position], str) else frame.iloc[:, position]
+    if isinstance(series.dtype, np.dtype):
+        return _numpy_column(name, series.values)
+    return _pandas_column(name, series.array)
 
 
 def _pandas_column(name: str, array: Any) -> Column:

@@ -1,13 +1,15 @@
 """Sources on this machine: tasks that each make one batch, run in order on threads."""
 
-import copy
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import reduce
-from typing import Self
+from typing import Any, NoReturn, Self
 
-from betahat.core.batch import Batch, Request
+from betahat.core.batch import Batch, Kind, Request
 from betahat.core.fold import Fold, Source, State
+from betahat.errors import BetahatError
+from betahat.sources.history import Checksum, History
+from betahat.sources.progress import ProgressBar
 from betahat.sources.threads import ordered_map
 
 Task = Callable[[], Batch]
@@ -17,31 +19,115 @@ _FEWEST_ROWS, _MOST_ROWS = 12_500, 262_144
 _CELLS_WORTH_THREADS = 300_000
 
 
+def batch_rows(width: int) -> int:
+    return min(max(_BATCH_CELLS // width, _FEWEST_ROWS), _MOST_ROWS)
+
+
 def row_ranges(rows: int, width: int) -> list[tuple[int, int]]:
     """Equal batches for data in memory. Only the shape decides, so any thread count agrees."""
     if rows * width < _CELLS_WORTH_THREADS:
         return [(0, rows)]
-    target = min(max(_BATCH_CELLS // width, _FEWEST_ROWS), _MOST_ROWS)
-    count = 2 * -(-rows // (2 * target))
+    count = 2 * -(-rows // (2 * batch_rows(width)))
     size = -(-rows // count)
     return [(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+def already_read() -> BetahatError:
+    return BetahatError(
+        "This needs another pass over the rows, but they came from a stream, which can be read "
+        "only once. Ask for the covariance in the fit itself, or fit on data that can be read "
+        "again: a file, a table or a list of frames."
+    )
 
 
 class LocalSource(Source):
     threads: int | None = None  # None: every core
     progress: bool | None = None  # None: on long work, in a terminal or notebook
+    checksum: Checksum | None = None  # how later passes are compared, beyond their row count
+    is_query = False  # running again is costly, and may give the rows in another order
+    history: History  # shared with copies
+
+    def __new__(cls, *_args: Any, **_options: Any) -> Self:
+        source = super().__new__(cls)
+        source.history = History()
+        return source
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        travels = self.replayable and not self.is_query
+        return super().__reduce_ex__(protocol) if travels else (LeftBehind, ())
 
     @abstractmethod
     def tasks(self, request: Request) -> Iterable[Task]:
         """One task at least, in row order. They are drawn on one thread and run on any."""
 
     def using(self, threads: int | None, progress: bool | None) -> Self:
-        configured = copy.copy(self)
+        configured = self.__copy__()
         configured.threads, configured.progress = threads, progress
         return configured
 
+    def kept(self, request: Request) -> Source:
+        if self.replayable and not self.is_query:
+            return self
+        from betahat.sources.spool import Spool
+
+        return Spool(self, request)
+
     def each(self, request: Request, function: Callable[[Batch], State]) -> Iterator[State]:
-        return ordered_map(lambda task: function(task()), self.tasks(request), self.threads)
+        history, checksum = self.history, self.checksum
+        if history.begun and not self.replayable:
+            raise already_read()
+        history.begun = True
+
+        def work(numbered: tuple[int, Task]) -> tuple[int, State]:
+            batch = numbered[1]()
+            if checksum:
+                history.check_batch(numbered[0], batch, checksum)
+            return batch.size, function(batch)
+
+        bar, rows, finished = ProgressBar(self.progress, lambda: self.rows), 0, False
+        tasks = self.tasks(request)
+        results = ordered_map(work, enumerate(tasks), self.threads)
+        try:
+            for size, result in results:
+                rows += size
+                bar.show(rows)
+                yield result
+            finished = True
+        finally:
+            # A traceback would keep these alive, and with them a pool, a file or a cursor.
+            results.close()
+            if isinstance(tasks, Generator):
+                tasks.close()
+            bar.close(rows, finished)
+        history.check_rows(rows)
 
     def run(self, request: Request, fold: Fold[Batch, State]) -> State:
         return reduce(fold.merge, self.each(request, fold.start))
+
+
+class LeftBehind(LocalSource):
+    """What a stream or a query becomes when it is pickled."""
+
+    def _refuse(self) -> NoReturn:
+        raise BetahatError(
+            "This needs the rows, but they came from a stream or a query, which a pickle or a "
+            "copy leaves behind. Fit again here."
+        )
+
+    def find(self, names: Sequence[str]) -> Source:
+        self._refuse()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        self._refuse()
+
+    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
+        self._refuse()
+
+    def tasks(self, request: Request) -> Iterable[Task]:
+        self._refuse()

@@ -16,6 +16,7 @@ def _where(start: int, row: int) -> str:
 
 class TableSource(LocalSource):
     in_memory = True
+    checksum = "sample"
 
     def __init__(self, frame: Frame) -> None:
         self._frame = frame
@@ -44,7 +45,7 @@ class TableSource(LocalSource):
 
     def tasks(self, request: Request) -> Iterable[Task]:
         kinds = self.kinds(request.names)
-        ranges = row_ranges(self.rows, len(self._found))
+        ranges = row_ranges(self.rows, self.history.fix_width(len(self._found)))
         return [partial(self._batch, request, kinds, start, stop) for start, stop in ranges]
 
     def _batch(self, request: Request, kinds: dict[str, Kind], start: int, stop: int) -> Batch:

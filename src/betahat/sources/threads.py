@@ -4,7 +4,7 @@ import itertools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -53,26 +53,39 @@ if hasattr(os, "register_at_fork"):
 
 def ordered_map(
     function: Callable[[Task], Result], tasks: Iterable[Task], threads: int | None
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Like `map`, on threads, drawing only a few tasks ahead of the results taken."""
     remaining = iter(tasks)
     first = list(itertools.islice(remaining, 2))
     if len(first) < 2:
         yield from map(function, first)
         return
+    remaining = itertools.chain(iter((first.pop(0), first.pop())), remaining)
+    workers = threads or available_cores()
+    with blas_limit.held():
+        if workers == 1:
+            yield from map(function, remaining)
+        else:
+            yield from _pooled_map(function, remaining, workers)
+
+
+def _pooled_map(
+    function: Callable[[Task], Result], tasks: Iterator[Task], workers: int
+) -> Iterator[Result]:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    workers = threads or available_cores()
     pending: deque[Future[Result]] = deque()
     # A pool for each pass leaves no thread behind for a fork to lose.
-    with blas_limit.held(), ThreadPoolExecutor(workers, "betahat") as pool:
-        try:
-            for task in itertools.chain(iter((first.pop(0), first.pop())), remaining):
-                pending.append(pool.submit(function, task))
-                if len(pending) > workers + 1:
-                    yield pending.popleft().result()
-            while pending:
+    pool, interrupted = ThreadPoolExecutor(workers, "betahat"), False
+    try:
+        for task in tasks:
+            pending.append(pool.submit(function, task))
+            if len(pending) > workers + 1:
                 yield pending.popleft().result()
-        finally:
-            for future in pending:
-                future.cancel()
+        while pending:
+            yield pending.popleft().result()
+    except KeyboardInterrupt:
+        interrupted = True
+        raise
+    finally:
+        pool.shutdown(wait=not interrupted, cancel_futures=True)

@@ -1,0 +1,71 @@
+"""A progress bar on standard error."""
+
+import sys
+import time
+from collections.abc import Callable
+
+_PATIENCE = 1.0  # seconds of work before a bar appears unasked
+_INTERVAL = 0.1
+
+
+class ProgressBar:
+    """One line, redrawn after a carriage return, which terminals and notebooks both obey."""
+
+    def __init__(self, forced: bool | None, total: Callable[[], int | None]) -> None:
+        self._forced, self._total = forced, total
+        self._started = time.monotonic()
+        self._due = self._started + {None: _PATIENCE, True: 0, False: float("inf")}[forced]
+        self._width = 0  # of the line on show
+
+    def show(self, rows: int) -> None:
+        now = time.monotonic()
+        if now < self._due:
+            return
+        if self._forced or _is_watched():
+            self._draw(rows, self._total())
+            self._due = now + _INTERVAL
+        else:
+            self._due = float("inf")
+
+    def close(self, rows: int, finished: bool) -> None:
+        """Erase the bar, unless it was asked for."""
+        if self._width and self._forced:
+            self._draw(rows, rows if finished else self._total())
+            _write("\n")
+        elif self._width:
+            _write("\r" + " " * self._width + "\r")
+
+    def _draw(self, rows: int, total: int | None) -> None:
+        from rich.console import Console
+        from rich.progress_bar import ProgressBar as Bar
+        from rich.table import Table
+
+        elapsed = time.monotonic() - self._started
+        line = Table.grid(padding=(0, 1))
+        if total and 0 < rows <= total:
+            left = elapsed * (total - rows) / rows
+            text = f"{rows:,} rows, {rows / total:.0%}, {_clock(left)} left"
+            line.add_row(text, Bar(total, rows, width=30))
+        else:
+            line.add_row(f"{rows:,} rows in {_clock(elapsed)}")
+        console = Console(stderr=True, force_jupyter=False)
+        width = min(max(self._width, 75), console.width - 1)
+        with console.capture() as captured:
+            console.print(line, width=width, no_wrap=True)
+        _write("\r" + " " * self._width + "\r" + captured.get().partition("\n")[0])
+        self._width = width
+
+
+def _is_watched() -> bool:
+    from rich.console import Console
+
+    return sys.stderr is not None and (sys.stderr.isatty() or Console().is_jupyter)
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}:{rest:02}"
+
+
+def _write(text: str) -> None:
+    print(text, end="", file=sys.stderr, flush=True)

@@ -1,0 +1,133 @@
+"""Keeping the batches of a first pass on disk, for rows that cannot be trusted to come again."""
+
+import pickle
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+
+from betahat.core.batch import Batch, Kind, Request
+from betahat.core.fold import Source, State
+from betahat.errors import BetahatError
+from betahat.sources.local import LeftBehind, LocalSource, Task
+
+Extent = tuple[int, int, int]  # a batch's rows, and its offset and length in bytes
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BetahatError(
+            "This fit reads the rows more than once, so it keeps them in a temporary file, but "
+            f"that cannot be written in {tempfile.tempdir}: {error.strerror}. Free some space, or "
+            "set the environment variable TMPDIR to a folder that has room."
+        ) from error
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # closing flushes, which a full disk refuses again
+        file.close()
+
+
+class _Store:
+    """A file with no name, so that nothing is left however the process ends.
+
+    Batches are pickled, since their arrays may differ in type from one batch to the next.
+    """
+
+    def __init__(self) -> None:
+        with _writing():
+            self._file = tempfile.TemporaryFile(prefix="betahat-")  # noqa: SIM115
+        self._lock = threading.Lock()
+        self.close = weakref.finalize(self, _discard, self._file)
+
+    def write(self, batch: Batch) -> Extent:
+        with self._lock, _writing():
+            offset = self._file.tell()
+            pickle.dump((dict(batch.values), dict(batch.labels)), self._file, protocol=5)
+            self._file.flush()
+            return batch.size, offset, self._file.tell() - offset
+
+    def read(self, extent: Extent, first_row: int, request: Request) -> Batch:
+        size, offset, length = extent
+        values, labels = pickle.loads(np.memmap(self._file, np.uint8, "r", offset, length).data)
+        return _narrow(Batch(size, values, labels, partial(_where, first_row)), request)
+
+
+def _where(first_row: int, row: int) -> str:
+    return f"row {first_row + row + 1:,} of the data"
+
+
+def _narrow(batch: Batch, request: Request) -> Batch:
+    values = {name: batch.values[name] for name in request.values}
+    labels = {name: batch.labels[name] for name in request.labels}
+    return Batch(batch.size, values, labels, batch.where)
+
+
+def _union(first: Request, second: Request) -> Request:
+    values, labels = first.values + second.values, first.labels + second.labels
+    return Request(tuple(dict.fromkeys(values)), tuple(dict.fromkeys(labels)))
+
+
+class Spool(LocalSource):
+    def __init__(self, origin: LocalSource, request: Request) -> None:
+        self.threads, self.progress = origin.threads, origin.progress
+        self._origin: Source = origin
+        self._request = _union(request, Request())
+        self._store: _Store | None = None
+        self._extents: list[Extent] = []
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return LeftBehind, ()
+
+    def find(self, names: Sequence[str]) -> Source:
+        if not set(names) <= set(self._request.names):
+            self._origin = self._origin.find(names)
+        return self
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self._origin.columns
+
+    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
+        return self._origin.kinds(names)
+
+    @property
+    def rows(self) -> int | None:
+        return sum(size for size, _, _ in self._extents) if self._store else self._origin.rows
+
+    def each(self, request: Request, function: Callable[[Batch], State]) -> Iterator[State]:
+        if self._store is None:
+            return self._record(request, function)
+        if _union(self._request, request) == self._request:
+            return super().each(request, function)
+        return self._origin.each(request, function)
+
+    def _record(self, request: Request, function: Callable[[Batch], State]) -> Iterator[State]:
+        store, extents, kept = _Store(), [], _union(self._request, request)
+
+        def work(batch: Batch) -> tuple[State, Extent]:
+            return function(_narrow(batch, request)), store.write(batch)
+
+        try:
+            for result, extent in self._origin.each(kept, work):
+                extents.append(extent)
+                yield result
+        except BaseException:
+            store.close()
+            raise
+        self._store, self._extents, self._request = store, extents, kept
+
+    def tasks(self, request: Request) -> Iterable[Task]:
+        assert self._store is not None
+        first_row = 0
+        for extent in self._extents:
+            yield partial(self._store.read, extent, first_row, request)
+            first_row += extent[0]
