@@ -97,7 +97,7 @@ def dense(design, data):
             column = numerics[part.numerics[order.setdefault(key, len(order))]]
             for _, indicator in chosen:
                 column = column if indicator is None else column * indicator
-            columns[":".join(name for name, _ in chosen) or "Intercept"] = column
+            columns[":".join(name for name, _ in chosen) if chosen else "Intercept"] = column
     return pd.DataFrame(columns)
 
 

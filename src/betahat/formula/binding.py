@@ -15,6 +15,15 @@ from betahat.formula.design import FormulaDesign
 from betahat.formula.needs import TextAsNumber
 from betahat.formula.syntax import Formula, read
 
+_ENTRIES = {
+    "formula": str,
+    "dot": list,
+    "kinds": dict,
+    "extras": dict,
+    "states": dict,
+    "predicting": bool,
+}
+
 
 def bind(formula: Formula, source: Source, extras: Extras) -> Design:
     """The design of a formula on a source. Rows are read only to find a cell to blame."""
@@ -56,11 +65,9 @@ def narrow(design: Design, formula: Formula) -> Design:
     if not set(formula.effects) <= set(wide.effects):
         raise BetahatError(f"The effects must be among those of {wide.text[:200]!r}.")
     # The offsets were taken off the responses, and cannot be put back or moved to other columns.
-    moved = set(formula.responses) - set(wide.responses) or set(wide.responses).intersection(
-        text
-        for term in formula.regressors + formula.endogenous + formula.instruments
-        for text in term
-    )
+    terms = formula.regressors + formula.endogenous + formula.instruments
+    responses = set(wide.responses)
+    moved = not responses.issuperset(formula.responses) or not all(map(responses.isdisjoint, terms))
     if set(formula.offsets) != set(wide.offsets) or (wide.offsets and moved):
         raise BetahatError(f"Keep the responses and offsets as they are in {wide.text[:200]!r}.")
     narrowed = FormulaDesign(formula, design.kinds, design.extras, design.states)
@@ -82,31 +89,27 @@ def spell_effect(design: Design, effect: str, levels: np.ndarray) -> list[str]:
 def restore(saved: dict[str, Any]) -> Design:
     """The inverse of `Design.to_dict`, for a dictionary that may have come from anyone."""
     _require(isinstance(saved, dict) and saved.get("type") == "formula", "type")
-    text, dot, kinds = saved.get("formula"), saved.get("dot"), saved.get("kinds")
-    states, predicting = saved.get("states"), saved.get("predicting")
-    if not isinstance(text, str) or not isinstance(dot, list) or not _all_text(dot):
-        raise _damaged("formula")
-    formula = read(text, tuple(dot))
-    if not isinstance(kinds, dict) or set(kinds) != set(formula.used_columns):
-        raise _damaged("kinds")
+    for entry, expected in _ENTRIES.items():
+        _require(isinstance(saved.get(entry), expected), entry)
+    kinds, states = saved["kinds"], saved["states"]
+    _require(_all_text(saved["dot"]), "dot")
+    formula = read(saved["formula"], tuple(saved["dot"]))
+    _require(set(kinds) == set(formula.used_columns), "kinds")
     _require(all(kind in get_args(Kind) for kind in kinds.values()), "kinds")
-    if not isinstance(states, dict) or not all(map(_all_finite, states.values())):
-        raise _damaged("states")
-    if not isinstance(predicting, bool):
-        raise _damaged("predicting")
+    _require(all(map(_all_finite, states.values())), "states")
     learnt = {name: tuple(state) for name, state in states.items()}
-    design = FormulaDesign(formula, kinds, _extras(saved.get("extras")), learnt, predicting)
+    design = FormulaDesign(formula, kinds, _extras(saved["extras"]), learnt, saved["predicting"])
     sizes = {name: design.transforms[name].value.state_size for name in design.learnt}
     _require({name: len(state) for name, state in learnt.items()} == sizes, "states")
     return design
 
 
-def _extras(saved: Any) -> Extras:
+def _extras(saved: dict[str, Any]) -> Extras:
     options = ("weights", "frequency", "time")
-    _require(isinstance(saved, dict) and set(saved) == {"keys", *options}, "extras")
+    _require(set(saved) == {"keys", *options}, "extras")
     _require(isinstance(saved["keys"], list) and _all_text(saved["keys"]), "extras")
     _require(all(isinstance(saved[option], str | None) for option in options), "extras")
-    return Extras(**saved | {"keys": tuple(saved["keys"])})
+    return Extras(saved["weights"], saved["frequency"], tuple(saved["keys"]), saved["time"])
 
 
 def _all_text(items: list[Any]) -> bool:
@@ -119,8 +122,4 @@ def _all_finite(items: object) -> bool:
 
 def _require(sound: bool, entry: str) -> None:
     if not sound:
-        raise _damaged(entry)
-
-
-def _damaged(entry: str) -> BetahatError:
-    return BetahatError(f"The saved design is damaged in its {entry!r}. Fit and save it again.")
+        raise BetahatError(f"The saved design is damaged in its {entry!r}. Fit and save it again.")

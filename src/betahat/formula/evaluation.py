@@ -25,6 +25,7 @@ from betahat.formula.totals import PIECE
 from betahat.formula.transform import State
 
 _MAX_EXACT_POWER = 1_024
+_REMEMBERED = 64  # results kept for reuse, so that a long expression needs no more memory
 _PRECISE = {"+": precise.add, "-": precise.subtract, "*": precise.multiply, "/": precise.divide}
 _PLAIN: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -126,6 +127,9 @@ class Evaluator:
         key = node.text, exact or node.operation == "column"
         if key not in self._known:
             number = self._compute(node, exact)
+            if len(self._known) >= _REMEMBERED:
+                self._known.clear()
+                self._powers.clear()
             self._known[key] = number if exact else Number(number.high)
         return self._known[key]
 
@@ -164,8 +168,8 @@ class Evaluator:
         result = self.number(node.operands[0], exact)
         for symbol, operand in zip(node.value, node.operands[1:], strict=True):
             other = self.number(operand, exact)
-            if symbol in ("/", "//", "%"):  # or 1 / infinity would be a finite answer
-                other = Number(_spoiled(other.high, [other.high]).high, other.low)
+            if symbol in ("/", "//", "%"):
+                other = _divisor(other)
             if exact:
                 result = _PRECISE[symbol](result, other)
             else:
@@ -181,8 +185,7 @@ class Evaluator:
         if key not in self._powers:
             first = self.number(base)
             if order < 0:
-                divisor = Number(_spoiled(first.high, [first.high]).high, first.low)
-                first = precise.divide(precise.constant(1), divisor)
+                first = precise.divide(precise.constant(1), _divisor(first))
             self._powers[key] = {1: first}
         return precise.power(self._powers[key], int(abs(order)))
 
@@ -264,6 +267,11 @@ def _spoiled(result: Any, operands: Sequence[Any]) -> Number:
     if sound.all():
         return Number(np.asarray(result, np.float64))
     return Number(np.where(sound, result, np.nan))
+
+
+def _divisor(number: Number) -> Number:
+    """With NaN for infinity, or dividing by an undefined value would give a finite answer."""
+    return Number(_spoiled(number.high, [number.high]).high, number.low)
 
 
 def _level(value: str | float) -> np.ndarray:

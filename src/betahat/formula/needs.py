@@ -47,7 +47,7 @@ class TextAsNumber(BetahatError):
             return BetahatError(f"{self} Convert the column to a numeric type.")
         return BetahatError(
             f"{self} The first cell that is not a number is {cell}. Correct it or mark it as "
-            f"missing, or make the column 0 or 1 with a comparison, as in I(column == 'yes')."
+            "missing, or make the column 0 or 1 with a comparison, as in I(column == 'yes')."
         )
 
 

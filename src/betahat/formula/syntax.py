@@ -107,11 +107,9 @@ def read(text: str, dot: tuple[str, ...] | None) -> Formula:
         cursor.refuse("'.' can stand only among the regressors.", reader.dots[dots])
 
     variables = reader.variables
-    offsets = [
-        term for term in regressors if len(term) == 1 and variables[term[0]].operation == "offset"
-    ]
-    if offsets:
-        regressors = tuple(term for term in regressors if term not in offsets)
+    alone = (term for term in regressors if len(term) == 1)
+    offsets = {term: term[0] for term in alone if variables[term[0]].operation == "offset"}
+    regressors = tuple(term for term in regressors if term not in offsets)
     if effects and () not in regressors:
         regressors = ((), *regressors)  # the effects span it, so factors must leave a level out
     named = [name for node in variables.values() for name in node.columns()]
@@ -122,7 +120,7 @@ def read(text: str, dot: tuple[str, ...] | None) -> Formula:
         variables=variables,
         responses=responses,
         regressors=regressors,
-        offsets=tuple(text for (text,) in offsets),
+        offsets=tuple(offsets.values()),
         effects=effects,
         endogenous=endogenous,
         instruments=instruments,
