@@ -18,7 +18,8 @@ def open_text(paths: Sequence[File | Path], options: TextOptions) -> LocalSource
 
     _refuse_options(options, ["sheet"], "delimited text")
     files = [STANDARD_INPUT] if list(paths) == ["-"] else list_files(paths)
-    return TextSource([DelimitedFile(file, options) for file in files], options)
+    size = sum(file.size for file in files)
+    return TextSource([DelimitedFile(file, options, size) for file in files], options)
 
 
 def open_excel(paths: Sequence[File | Path], options: TextOptions) -> LocalSource:

@@ -1,7 +1,7 @@
-"""Whole rows of a delimited file, parsed by Arrow.
+"""Whole rows of a delimited file, as columns.
 
-The quick way converts only the wanted columns. Where that fails, or may have met a blank row or a
-repeated header, the careful way reads every column as text.
+The quick way converts only the wanted columns. Where that fails, or may have met a repeated
+header, the careful way reads every column as text.
 """
 
 import itertools
@@ -23,8 +23,10 @@ from betahat.sources.text.records import (
     unpad_quotes,
 )
 from betahat.sources.text.streams import undecodable
-from betahat.sources.text.strings import PADDING, among, joined, matches, trim
+from betahat.sources.text.strings import PADDING, among, trim
 from betahat.sources.text.table import Cells, Rows
+
+Columns = dict[int, np.ndarray | pa.Array]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,36 +52,53 @@ class Chunk:
     dialect: Dialect
     first_line: int
     lines: int
+    last: bool
+    compiled: bool  # the file is large enough to repay loading the compiled parser
 
     def quotes(self, cell: str) -> bool:
         return f'"{cell}"'.encode() in self.data
 
     def read(self, positions: Collection[int], plain: Mapping[int, str]) -> Rows:
         unnamed = range(len(self.dialect.header.cells), self.dialect.width)
-        marks = list(plain.values())
-        mark = max(".,", key=marks.count)  # the parser takes one
+        wanted = {*positions, *unnamed} or {0}
+        mark = max(".,", key=list(plain.values()).count)  # the parsers take one
         numeric = {position for position in plain if plain[position] == mark}
         try:
-            rows = self._parse({*positions, *unnamed} or {0}, numeric, mark, careful=False)
+            columns = self._scan(wanted, numeric, mark) or self._parse(wanted, numeric, mark)
         except pa.ArrowInvalid:
             return self.read_all()
-        return self.read_all() if self._may_have_filler(rows) else rows
+        rows = self._rows(columns)
+        return self.read_all() if self._may_repeat_header(rows) else rows
 
     def read_all(self) -> Rows:
         check_utf8(self.data, self.dialect.name, self.first_line)
         try:
-            rows = self._parse(range(self.dialect.width), (), ".", careful=True)
+            columns = self._parse(range(self.dialect.width), (), ".", careful=True)
         except pa.ArrowInvalid as error:
             self._check_quotes()
             raise self._ragged(error) from None
-        return rows.without_filler(self.dialect.header)
+        return self._rows(columns).without(self.dialect.header.repeats)
+
+    def _scan(
+        self, positions: Collection[int], numeric: Collection[int], mark: str
+    ) -> Columns | None:
+        dialect = self.dialect
+        if not self.compiled or dialect.padded or dialect.width == 1:
+            return None
+        from betahat.sources.text.scanner import scan
+
+        return scan(self.data, self.lines, dialect.sep, mark, dialect.width, positions, numeric)
 
     def _parse(
-        self, positions: Collection[int], numeric: Collection[int], mark: str, careful: bool
-    ) -> Rows:
-        dialect, filler = self.dialect, PADDING + self.dialect.sep + '"'
+        self, positions: Collection[int], numeric: Collection[int], mark: str, careful: bool = False
+    ) -> Columns:
+        dialect = self.dialect
+
+        def skip_blank(row: pyarrow.csv.InvalidRow) -> str:
+            return "error" if row.text.strip(PADDING + dialect.sep + '"') else "skip"
+
         data = unpad_quotes(self.data, dialect.sep) if careful or dialect.padded else self.data
-        types = {str(p): pa.float64() if p in numeric else pa.string() for p in sorted(positions)}
+        types = {str(at): pa.float64() if at in numeric else pa.string() for at in positions}
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data or b"\n"),
             pyarrow.csv.ReadOptions(
@@ -90,9 +109,8 @@ class Chunk:
             pyarrow.csv.ParseOptions(
                 delimiter=dialect.sep,
                 newlines_in_values=True,
-                invalid_row_handler=(
-                    (lambda row: "error" if row.text.strip(filler) else "skip") if careful else None
-                ),
+                ignore_empty_lines=dialect.width > 1 or not data,
+                invalid_row_handler=skip_blank if careful else None,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
@@ -101,39 +119,36 @@ class Chunk:
                 decimal_point=mark,
             ),
         )
-        if table.num_rows != self.lines or b'"' in data[-1024:]:
+        if table.num_rows != self.lines or self.last:
             self._check_quotes()
-        columns = {}
-        for name, parts in zip(types, table.columns, strict=True):
-            array = parts.chunk(0) if parts.num_chunks == 1 else parts.combine_chunks()
-            is_numeric = int(name) in numeric
-            columns[int(name)] = Cells(None, to_array(array)) if is_numeric else Cells(trim(array))
-        for position in range(len(dialect.header.cells), dialect.width):
-            if not among(columns[position].text, [""]).all():
-                raise self._ragged("a cell lies beyond the header")
-        return Rows(table.num_rows, columns, self._where, self.quotes)
+        return {
+            at: to_array(column) if at in numeric else column.combine_chunks()
+            for at, column in zip(positions, table.columns, strict=True)
+        }
 
-    def _may_have_filler(self, rows: Rows) -> bool:
+    def _rows(self, columns: Columns) -> Rows:
+        cells = {
+            at: Cells(None, column) if isinstance(column, np.ndarray) else Cells(trim(column))
+            for at, column in columns.items()
+        }
+        for unnamed in range(len(self.dialect.header.cells), self.dialect.width):
+            if not among(cells[unnamed].text, [""]).all():
+                raise self._ragged("a cell lies beyond the header")
+        return Rows(len(next(iter(columns.values()))), cells, self._where, self.quotes)
+
+    def _may_repeat_header(self, rows: Rows) -> bool:
         names = self.dialect.header.cells
-        suspect = np.ones(rows.size, bool)
-        for position, cells in sorted(rows.columns.items(), key=lambda c: c[1].numbers is None):
-            if cells.numbers is None:
-                suspect &= among(cells.text, ["", *names[position : position + 1]])
-            else:
-                suspect &= np.isnan(cells.numbers)
-            if not suspect.any():
-                return False
-        filler = "[" + _escaped(PADDING.replace("\r\n", "") + self.dialect.sep + '"') + "]"
-        header = f"{filler}+".join(map(_escaped, [name for name in names if name][:2]))
-        pattern = rf"(?s:.*[\r\n])?(?:{filler}+(?:[\r\n]|$)|{filler}*{header})(?s:.*)"
-        return bool(matches(joined(self.data, np.array([0, len(self.data)])), pattern)[0])
+        return all(
+            cells.numbers is None and among(cells.text, names[at : at + 1] or [""]).any()
+            for at, cells in rows.columns.items()
+        )
 
     def _place(self, line: int) -> str:
         return f"line {self.first_line + line:,} of {self.dialect.name}"
 
     def _records(self) -> Iterator[Record]:
         for record in split_records(self.data, self.dialect.sep):
-            if self.data[record.start] not in b"\r\n":
+            if self.dialect.width == 1 or self.data[record.start] not in b"\r\n":
                 yield record
 
     def _where(self, row: int) -> str:
@@ -170,7 +185,3 @@ class Chunk:
                 f"{sep.join(record.cells)[:80]!r}. {remedy}"
             )
         return BetahatError(f"The rows from {self._place(0)} on cannot be parsed: {str(cause)!r}.")
-
-
-def _escaped(text: str) -> str:
-    return "".join(rf"\x{{{ord(character):x}}}" for character in text[:100])

@@ -15,6 +15,7 @@ from betahat.errors import BetahatError
 from betahat.sources.arrow import to_array
 from betahat.sources.text import dates, numbers
 from betahat.sources.text.evidence import MISSING_TEXT, SHEET_ERROR, Evidence, kind_of
+from betahat.sources.text.layout import folded
 from betahat.sources.text.options import TextOptions
 from betahat.sources.text.strings import among, characters, matches, select
 from betahat.sources.text.table import Cells, Table
@@ -23,7 +24,9 @@ Where = Callable[[int], str]
 
 _TRUE, _BOOLEAN = "(?i:true)", "(?i:true|false)"
 _NO_DATE = np.datetime64("NaT", "us")
+_PLAIN_NUMBER = r"-?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?"
 _LONGEST_SHOWN = 60
+_MOST_COMPARED = 300  # more labels than this are identifiers, in which case may well matter
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +64,7 @@ class Column:
         self.name, self._table, self._na_values = name, table, options.na_values
         self.position = table.header.position(name, table.name)
         self.evidence = Evidence(table, self.position, options)
+        self._lookalikes_mentioned = False
 
     def values(self, cells: Cells, kind: Kind, where: Where) -> np.ndarray | Labels:
         if kind == "number":
@@ -93,7 +97,8 @@ class Column:
     def _without_codes(self, values: np.ndarray) -> np.ndarray:
         """A code for missing values, such as -999, also counts when spelled -999.0."""
         given = self._na_values or ()
-        codes = [float(code) for code in given if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", code)]
+        plain = [code for code in given if re.fullmatch(_PLAIN_NUMBER, code)]
+        codes = [float(code.replace(",", ".")) for code in plain]
         return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
     def _numbers(self, text: _Text) -> np.ndarray:
@@ -157,9 +162,28 @@ class Column:
         if b"#" in characters(distinct):
             text.check((missing | ~matches(distinct, SHEET_ERROR))[codes], "a label")
         present = self._levels(select(distinct, ~missing), kind)
+        if (
+            kind == "text"
+            and len(present.levels) <= _MOST_COMPARED
+            and not self._lookalikes_mentioned
+        ):
+            self._mention_lookalikes(present.levels)
         renumbered = np.full(len(distinct), -1, np.int32)
         renumbered[~missing] = present.codes
         return Labels(renumbered[codes], present.levels)
+
+    def _mention_lookalikes(self, levels: np.ndarray) -> None:
+        first: dict[str, str] = {}
+        for level in sorted(levels):
+            key = folded(level).rstrip(".")
+            if len(key) > 2 and first.setdefault(key, level) != level:
+                self._lookalikes_mentioned = True
+                self._table.notify(
+                    f"Column {self.name!r} has both {first[key][:60]!r} and "
+                    f"{level[:60]!r}, which count as different labels. If they are one, spell "
+                    "them alike."
+                )
+                return
 
     def _missing_labels(self, distinct: pa.Array, kind: Kind) -> np.ndarray | None:
         """Which labels stand for missing values, or None where NA is in doubt."""

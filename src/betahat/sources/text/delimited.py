@@ -22,6 +22,7 @@ HEAD_BYTES = 1 << 21  # the header and the first row must end within this
 PIPE_HEAD_BYTES = 1 << 24  # how much of a pipe can settle an ambiguity
 SAMPLE_BYTES = 1 << 16
 CHUNK_BYTES, MOST_CHUNK_BYTES = 1 << 22, 1 << 25
+COMPILED_BYTES = 1 << 25
 TAIL_BYTES = 1 << 14  # held back from each chunk, so that the last has the whole footer
 
 _SAMPLE_ROWS, _CHUNK_ROWS = 50, 4000  # long rows get more bytes, to reach these
@@ -32,8 +33,9 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 class DelimitedFile:
     """Opens tables on a file. A pipe's first bytes are kept, so its header can be sought again."""
 
-    def __init__(self, file: File, options: TextOptions) -> None:
+    def __init__(self, file: File, options: TextOptions, known_bytes: int) -> None:
         self.file, self.options = file, options
+        self.known_bytes = known_bytes  # in all the files of the source
 
     def open(self, names: Sequence[str], notify: Callable[[str], None]) -> Table:
         if not self.file.regular:
@@ -75,6 +77,8 @@ class DelimitedTable(Table):
         head = head.removeprefix(_BYTE_ORDER_MARK)
         top = head[:HEAD_BYTES]
         cut_short = not self._complete or len(top) < len(head)
+        if b"\0" in top[:2]:  # valid UTF-8, but no text starts so
+            raise undecodable(self.name, origin.options.encoding)
         check_utf8(top.rstrip(bytes(range(128, 256))) if cut_short else top, self.name, 1)
 
         self.sep, match = _find_separator(top, names, origin.options.sep)
@@ -84,8 +88,6 @@ class DelimitedTable(Table):
         first = next((record for record in records if any(record.cells)), None)
         if cut_short and (first or line).end == len(top):
             raise self._too_long((first or line).line + 1)
-        if match.absent and b"\0" in top:
-            raise undecodable(self.name, origin.options.encoding)
         if not self.header.names:
             raise BetahatError(f"{self.name} is empty: it has no header with column names.")
         if match.absent:
@@ -172,11 +174,14 @@ class DelimitedTable(Table):
             line += chunk.lines
             yield chunk
 
-    def _chunk(self, data: bytes | bytearray, line: int) -> Chunk:
-        return Chunk(data, self._dialect, line, count_line_ends(data))
+    def _chunk(self, data: bytes | bytearray, line: int, last: bool = False) -> Chunk:
+        compiled = max(self._origin.known_bytes, line * self._row_bytes) >= COMPILED_BYTES
+        return Chunk(data, self._dialect, line, count_line_ends(data), last, compiled)
 
     def _last_chunk(self, data: bytes | bytearray, line: int) -> Chunk:
         """The final rows, without the totals and notes under them."""
+        if self._dialect.width == 1:  # where a blank line between rows is a missing value
+            return self._chunk(data.rstrip(b"\r\n \t"), line, last=True)
         filled = len(data.rstrip(b"\r\n \t" + self.sep.encode()))
         reach = max(filled - min(FOOTER_ROWS * self._row_bytes, TAIL_BYTES) - self._row_bytes, 0)
         start = last_boundary(data, reach, self.sep)
@@ -189,7 +194,8 @@ class DelimitedTable(Table):
             return f"line {line + count_line_ends(data[: tail[row].start]):,} of {self.name}"
 
         count = count_body([record.cells for record in tail], where, self.notify)
-        return self._chunk(data[: tail[count].start] if count < len(tail) else data, line)
+        end = tail[count].start if count < len(tail) else tail[-1].end if tail else start
+        return self._chunk(data[:end], line, last=True)
 
 
 def _find_separator(top: bytes, names: Sequence[str], given: str | None) -> tuple[str, Match]:

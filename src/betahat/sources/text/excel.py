@@ -132,7 +132,8 @@ class Sheet(Table):
         body[top:end] = True
         cells = {position: column.take(body) for position, column in enumerate(columns)}
         rows = Rows(end - top, cells, lambda row: self._place(top + row), lambda cell: False)
-        self._rows = rows.without_filler(header)
+        blank = [[""] * len(columns)] if len(header.names) > 1 else []
+        self._rows = rows.without([*blank, *header.repeats])
 
     def _place(self, row: int) -> str:
         return f"row {row + 1:,} of {self.name}"

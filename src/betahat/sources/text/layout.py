@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from betahat.errors import BetahatError, listing
 from betahat.sources.names import unknown_column
 
@@ -13,6 +15,7 @@ FOOTER_ROWS = 50  # totals and notes are looked for among this many
 
 _TOTAL = r"(?i)((grand |sub-?)?total[es]?|totaal|sum|summe|gesamt|итого|合计|合計)\s*([:(].*)?"
 _SUMMARY = r"(?i)((grand |sub-?)?totals?|average|mean)\b.*"
+_LONG_NOTE = r"(?i)(sources?|notes?|quelle) ?:"
 _NOTE = r"(?i)(sources?|notes?|quelle|generated|exported|copyright)\b|[*#©†`]|\(\d+ rows"
 
 
@@ -20,7 +23,8 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """Text apart from its case, spacing and width."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
@@ -35,14 +39,23 @@ class Header:
         for index, cell in enumerate(cells):
             if cell:
                 self._exact.setdefault(_composed(cell), []).append(index)
-                self._loose.setdefault(_folded(cell), []).append(index)
+                self._loose.setdefault(folded(cell), []).append(index)
 
     @property
     def names(self) -> list[str]:
         return list(self._exact)
 
+    @property
+    def repeats(self) -> list[Sequence[str]]:
+        """This row, if one equal to it must be a repeat. Names like 0, 1, 2 could be data."""
+        return (
+            [self.cells]
+            if len(self._exact) > 1 and any(map(str.isalpha, "".join(self.cells)))
+            else []
+        )
+
     def candidates(self, name: str) -> list[int]:
-        return self._exact.get(_composed(name)) or self._loose.get(_folded(name), [])
+        return self._exact.get(_composed(name)) or self._loose.get(folded(name), [])
 
     def position(self, name: str, place: str) -> int:
         """The one column of a name that has candidates."""
@@ -91,22 +104,34 @@ def find_header(rows: Iterable[Sequence[str]], names: Sequence[str]) -> Match:
     return best
 
 
-def repeats_header(header: Header) -> bool:
-    """Whether a row equal to the header must be a repeat. Names like 0, 1, 2 could be data."""
-    return len(header.names) > 1 and any(map(str.isalpha, "".join(header.names)))
+def _first_filled(row: Sequence[str]) -> str:
+    return next(filter(None, row), "")
+
+
+def _count_before_notes(rows: Sequence[Sequence[str]]) -> int:
+    """Notes are lone texts, set off from fuller rows by a blank one or by a mark such as *."""
+    end = len(rows)
+    for index in reversed(range(len(rows))):
+        first, filled = _first_filled(rows[index]), sum(map(bool, rows[index]))
+        if filled > 1 and not re.match(_LONG_NOTE, first):
+            return end
+        if filled and not any(character.isalpha() or character == "`" for character in first):
+            return end
+        if not filled or re.match(_NOTE, first):
+            end = index
+    return len(rows)
 
 
 def count_body(
     rows: Sequence[Sequence[str]], where: Callable[[int], str], notify: Callable[[str], None]
 ) -> int:
-    """How many of a table's last rows come before its totals and notes."""
-    end = len(rows)
-    for index in reversed(range(len(rows))):
-        filled = [cell for cell in rows[index] if cell]
-        if len(filled) > 1 or (filled and not any(c.isalpha() or c == "`" for c in filled[0])):
+    """How many of a table's last rows come before its totals, notes and blank rows."""
+    end = _count_before_notes(rows)
+    for index in range(end, len(rows)):
+        if first := _first_filled(rows[index]):
+            if not re.match(_NOTE, first):
+                notify(f"Left out the text under the table, from {where(index)}: {first[:60]!r}.")
             break
-        if not filled or re.match(_NOTE, filled[0]):
-            end = index
     for index in reversed(range(end)):
         row = rows[index]
         column = next((position for position, cell in enumerate(row) if cell), None)
@@ -116,6 +141,18 @@ def count_body(
             # A word that the column has held before is one of its labels.
             if not is_total or any(word in other[column : column + 1] for other in rows[:index]):
                 break
-            notify(f"Left out {where(index)}, which starts with {word!r} and ends the table.")
+            notify(f"Left out {where(index)}, which starts with {word[:60]!r} and ends the table.")
         end = index
     return end
+
+
+def ends_with_sums(columns: Iterable[np.ndarray]) -> bool:
+    """Whether the last row is the sum of the others in two columns, as an unlabelled total is."""
+
+    def is_summed(column: np.ndarray) -> bool:
+        above, last = np.nan_to_num(column[:-1], posinf=0, neginf=0), column[-1:]
+        if np.count_nonzero(above) < 4 or not abs(last[0]) > np.abs(above).max():
+            return False
+        return bool(abs((above / last).sum() - 1) < 1e-6)
+
+    return sum(map(is_summed, columns)) > 1

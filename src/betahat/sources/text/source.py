@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Protocol
 
+import numpy as np
+
 from betahat.core.batch import Batch, Kind, Request
 from betahat.core.fold import Source
 from betahat.core.labels import Labels
@@ -13,6 +15,7 @@ from betahat.sources.files import File
 from betahat.sources.local import LocalSource, Task
 from betahat.sources.names import unknown_column
 from betahat.sources.text.column import Column
+from betahat.sources.text.layout import ends_with_sums
 from betahat.sources.text.options import TextOptions
 from betahat.sources.text.table import Piece, Table
 
@@ -44,21 +47,26 @@ class _Reader:
 
     def tasks(self, request: Request, kinds: Mapping[str, Kind]) -> Iterator[Task]:
         columns = {name: self.column(name) for name in request.names}
-        plain = {}
-        for name, column in columns.items():
-            simple = kinds[name] == "number" and name not in request.labels and not self.table.whole
-            if simple and (mark := column.evidence.plain_mark()):
-                plain[column.position] = mark
+        plain: dict[int, str] = {}
+        make_batch = partial(_make_batch, self.table, request, kinds, columns, plain)
+        if not self.table.whole:
+            # Settling a doubt can take a pass. On this thread, Ctrl-C can interrupt it.
+            make_batch(self.table.sample)
+            for name, column in columns.items():
+                as_numbers = kinds[name] == "number" and name not in request.labels
+                if as_numbers and (mark := column.evidence.plain_mark()):
+                    plain[column.position] = mark
         for piece in self.table.pieces():
-            yield partial(_make_batch, piece, request, kinds, columns, plain)
+            yield partial(make_batch, piece)
 
 
 def _make_batch(
-    piece: Piece,
+    table: Table,
     request: Request,
     kinds: Mapping[str, Kind],
     columns: Mapping[str, Column],
     plain: Mapping[int, str],
+    piece: Piece,
 ) -> Batch:
     rows = piece.read([column.position for column in columns.values()], plain)
     cells = {name: rows.columns[column.position] for name, column in columns.items()}
@@ -68,6 +76,12 @@ def _make_batch(
     values = {
         name: columns[name].values(cells[name], kinds[name], rows.where) for name in request.values
     }
+    amounts = (np.asarray(values[name]) for name in values if kinds[name] == "number")
+    if table.whole and ends_with_sums(amounts):
+        table.notify(
+            f"The numbers in {rows.where(rows.size - 1)} are the sums of those above them. "
+            "If it is a row of totals, delete it: it was read as data."
+        )
     return Batch(rows.size, values, labels, rows.where)
 
 

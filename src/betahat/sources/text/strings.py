@@ -14,7 +14,7 @@ def strings(texts: Collection[str]) -> pa.Array:
     return joined(b"".join(encoded), np.cumsum([0, *map(len, encoded)]))
 
 
-def joined(data: bytes | bytearray, offsets: np.ndarray) -> pa.Array:
+def joined(data: bytes | bytearray | np.ndarray, offsets: np.ndarray) -> pa.Array:
     """The strings that lie between consecutive offsets."""
     buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)

@@ -1,14 +1,14 @@
 """What delimited files and sheets have in common: a header over cells not yet understood."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from betahat.sources.text.layout import Header, repeats_header
+from betahat.sources.text.layout import Header
 from betahat.sources.text.strings import among, select
 
 SAMPLE_ROWS = 1000
@@ -49,11 +49,11 @@ class Rows:
     def read(self, positions: Collection[int], plain: Mapping[int, str]) -> "Rows":
         return self
 
-    def without_filler(self, header: Header) -> "Rows":
-        """Leave out blank rows and repeats of the header. Every column must be here, as text."""
-        filler = self._equal([""] * len(self.columns))
-        if repeats_header(header):
-            filler |= self._equal(header.cells)
+    def without(self, unwanted: Iterable[Sequence[str]]) -> "Rows":
+        """Leave out the rows that equal any of these. Every column must be here, as text."""
+        filler = np.zeros(self.size, bool)
+        for row in unwanted:
+            filler |= self._equal(row)
         if not filler.any():
             return self
         kept, where = np.flatnonzero(~filler), self.where

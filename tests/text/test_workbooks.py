@@ -1,0 +1,83 @@
+"""Sheets give the columns that the same table would give as CSV, with every stored digit."""
+
+from datetime import date, datetime
+
+import openpyxl
+import pytest
+from text_reading import read, write
+
+from betahat.errors import BetahatError, BetahatWarning
+
+pytest.importorskip("fastexcel")
+
+
+def workbook(folder, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(folder / "data.xlsx")
+    return folder / "data.xlsx"
+
+
+def column(folder, cells, as_labels=False, **options):
+    path = workbook(folder, data=[["x", "y"], *([cell, 1] for cell in cells)])
+    return read(path, *((["y"], ["x"]) if as_labels else (["x", "y"], [])), **options)["x"]
+
+
+def test_stored_numbers_keep_their_digits(tmp_path):
+    cells = [0.1234567890123456, 1e-12, -1.5e300, 2.0**53, 1.234, None, 7]
+    assert column(tmp_path, cells) == cells
+
+
+def test_numbers_stored_as_text(tmp_path):
+    assert column(tmp_path, [1.234, "1.234", " 2,5", "NA"]) == [1.234, 1234, 2.5, None]
+    assert column(tmp_path, ["1.234", 0.5]) == [1.234, 0.5]
+
+
+def test_dates_booleans_and_labels(tmp_path):
+    cells = [date(2024, 1, 3), datetime(2024, 1, 3, 10, 30), "31/01/2024"]
+    assert column(tmp_path, cells) == [datetime(2024, 1, 3), cells[1], datetime(2024, 1, 31)]
+    assert column(tmp_path, [True, False, "TRUE"]) == [True, False, True]
+    assert column(tmp_path, [4, 10**15, None], as_labels=True) == [4, 10**15, None]
+    assert column(tmp_path, ["007", 7], as_labels=True) == ["007", "7"]
+    assert column(tmp_path, [1e-12, 2e-12], as_labels=True) == [1e-12, 2e-12]
+
+
+@pytest.mark.parametrize("odd", ["#DIV/0!", "#N/A", "#VALUE!", "see note", True, date(2024, 1, 3)])
+def test_odd_cells_are_refused(tmp_path, odd):
+    with pytest.raises(BetahatError, match=f"(?i)'x' has '{odd}.* row 4 of sheet 'data'"):
+        column(tmp_path, [1, 2, odd, 3])
+
+
+def test_error_cells_can_be_declared_missing(tmp_path):
+    assert column(tmp_path, [1, "#N/A", -9], na_values=["#N/A", "-9"]) == [1, None, None]
+
+
+def test_the_table_is_found(tmp_path):
+    table = [[], [None, "Sales"], [], [None, "Y ", "x"], [None, 1, 2], [], [None, 3, 4]]
+    path = workbook(tmp_path, notes=[["About x"]], empty=[], data=[*table, [], [None, "Total", 6]])
+    with pytest.warns(BetahatWarning, match="row 9 of sheet 'data'"):
+        assert read(path, ["y", "x"]) == {"y": [1, 3], "x": [2, 4]}
+    with pytest.raises(BetahatError, match="no column 'z' in sheet 'data'"):
+        read(path, ["y", "z"])
+    path = workbook(tmp_path, data=[*table, [None, 5, "#REF!"]])
+    with pytest.raises(BetahatError, match="'x' has '#REF!' in row 8"):
+        read(path, ["y", "x"])
+
+
+def test_the_sheet_is_chosen(tmp_path):
+    path = workbook(tmp_path, old=[["y", "x"], [1, 2]], new=[["y", "x"], [3, 4]])
+    with pytest.raises(BetahatError, match=r"'old', 'new'.* sheet="):
+        read(path, ["y", "x"])
+    assert read(path, ["y"], sheet="new") == read(path, ["y"], sheet=1) == {"y": [3]}
+    with pytest.raises(BetahatError, match="Did you mean 'new'"):
+        read(path, ["y"], sheet="newer")
+
+
+def test_a_damaged_workbook_is_named(tmp_path):
+    whole = workbook(tmp_path, data=[["y"], [1]]).read_bytes()
+    with pytest.raises(BetahatError, match=r"data\.xlsx cannot be read"):
+        read(write(tmp_path, whole[:-200], "data.xlsx"), ["y"])
