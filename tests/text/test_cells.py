@@ -211,7 +211,7 @@ def test_penguins_agree_with_pandas():
     import pandas as pd
 
     path = Path(__file__).parents[2] / "examples" / "penguins.csv"
-    frame = pd.read_csv(path, float_precision="round_trip")
+    frame = pd.read_csv(path)
     expected = frame.astype(object).where(frame.notna(), None).to_dict("list")
     assert read(path, list(frame)) == expected
     assert source_of(path, ["sex"]).kinds(["sex", "year"]) == {"sex": "text", "year": "number"}

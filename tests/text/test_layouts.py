@@ -103,6 +103,7 @@ def test_unlabelled_total_is_pointed_out(tmp_path):
         (TEXT[:-6], "line 601 .* truncated"),
         (TEXT + 's,1,2,"ab\n', "quote in line 602 .* never closed"),
         (inserting('s,1,2,"a\ns,1,2,"b"'), "quote in line 401 .* never closed"),
+        (inserting('\n"s,1,2,a', 590), "quote in line 592 .* never closed"),
         (inserting("s,oops,2,a"), "'y' has 'oops' in line 401"),
         (inserting('"two\nlines",1,2,a\n\ns,#DIV/0!,2,a'), "'#DIV/0!' in line 404 .* spreadsheet"),
         (inserting("s,1,2,#N/A"), "'g' has '#N/A' in line 401 .* na_values"),
@@ -118,7 +119,7 @@ def test_unlabelled_total_is_pointed_out(tmp_path):
         (TEXT.encode("utf-16"), "encoding="),
         (TEXT.encode("utf-16-le"), "encoding="),
     ],
-    ids=range(19),
+    ids=lambda value: value if isinstance(value, str) and 0 < len(value) < 60 else "file",
 )
 def test_refusals_name_the_cause(tmp_path, text, words):
     with pytest.raises(BetahatError, match=words):

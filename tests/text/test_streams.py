@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import pickle
 import subprocess
 import sys
 import zipfile
@@ -107,3 +108,11 @@ def test_a_small_file_needs_neither_pandas_nor_numba(tmp_path):
     )
     command = [sys.executable, "-c", script, write(tmp_path, text)]
     subprocess.run(command, check=True, cwd=Path(__file__).parents[1], capture_output=True)
+
+
+def test_a_pickled_source_holds_no_rows(tmp_path):
+    source = source_of(write(tmp_path, TEXT), ["y"])
+    source.kinds(["y"])
+    pickled = pickle.dumps(source)
+    assert b"1999.5" not in pickled
+    assert list(pickle.loads(pickled).each(Request(("y",)), lambda batch: batch.size)) == [2000]

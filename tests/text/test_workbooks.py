@@ -81,3 +81,15 @@ def test_a_damaged_workbook_is_named(tmp_path):
     whole = workbook(tmp_path, data=[["y"], [1]]).read_bytes()
     with pytest.raises(BetahatError, match=r"data\.xlsx cannot be read"):
         read(write(tmp_path, whole[:-200], "data.xlsx"), ["y"])
+
+
+def test_a_far_cell_is_refused_but_a_far_format_is_not(tmp_path):
+    path = workbook(tmp_path, data=[["y", "x"], [1, 2]])
+    book = openpyxl.load_workbook(path)
+    book["data"]["XFD1048576"].number_format = "0.00"
+    book.save(path)
+    assert read(path, ["y"]) == {"y": [1]}
+    book["data"]["XFD1048576"] = 1
+    book.save(path)
+    with pytest.raises(BetahatError, match=r"row 1,048,576 and column 16,384.* limit"):
+        read(path, ["y"])

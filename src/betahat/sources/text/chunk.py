@@ -46,6 +46,17 @@ def check_utf8(data: bytes | bytearray, name: str, first_line: int) -> None:
         raise undecodable(name, None, first_line + count_line_ends(data[: error.start])) from None
 
 
+def check_quotes(data: bytes | bytearray, sep: str, name: str, first_line: int) -> None:
+    if b'"' in data:
+        data = unpad_quotes(data, sep)
+        position = stray_quote(data, sep)
+        if position is not None:
+            raise BetahatError(
+                f"A quote in line {first_line + count_line_ends(data[:position]):,} of {name} is "
+                "never closed. Close or remove it; in the last row, the file may be truncated."
+            )
+
+
 @dataclass(frozen=True, slots=True)
 class Chunk:
     data: bytes | bytearray
@@ -157,14 +168,7 @@ class Chunk:
         return self._place(record.line if record else 0)
 
     def _check_quotes(self) -> None:
-        if b'"' in self.data:
-            data = unpad_quotes(self.data, self.dialect.sep)
-            position = stray_quote(data, self.dialect.sep)
-            if position is not None:
-                raise BetahatError(
-                    f"A quote in {self._place(count_line_ends(data[:position]))} is never closed. "
-                    "Close or remove it; if this is the last row, the file may be truncated."
-                )
+        check_quotes(self.data, self.dialect.sep, self.dialect.name, self.first_line)
 
     def _ragged(self, cause: object) -> BetahatError:
         sep, width, named = self.dialect.sep, self.dialect.width, len(self.dialect.header.cells)

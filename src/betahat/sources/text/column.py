@@ -14,11 +14,10 @@ from betahat.core.labels import Labels, factorize
 from betahat.errors import BetahatError
 from betahat.sources.arrow import to_array
 from betahat.sources.text import dates, numbers
-from betahat.sources.text.evidence import MISSING_TEXT, SHEET_ERROR, Evidence, kind_of
+from betahat.sources.text.evidence import MISSING_TEXT, SHEET_ERROR, Context, Evidence, kind_of
 from betahat.sources.text.layout import folded
-from betahat.sources.text.options import TextOptions
 from betahat.sources.text.strings import among, characters, matches, select
-from betahat.sources.text.table import Cells, Table
+from betahat.sources.text.table import Cells
 
 Where = Callable[[int], str]
 
@@ -60,10 +59,10 @@ class _Text:
 
 
 class Column:
-    def __init__(self, table: Table, name: str, options: TextOptions) -> None:
-        self.name, self._table, self._na_values = name, table, options.na_values
-        self.position = table.header.position(name, table.name)
-        self.evidence = Evidence(table, self.position, options)
+    def __init__(self, context: Context, name: str) -> None:
+        self.name, self._table, self._na_values = name, context.table, context.options.na_values
+        self.position = self._table.header.position(name, self._table.name)
+        self.evidence = Evidence(context, self.position)
         self._lookalikes_mentioned = False
 
     def values(self, cells: Cells, kind: Kind, where: Where) -> np.ndarray | Labels:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from betahat.errors import BetahatError
 from betahat.sources.files import File
-from betahat.sources.text.chunk import Chunk, Dialect, check_utf8
+from betahat.sources.text.chunk import Chunk, Dialect, check_quotes, check_utf8
 from betahat.sources.text.evidence import MISSING
 from betahat.sources.text.layout import FOOTER_ROWS, Match, count_body, find_header
 from betahat.sources.text.options import SEPARATORS, TextOptions
@@ -88,6 +88,7 @@ class DelimitedTable(Table):
         first = next((record for record in records if any(record.cells)), None)
         if cut_short and (first or line).end == len(top):
             raise self._too_long((first or line).line + 1)
+        check_quotes(top[line.start : line.end], self.sep, self.name, line.line + 1)
         if not self.header.names:
             raise BetahatError(f"{self.name} is empty: it has no header with column names.")
         if match.absent:
@@ -193,6 +194,8 @@ class DelimitedTable(Table):
         def where(row: int) -> str:
             return f"line {line + count_line_ends(data[: tail[row].start]):,} of {self.name}"
 
+        # An open quote would turn all the rows below it into one note.
+        check_quotes(data[start:], self.sep, self.name, line + count_line_ends(data[:start]))
         count = count_body([record.cells for record in tail], where, self.notify)
         end = tail[count].start if count < len(tail) else tail[-1].end if tail else start
         return self._chunk(data[:end], line, last=True)

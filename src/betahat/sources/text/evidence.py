@@ -17,7 +17,7 @@ import pyarrow as pa
 from betahat.core.batch import Kind
 from betahat.sources.text import dates, numbers
 from betahat.sources.text.options import TextOptions
-from betahat.sources.text.strings import among, characters, matches, select
+from betahat.sources.text.strings import among, matches, select
 from betahat.sources.text.table import SAMPLE_ROWS, Cells, Piece, Table
 
 Answer = TypeVar("Answer")
@@ -59,10 +59,44 @@ def _first_proof(parts: Iterable[pa.Array], proofs: Mapping[Answer, str]) -> Ans
     return None
 
 
-class Evidence:
-    def __init__(self, table: Table, position: int, options: TextOptions) -> None:
-        self._table, self._position, self._options = table, position, options
+class Context:
+    """A table with the user's options, and what its columns together say about decimal marks."""
+
+    def __init__(self, table: Table, options: TextOptions) -> None:
+        self.table, self.options = table, options
         self.missing = MISSING + (options.na_values or ())
+
+    @cached_property
+    def _columns(self) -> list[pa.Array]:
+        columns = list(self.table.sample.columns.values())[:_NEIGHBOURS]
+        return [cells.written()[:_NEIGHBOUR_CELLS] for cells in columns]
+
+    @cached_property
+    def point_is_usual(self) -> bool:
+        """Whether 1.234 is a fraction, unless its own column shows otherwise."""
+        if self.table.sep == ";":
+            return False
+        may_be_comma = matches(pa.concat_arrays(self._columns), numbers.MARK_PROOFS[","]).any()
+        return not may_be_comma or "," not in self.marks
+
+    @cached_property
+    def marks(self) -> dict[str, bool]:
+        """The marks that the number columns prove, each with whether the other groups digits."""
+        proven: dict[str, bool] = {}
+        for column in self._columns:
+            sample = set(column.to_pylist()).difference(self.missing)
+            if all(map(numbers.looks_numeric, sample)):
+                for mark, proof in numbers.MARK_PROOFS.items():
+                    if any(re.fullmatch(proof, cell) for cell in sample):
+                        grouped = numbers.OTHER_MARK[mark] in "".join(sample)
+                        proven[mark] = proven.get(mark, False) or grouped
+        return proven
+
+
+class Evidence:
+    def __init__(self, context: Context, position: int) -> None:
+        self._context, self._position = context, position
+        self._table, self._options, self.missing = context.table, context.options, context.missing
         self._lock = threading.RLock()
         self._answers: dict[str, Any] = {}
 
@@ -126,7 +160,7 @@ class Evidence:
         if numbers.marks_in(self._sample.written()):
             mark = self.decimal(self._sample.written())
         else:
-            mark = self._options.decimal or ("." if self._point_is_usual else None)
+            mark = self._options.decimal or ("." if self._context.point_is_usual else None)
         return mark if mark and self._is_plain(mark) else None
 
     def decimal(self, text: pa.Array) -> str | None:
@@ -134,7 +168,7 @@ class Evidence:
         marks = numbers.marks_in(text)
         if self._options.decimal or not marks:
             return self._options.decimal or "."
-        if marks == "." and self._is_plain(".") and self._point_is_usual:
+        if marks == "." and self._is_plain(".") and self._context.point_is_usual:
             return "."
         proven = self._once("decimal", lambda: _first_proof(self._written(), numbers.MARK_PROOFS))
         if proven:
@@ -142,36 +176,14 @@ class Evidence:
         doubtful = numbers.marks_in(select(text, matches(text, numbers.DOUBTFUL)))
         if not doubtful:
             return marks[0]
-        if doubtful == "." and self._point_is_usual:
+        if doubtful == "." and self._context.point_is_usual:
             return "."
         # Other columns count where they show what this very character is used for.
-        if len(self._neighbours) == 1:
-            ((mark, grouped),) = self._neighbours.items()
+        if len(self._context.marks) == 1:
+            ((mark, grouped),) = self._context.marks.items()
             if doubtful == mark or grouped or self._table.sep == ",":
                 return mark
         return None
-
-    @cached_property
-    def _point_is_usual(self) -> bool:
-        """Whether 1.234 is a fraction, unless its own column shows otherwise."""
-        if self._table.sep == ";":
-            return False
-        columns = list(self._table.sample.columns.values())[:_NEIGHBOURS]
-        has_commas = any(b"," in characters(cells.text) for cells in columns)
-        return not has_commas or "," not in self._neighbours
-
-    @cached_property
-    def _neighbours(self) -> dict[str, bool]:
-        """The marks that the table's number columns prove, each with whether digits are grouped."""
-        proven: dict[str, bool] = {}
-        for cells in list(self._table.sample.columns.values())[:_NEIGHBOURS]:
-            sample = set(cells.written()[:_NEIGHBOUR_CELLS].to_pylist()).difference(self.missing)
-            if all(map(numbers.looks_numeric, sample)):
-                for mark, proof in numbers.MARK_PROOFS.items():
-                    if any(re.fullmatch(proof, cell) for cell in sample):
-                        grouped = numbers.OTHER_MARK[mark] in "".join(sample)
-                        proven[mark] = proven.get(mark, False) or grouped
-        return proven
 
     def dayfirst(self) -> bool | None:
         if self._options.dayfirst is not None:

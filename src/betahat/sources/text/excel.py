@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from betahat.errors import BetahatError, listing, require, suggestion
 from betahat.sources.arrow import to_array
 from betahat.sources.files import File
+from betahat.sources.text.extent import check_extent
 from betahat.sources.text.layout import FOOTER_ROWS, HEADER_ROWS, Header, count_body, find_header
 from betahat.sources.text.options import TextOptions
 from betahat.sources.text.strings import among, strings, to_flags, to_mask, trim
@@ -28,7 +29,9 @@ class Workbook:
         self.file.check_unchanged()
         with self.file.reading("a workbook"):
             with self.file.open() as stored:
-                book = fastexcel.read_excel(stored.read())
+                content = stored.read()
+            check_extent(content, self.file.name)
+            book = fastexcel.read_excel(content)
             sheet, header, text = self._find_sheet(book, names)
             cells = _with_numbers(book, sheet, text)
         return Sheet(f"sheet {sheet!r} of {self.file.name}", header, cells, notify)

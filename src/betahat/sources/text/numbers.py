@@ -34,6 +34,7 @@ def number_pattern(mark: str, unit: str) -> str:
     return f"{symbol}(?:{forms}){symbol}|{sign}?(?i:inf|infinity)"
 
 
+_EITHER_WAY = f"(?:{_digits('.')}|{_digits(',')}){_EXPONENT}"
 _AROUND = "[^0-9.,]*"
 # 1.234 and 1,234 are numbers under either mark.
 DOUBTFUL = f"{_AROUND}[1-9][0-9]{{0,2}}[.,][0-9]{{3}}{_AROUND}"
@@ -65,7 +66,7 @@ def looks_numeric(cell: str) -> bool:
     bare = cell.strip(f"+-(){_MINUS}{_SPACES}{_CURRENCY}%")
     if not bare[:1].isdigit() and bare[:1] not in (".", ","):
         return bare.lower() in ("inf", "infinity")
-    return bool(re.fullmatch(f"(?:{_digits('.')}|{_digits(',')}){_EXPONENT}", bare))
+    return bool(re.fullmatch(_EITHER_WAY, bare))
 
 
 def are_measurements(cells: Sequence[str]) -> bool:

@@ -15,6 +15,7 @@ from betahat.sources.files import File
 from betahat.sources.local import LocalSource, Task
 from betahat.sources.names import unknown_column
 from betahat.sources.text.column import Column
+from betahat.sources.text.evidence import Context
 from betahat.sources.text.layout import ends_with_sums
 from betahat.sources.text.options import TextOptions
 from betahat.sources.text.table import Piece, Table
@@ -31,18 +32,19 @@ class _Reader:
     """One table, with what has been learnt about its columns."""
 
     def __init__(self, table: Table, options: TextOptions) -> None:
-        self.table, self._options = table, options
+        self.table, self._context = table, Context(table, options)
+        self._taken: set[int] = set()
         self._columns: dict[str, Column] = {}
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
             header = self.table.header
-            column = Column(self.table, name, self._options) if header.candidates(name) else None
+            column = Column(self._context, name) if header.candidates(name) else None
             # Of x and X, only one can mean a column that ignoring case has matched.
-            taken = {other.position for other in self._columns.values()}
-            if column is None or column.position in taken:
+            if column is None or column.position in self._taken:
                 raise unknown_column(name, header.names, self.table.name)
             self._columns[name] = column
+            self._taken.add(column.position)
         return self._columns[name]
 
     def tasks(self, request: Request, kinds: Mapping[str, Kind]) -> Iterator[Task]:
@@ -96,6 +98,9 @@ class TextSource(LocalSource):
         self._kinds: dict[str, Kind] = {}
         self._said: set[str] = set()
 
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_opened": None}  # a pickle holds no rows
+
     def _notify(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)
@@ -120,8 +125,8 @@ class TextSource(LocalSource):
         found = copy.copy(self)
         found._names, found._opened = tuple(dict.fromkeys(names)), None
         found._kinds, found._said = {}, set()
-        header = found._first.table.header
-        for name in sorted(found._names, key=lambda name: name not in header.cells):
+        exact = set(found._first.table.header.cells)
+        for name in sorted(found._names, key=lambda name: name not in exact):
             found._first.column(name)
         return found
 
