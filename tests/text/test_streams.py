@@ -99,6 +99,11 @@ def test_endless_rows_are_refused(tmp_path, before):
         read(write(tmp_path, before + b'1,"' + b"a\n" * 5_000_000), ["y", "x"])
 
 
+def test_too_many_columns_are_refused(tmp_path):
+    with pytest.raises(BetahatError, match="100,001 columns"):
+        read(write(tmp_path, "y,x" + "," * 99_999), ["y", "x"])
+
+
 def test_a_small_file_needs_neither_pandas_nor_numba(tmp_path):
     text = "y;g;d;b\n1.234,5 €;a;31.01.2024;true\nNA;NA;2024-02-01;\nTotal;;;\n"
     script = (

@@ -18,6 +18,7 @@ from betahat.sources.text.records import Record, count_line_ends, last_boundary,
 from betahat.sources.text.streams import Stream, is_compressed, undecodable
 from betahat.sources.text.table import Piece, Rows, Table
 
+MOST_COLUMNS = 100_000
 HEAD_BYTES = 1 << 21  # the header and the first row must end within this
 PIPE_HEAD_BYTES = 1 << 24  # how much of a pipe can settle an ambiguity
 SAMPLE_BYTES = 1 << 16
@@ -107,6 +108,11 @@ class DelimitedTable(Table):
         width = len(line.cells)
         if first and agrees and not any(first.cells[width:]):
             width = len(first.cells)
+        if width > MOST_COLUMNS:
+            raise BetahatError(
+                f"{self.name} has {width:,} columns, beyond the limit of {MOST_COLUMNS:,}. "
+                "Save only the columns that the model uses."
+            )
         padded = f'{self.sep} "'.encode() in self._body[: self._sample_bytes]
         missing = MISSING + (origin.options.na_values or ())
         self._dialect = Dialect(self.name, self.sep, self.header, width, padded, missing)
