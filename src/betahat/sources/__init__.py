@@ -109,7 +109,7 @@ def _open(data: Any) -> Source:
     if isinstance(data, Iterable) and not isinstance(data, io.IOBase):
         items = iter(data)
         first = list(itertools.islice(items, 1))
-        if first and isinstance(first[0], os.PathLike):  # Path.glob gives them in no fixed order
+        if first and isinstance(first[0], str | os.PathLike):  # a glob's order is not fixed
             return read(sorted([*first, *items], key=str)).open()
         return streams.Stream(streams.numbered(itertools.chain(iter(first), items)))
     raise BetahatError(

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -88,8 +88,9 @@ def _choose_driver(connection: Any) -> tuple[Callable[[str], Frames], bool]:
         return partial(_fetch_postgres, connection), True
     if "adbc_driver_manager" in packages:
         vendor = str(connection.adbc_get_info().get("vendor_name")).casefold()
-        is_standard = vendor in ("postgresql", "sqlite", "duckdb")
-        return partial(_fetch_adbc, connection, vendor == "postgresql"), is_standard
+        if vendor == "postgresql":
+            return partial(_fetch_adbc_postgres, connection), True
+        return partial(_fetch_adbc, connection), vendor in ("sqlite", "duckdb")
     return partial(_fetch_rows, connection), "sqlite3" in packages
 
 
@@ -112,13 +113,40 @@ def _fetch_duckdb(connection: Any, statement: str) -> Frames:
         yield from _arrow_frames(reader)
 
 
-def _fetch_adbc(connection: Any, is_postgres: bool, statement: str) -> Frames:
-    option = connection.adbc_connection.get_option
+def _fetch_adbc(connection: Any, statement: str) -> Frames:
     with closing(connection.cursor()) as cursor:
-        guarded = is_postgres and option("adbc.connection.autocommit") == "false"
-        with _savepoint(cursor) if guarded else nullcontext():
-            cursor.execute(statement)
-            yield from _arrow_frames(cursor.fetch_record_batch())
+        cursor.execute(statement)
+        yield from _arrow_frames(cursor.fetch_record_batch())
+
+
+def _fetch_adbc_postgres(connection: Any, statement: str) -> Frames:
+    """Through a cursor on the server, as the driver's own stream can be left only at its end."""
+    autocommit = connection.adbc_connection.get_option("adbc.connection.autocommit") == "true"
+    with closing(connection.cursor()) as cursor:
+        cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": "false"})
+        if autocommit:
+            cursor.execute("BEGIN")
+        name, rows = _cursor_name(), _SAMPLE_ROWS
+        try:
+            cursor.execute(f"DECLARE {name} NO SCROLL CURSOR FOR {statement}")
+            while True:
+                cursor.execute(f"FETCH {rows} FROM {name}")
+                table = cursor.fetch_arrow_table()
+                yield arrow_frame(table)
+                if table.num_rows < rows:
+                    return
+                rows = _fetch_size(table.num_columns)
+        finally:
+            with suppress(connection.Error):  # after a failure it takes nothing but a rollback
+                cursor.execute("ROLLBACK" if autocommit else f"CLOSE {name}")
+
+
+def _cursor_name() -> str:
+    return f"betahat_{uuid.uuid4().hex}"
+
+
+def _fetch_size(width: int) -> int:
+    return max(_FETCH_CELLS // width, _SAMPLE_ROWS)
 
 
 def _fetch_rows(connection: Any, statement: str) -> Frames:
@@ -129,7 +157,7 @@ def _fetch_rows(connection: Any, statement: str) -> Frames:
 
 def _fetch_postgres(connection: Any, statement: str) -> Frames:
     """Through a cursor on the server, as the driver's own would fetch the whole result at once."""
-    name = f"betahat_{uuid.uuid4().hex}"
+    name = _cursor_name()
     with closing(connection.cursor()) as cursor, _undone(connection, cursor):
         cursor.execute(f"DECLARE {name} NO SCROLL CURSOR FOR {statement}")
 
@@ -144,36 +172,24 @@ def _fetch_postgres(connection: Any, statement: str) -> Frames:
 def _undone(connection: Any, cursor: Any) -> Iterator[None]:
     """A transaction, or a part of the user's, after which the connection is as it was."""
     if connection.info.transaction_status != _IDLE:
-        with _savepoint(cursor):
-            yield
-        return
-    try:
-        if connection.autocommit:
-            cursor.execute("BEGIN")
-        yield
-    finally:
-        if connection.autocommit:
-            cursor.execute("ROLLBACK")
-        else:
-            connection.rollback()
-
-
-@contextmanager
-def _savepoint(cursor: Any) -> Iterator[None]:
-    """Without one, a failed query would abort PostgreSQL's whole transaction."""
-    cursor.execute("SAVEPOINT betahat")
+        cursor.execute("SAVEPOINT betahat")
+        undo = partial(cursor.execute, "ROLLBACK TO betahat; RELEASE betahat")
+    elif connection.autocommit:
+        cursor.execute("BEGIN")
+        undo = partial(cursor.execute, "ROLLBACK")
+    else:
+        undo = partial(connection.rollback)
     try:
         yield
     finally:
-        cursor.execute("ROLLBACK TO SAVEPOINT betahat")
-        cursor.execute("RELEASE SAVEPOINT betahat")
+        undo()
 
 
 def _row_frames(cursor: Any, fetch: Callable[[int], Sequence[Any]]) -> Frames:
     rows = fetch(_SAMPLE_ROWS)
     names = tuple(str(column[0]) for column in cursor.description)
     yield Frame(names, len(rows), partial(_row_column, rows))
-    while rows := fetch(max(_FETCH_CELLS // len(names), _SAMPLE_ROWS)):
+    while rows := fetch(_fetch_size(len(names))):
         yield Frame(names, len(rows), partial(_row_column, rows))
 
 

@@ -87,7 +87,7 @@ def list_files(paths: Path | File | Iterable[Path | File]) -> list[File]:
 
     Folders and globs leave out names that start with `.` or `_`, such as `_SUCCESS`.
     """
-    given = [paths] if isinstance(paths, str | os.PathLike | File) else list(paths)
+    given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     if not given:
         raise BetahatError("The list of paths is empty.")
     files: list[File] = []

@@ -14,6 +14,7 @@ from betahat.core.labels import Labels, factorize
 from betahat.errors import BetahatError
 from betahat.sources.column import Column, pick, unsupported
 
+_ROWS_WORTH_ARROW = 20_000
 _MISSING_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 _TEXT_TYPES = {"UUID", "Interval", "Period"}
 
@@ -44,6 +45,10 @@ class ObjectColumn(Column):
             return np.array([_to_float(item) for item in self._data.tolist()], np.float64)
 
     def labels(self) -> Labels:
+        if self.kind == "text" and len(self._data) >= _ROWS_WORTH_ARROW:
+            labels = _label_with_arrow(self._data)
+            if labels is not None:
+                return labels
         items = self._data.tolist()
         try:
             distinct = list(dict.fromkeys(items))
@@ -56,6 +61,25 @@ class ObjectColumn(Column):
             return Labels(codes, np.array(distinct, object))
         _kinds_among(self._name, distinct)
         return pick(label_objects(distinct, self.kind), codes)
+
+
+def _label_with_arrow(data: np.ndarray) -> Labels | None:
+    """Several times faster than a dict, for nothing but strings and gaps."""
+    import pyarrow as pa
+
+    if data.dtype.kind == "U":  # coded by their stored bytes, with no conversion
+        stored = pa.py_buffer(np.ascontiguousarray(data).view(np.uint8))
+        strings = pa.Array.from_buffers(pa.binary(data.itemsize), len(data), [None, stored])
+        encoded = strings.dictionary_encode()
+        levels = np.frombuffer(encoded.dictionary.buffers()[1], data.dtype, len(encoded.dictionary))
+        return Labels(encoded.indices.to_numpy(), levels.astype(object))
+    try:
+        strings = pa.array(data.astype(object, copy=False), pa.large_string(), from_pandas=True)
+    except (pa.ArrowException, UnicodeError):
+        return None
+    encoded = strings.dictionary_encode()
+    levels = encoded.dictionary.to_numpy(zero_copy_only=False)
+    return Labels(encoded.indices.fill_null(-1).to_numpy(), levels)
 
 
 def _is_missing(item: Any) -> bool:

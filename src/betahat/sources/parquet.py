@@ -41,7 +41,8 @@ class ParquetSource(StoredSource):
             if size <= 2 * rows:
                 yield Piece(size, partial(_read, file, options, groups, names), place)
             else:
-                yield from self._split(file, options, groups, names, rows, place)
+                even = -(-size // (size // rows))  # leaves no short piece to be joined by copying
+                yield from self._split(file, options, groups, names, even, place)
             place = place.after(size)
 
     def _split(

@@ -12,7 +12,7 @@ from betahat.core.labels import Labels, factorize, locate
 from betahat.sources.column import CodedColumn, Column, declare
 from betahat.sources.files import File
 from betahat.sources.frames import Frame, as_column
-from betahat.sources.objects import label_objects
+from betahat.sources.objects import ObjectColumn, label_objects
 from betahat.sources.pieces import Parts, Pieces, Place, cut
 from betahat.sources.stored import Choose, StoredSource
 
@@ -30,7 +30,10 @@ class StataSource(StoredSource):
 
     def sample_of(self, file: File) -> Frame:
         with _open(file) as reader:
-            return self._frame(file, reader.read(1))
+            try:
+                return self._frame(file, reader.read(1))
+            except StopIteration:  # no rows
+                return self._frame(file, reader.read(0))
 
     def pieces_of(self, file: File, choose: Choose, rows: int) -> Pieces:
         names = choose(self.sample_of(file).names)
@@ -48,7 +51,9 @@ class StataSource(StoredSource):
     def _column(self, file: File, chunk: Any, name: str, _position: int) -> Column:
         series = chunk[name]
         if series.dtype.kind == "O":
-            return as_column(name, series.mask(series == ""))  # Stata's missing string
+            texts = series.to_numpy(object, copy=True)
+            texts[texts == ""] = None  # Stata's missing string
+            return ObjectColumn(name, texts, "text")
         if (file.path, name) not in self._codings:
             self._codings[file.path, name] = _coding(file, name)
         coding = self._codings[file.path, name]
@@ -78,8 +83,8 @@ def _chunks(file: File, names: list[str]) -> Iterator[Any]:
 
 def _coding(file: File, name: str) -> Coding | None:
     with _open(file) as reader:
-        label_set = reader._lbllist[list(reader.variable_labels()).index(name)]
-        labels = reader.value_labels().get(label_set)
+        position = list(reader.variable_labels()).index(name)
+        labels = reader.value_labels().get(reader._lbllist[position])
     if not labels:
         return None
     values = np.array(sorted(labels), np.int64)
