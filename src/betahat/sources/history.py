@@ -70,4 +70,4 @@ def _total(column: np.ndarray | Labels) -> int:
     """The sum of the stored bits, or -1 where those say nothing."""
     if isinstance(column, Labels) or column.itemsize > 8:
         return -1
-    return int(np.add.reduce(column.view(f"u{column.itemsize}"), dtype=np.uint64))
+    return int(np.add.reduce(column.view(f"u{column.itemsize}"), None, dtype=np.uint64))
