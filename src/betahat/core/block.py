@@ -26,3 +26,4 @@ class Block:
     offset: np.ndarray | None = None  # float64; already taken off the responses
     keys: Mapping[str, Labels] = field(default_factory=dict)  # clusters, groups and effects
     time: np.ndarray | None = None  # numbers or datetime64
+    excluded: Mapping[str, np.ndarray] = field(default_factory=dict)  # reason: rows to leave out

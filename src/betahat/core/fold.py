@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+
+import numpy as np
 
 from betahat.core.batch import Batch, Kind, Request
 
@@ -55,6 +57,20 @@ class Source(ABC):
     @abstractmethod
     def each(self, request: Request, function: Callable[[Batch], State]) -> Iterator[State]:
         """Apply a function to each batch, lazily and in row order."""
+
+    def per_row(
+        self, request: Request, function: Callable[[Batch], np.ndarray], names: tuple[str, ...]
+    ) -> Any:
+        """Results of rows x names for each batch, joined: a vector for one name, else a frame.
+
+        A distributed source returns its engine's own lazy column or frame.
+        """
+        values = np.concatenate(list(self.each(request, function)))
+        if len(names) == 1:
+            return values[:, 0]
+        import pandas as pd
+
+        return pd.DataFrame(values, columns=list(names), copy=False)
 
     def head(self, request: Request, rows: int) -> Batch | None:
         """The first rows, where looking costs next to nothing and consumes none."""

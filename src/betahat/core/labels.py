@@ -5,6 +5,7 @@ matched by label. Levels are a NumPy array of integers, floats, booleans, dates 
 text. Where two arrays differ in type, 7, 7.0 and "7" are one label and "007" is another.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,7 +62,8 @@ def spell(levels: np.ndarray) -> list[str]:
     return [str(level) for level in (levels if levels.dtype.kind == "f" else levels.tolist())]
 
 
-def _as_text(levels: np.ndarray) -> np.ndarray:
+def as_text(levels: np.ndarray) -> np.ndarray:
+    """Levels as the text by which different types are matched."""
     if levels.dtype.kind == "O":
         return levels
     if levels.dtype.kind == "f":
@@ -85,7 +87,7 @@ def _comparable(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.n
     ):
         common = np.dtype(np.float64)
     else:
-        return _as_text(first), _as_text(second)
+        return as_text(first), as_text(second)
     return first.astype(common), second.astype(common)
 
 
@@ -118,6 +120,22 @@ def unite(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return (np.concatenate([first, second[new]]) if len(new) else first), positions
 
 
+def concatenate(pieces: Sequence[Labels]) -> Labels:
+    """Labels end to end, matched by value. None may be missing."""
+    types = {piece.levels.dtype for piece in pieces}
+    if len(types) == 1 and types.pop().kind != "O":
+        pooled = factorize(np.concatenate([piece.levels for piece in pieces]))
+        ends = np.cumsum([len(piece.levels) for piece in pieces])
+        levels, positions = pooled.levels, np.split(pooled.codes, ends[:-1])
+    else:
+        levels, positions = pieces[0].levels, []
+        for piece in pieces:
+            levels, found = unite(levels, piece.levels)
+            positions.append(found)
+    codes = [found[piece.codes] for found, piece in zip(positions, pieces, strict=True)]
+    return Labels(np.concatenate(codes), levels)
+
+
 def cross(*factors: Labels) -> tuple[np.ndarray, np.ndarray]:
     """Number the combinations that occur, for factors with no missing label.
 
@@ -128,5 +146,8 @@ def cross(*factors: Labels) -> tuple[np.ndarray, np.ndarray]:
     for factor in factors[1:]:
         count = max(len(factor.levels), 1)
         pairs = factorize(codes.astype(np.int64) * count + factor.codes)
-        codes, cells = pairs.codes, np.vstack([cells[:, pairs.levels // count], pairs.levels % count])
+        codes, cells = (
+            pairs.codes,
+            np.vstack([cells[:, pairs.levels // count], pairs.levels % count]),
+        )
     return codes, cells

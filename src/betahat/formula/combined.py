@@ -10,7 +10,7 @@ from functools import reduce
 
 import numpy as np
 
-from betahat.core.labels import Labels, _as_text, cross, spell
+from betahat.core.labels import Labels, as_text, cross, spell
 
 _WIDTH_BITS = 6  # the lowest bits hold the width of the second number
 _ROOM = 63 - _WIDTH_BITS
@@ -45,10 +45,10 @@ def _pair(first: Labels, second: Labels) -> Labels:
     if fits.all():
         return Labels(codes, levels)
     endings = [
-        "^" + text.replace("%", "%25").replace("^", "%5E") for text in _as_text(second.levels)
+        "^" + text.replace("%", "%25").replace("^", "%5E") for text in as_text(second.levels)
     ]
-    texts = _as_text(first.levels)[left] + np.array(endings, object)[right]
-    texts[fits] = _as_text(levels[fits])
+    texts = as_text(first.levels)[left] + np.array(endings, object)[right]
+    texts[fits] = as_text(levels[fits])
     return Labels(codes, texts)
 
 

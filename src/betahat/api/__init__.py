@@ -1,0 +1,1 @@
+"""The public calls. Each checks its options, and hands the work to the models."""

@@ -1,0 +1,197 @@
+"""One response's coefficients, with what carries their digits into every later step.
+
+Variances are never formed from a rounded covariance matrix. A row or a hypothesis is first taken
+to the whitened basis, in which X'WX is the identity, and measured there.
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from betahat.core.basis import Basis, Combinations
+from betahat.core.layout import Layout
+from betahat.core.moments import Units
+from betahat.numerics.double import Double
+from betahat.numerics.solve import residual_combinations
+from betahat.numerics.system import Solution, System
+
+# Past this much cancellation, products with rows are formed exactly.
+_CANCELLATION = 300.0
+
+
+class Estimate:
+    """Attributes are in working units unless they say otherwise."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        units: Units,
+        system: System,
+        solution: Solution,
+        response: int,
+        minimum_norm: bool = False,
+    ) -> None:
+        self.layout, self.units, self.system, self.solution = layout, units, system, solution
+        self.response = response
+        self.names = layout.names
+        self.nobs, self.rank = system.nobs, solution.rank
+        self.parameters = self.rank  # K: absorbed effects count too
+        self.rss = float(solution.rss[response])
+        self.minimum_norm = minimum_norm
+
+    @property
+    def df_resid(self) -> int:
+        return self.nobs - self.parameters
+
+    @property
+    def residual_variance(self) -> float:
+        return self.rss / self.df_resid if self.df_resid > 0 else math.nan
+
+    @property
+    def response_column(self) -> int:
+        return self.layout.terms + self.response
+
+    @property
+    def response_exponent(self) -> int:
+        exponents = self.units.exponents
+        return (
+            0 if exponents is None else int(exponents[self.layout.numerics[self.response_column]])
+        )
+
+    @property
+    def term_exponents(self) -> np.ndarray:
+        """Coefficient j in the user's units is 2 ** this times that in working units."""
+        return self.response_exponent - self.units.scales[self.layout.numerics[: self.layout.terms]]
+
+    @property
+    def undefined(self) -> list[int]:
+        """The terms that have no coefficient."""
+        return [] if self.minimum_norm else [alias.column for alias in self.solution.aliased]
+
+    def reported(self, values: np.ndarray) -> np.ndarray:
+        """Coefficients or standard errors in the user's units, with NaN at aliased terms."""
+        if self.units.exponents is not None:
+            values = np.ldexp(values, self.term_exponents)
+        if self.solution.aliased:
+            values = values.copy()
+            values[self.undefined] = np.nan
+        return values
+
+    @property
+    def coef(self) -> np.ndarray:
+        """In the user's units."""
+        return self.reported(self.solution.coef[self.response])
+
+    @property
+    def variances(self) -> np.ndarray:
+        """The diagonal of (X'WX)^-1."""
+        return self.solution.variances
+
+    @cached_property
+    def exact_coef(self) -> Double:
+        residual = residual_combinations(self.system, self.solution.slopes)[[self.response]]
+        return -self.system.unshifted(residual)[0, : self.system.terms]
+
+    @cached_property
+    def factor(self) -> Double:
+        """F, rank x terms: the covariance is F'MF for the covariance M of the whitened basis."""
+        return self.system.unshifted(self.solution.whitener)
+
+    @cached_property
+    def basis(self) -> Basis:
+        """A constant column of the user's own can take any value in a new row, so shifts none."""
+        if self.layout.structure.intercept:
+            return Basis(self.layout, self.units)
+        return Basis(self.layout, replace(self.units, shift=np.zeros_like(self.units.shift)))
+
+    def in_basis(self, combinations: Double) -> Double:
+        """Combinations of the system's columns, as combinations of the basis's."""
+        intercept = self.layout.structure.intercept
+        return combinations if intercept else self.system.unshifted(combinations)
+
+    @cached_property
+    def basis_norms(self) -> np.ndarray:
+        if self.layout.structure.intercept:
+            return np.sqrt(self.system.gram.high.diagonal())
+        return self.system.norms()[0]
+
+    @cached_property
+    def residual(self) -> Combinations:
+        """Applied to a row, its residual; to a row with no response, minus its shifted fit."""
+        vector = residual_combinations(self.system, self.solution.slopes)[[self.response]]
+        vector = self.in_basis(vector)
+        size = np.abs(vector.high[0]) @ self.basis_norms
+        return self.basis.prepare(vector, bool(size > _CANCELLATION * math.sqrt(self.rss)))
+
+    @cached_property
+    def magnification(self) -> float:
+        """How much whitening can enlarge a rounding error in a row."""
+        shifted = np.sqrt(self.system.gram.high.diagonal())[: self.system.terms]
+        growth = self.basis_norms[: len(shifted)][shifted > 0] / shifted[shifted > 0]
+        return self.solution.magnification * float(growth.max(initial=1))
+
+    @cached_property
+    def whitener(self) -> Combinations:
+        """Takes a row of regressors to the whitened basis."""
+        # Rounding errors of rows grow by the magnification only, so this leaves 11 digits.
+        exact = self.magnification > _CANCELLATION**2
+        return self.basis.prepare(self.in_basis(self.solution.whitener), exact)
+
+    @property
+    def score_whitener(self) -> Combinations:
+        """Takes a row to the whitened regressors whose products with residuals are the scores."""
+        return self.whitener
+
+    @property
+    def centred(self) -> bool:
+        """Whether the design holds a constant, so that R2 is measured about the mean."""
+        return self.system.anchor is not None
+
+    @cached_property
+    def explained(self) -> float:
+        """The explained sum of squares, formed directly so that a tiny one keeps its digits."""
+        gram, anchor, terms = self.system.gram, self.system.anchor, self.system.terms
+        products = gram[self.response_column, :terms]
+        if anchor is not None:
+            mean = gram[self.response_column, anchor] / gram[anchor, anchor]
+            products = products - gram[anchor, :terms] * mean
+        if self.rank <= self.centred or self.constant_response:
+            return 0.0
+        return max(float((products * self.solution.slopes[self.response]).sum().high), 0.0)
+
+    @property
+    def constant_response(self) -> bool:
+        if self.rss > 0:
+            return False
+        squares = self.system.gram.high[self.response_column, self.response_column]
+        return bool(self.system.norms()[1][self.response_column] ** 2 <= 1e-28 * squares)
+
+    @property
+    def total(self) -> float:
+        """The sum of squares that R2 is measured against."""
+        return self.explained + self.rss
+
+    def slope_directions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Orthonormal whitened rows that span every term but the constant, and their estimates."""
+        system, whitener = self.system, self.solution.whitener
+        columns = [self.response_column] + ([] if system.anchor is None else [system.anchor])
+        balance = np.frexp(np.sqrt(system.gram.high.diagonal()[: system.terms]))[1][:, None]
+        products = system.gram[: system.terms][:, columns]
+        if self.solution.magnification > _CANCELLATION:
+            whitened = (whitener.ldexp(balance.T) @ products.ldexp(-balance)).high
+        else:
+            whitened = whitener.high @ products.high
+        if system.anchor is None:
+            return np.eye(self.rank), whitened[:, 0]
+        # A reflection that takes the whitened constant to an axis takes the rest to the others.
+        normal = whitened[:, 1] / np.linalg.norm(whitened[:, 1])
+        normal[0] += math.copysign(1, normal[0])
+        directions = np.eye(self.rank)[1:] - np.outer(normal[1:], normal / abs(normal[0]))
+        return directions, directions @ whitened[:, 0]
+
+    @property
+    def slope_squares(self) -> float:
+        """The squared length of those estimates."""
+        return self.explained

@@ -1,0 +1,147 @@
+"""From one block of rows to its moments."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat.core.batch import Batch
+from betahat.core.block import Block
+from betahat.core.cells import CellTable, plan
+from betahat.core.design import Design
+from betahat.core.levels import Tally, check_width
+from betahat.core.moments import Moments, Units
+from betahat.core.structure import MAX_COLUMNS, Structure
+from betahat.core.usable import Usable, usable
+from betahat.numerics import products
+from betahat.numerics.double import Double
+from betahat.numerics.rows import Rows
+
+_SAMPLE = 256  # rows whose mean is the shift; it need only be near the true mean
+_SMALLEST, _LARGEST = 2.0**-200, 2.0**200  # sums of squares outside these are rescaled
+_BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
+
+
+def worth_compiling(rows: int | None, batch_rows: int, width: int) -> bool:
+    """Whether a job of `rows` rows, if that is known, repays loading the compiled kernels."""
+    rows = batch_rows * _BATCHES_IN_A_STREAM if rows is None else rows
+    return rows * width * (1 + width // 64) >= products.COMPILED_CELLS
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    """The start of the fold that makes moments."""
+
+    design: Design
+    exact: bool
+    rows: int | None  # in the whole source
+    units: Units | None = None  # shared by all batches, which then add with no conversion
+
+    def __call__(self, batch: Batch) -> Moments:
+        return self.of_block(self.design.encode(batch))
+
+    def of_block(self, block: Block) -> Moments:
+        # Most data is complete, and the kernel shows at no cost where it is not.
+        moments = None
+        if not block.excluded and block.offset is None:
+            moments = self._attempt(usable(block, self.design, check_numbers=False), False)
+        return moments or self.of_finite(usable(block, self.design))
+
+    @np.errstate(all="ignore")
+    def common_units(self, part: Usable) -> Units | None:
+        """A shift that other batches can share, where these rows give one."""
+        if not part.size:
+            return None
+        structure = self.design.structure
+        shift = choose_shift(part.rows(np.zeros(len(structure.numerics)), None, False), structure)
+        return Units(shift) if np.isfinite(shift).all() else None
+
+    def of_finite(self, part: Usable) -> Moments:
+        moments = self._attempt(part, True)
+        assert moments is not None
+        return moments
+
+    @np.errstate(all="ignore")
+    def _attempt(self, part: Usable, finite: bool) -> Moments | None:
+        """None if the values were not known to be `finite`, and perhaps are not."""
+        structure = self.design.structure
+        width = len(structure.numerics)
+        tallied = [Tally.of(part.labels(labels)) for labels in part.block.factors]
+        tallies = tuple(tally for tally, _ in tallied)
+        if tallies or width > MAX_COLUMNS:
+            check_width(structure, tallies)
+        if not part.size:
+            nothing = np.zeros(width)
+            return Moments(
+                structure, Units(nothing), Double.zeros(width, width), nothing, 0, 0, part.dropped
+            )
+
+        rows = part.rows(np.zeros(width), None, worth_compiling(self.rows, part.block.size, width))
+        weight_exponent = _normalize_weights(rows)
+        units = self.units or Units(choose_shift(rows, structure))
+        rows.shift, rows.exponents = units.shift, units.exponents
+        gram, rounding = products.gram(rows, self.exact)
+        squares = gram.high.diagonal() + gram.high[0, 0] * rows.working_shift**2
+        if not (squares.min() > _SMALLEST and squares.max() < _LARGEST):
+            if not finite and not np.isfinite(squares).all():
+                return None
+            if (exponents := _exponents(rows, squares)) is not None:
+                rows.exponents = exponents
+                units = Units(choose_shift(rows, structure), exponents)
+                rows.shift = units.shift
+                gram, rounding = products.gram(rows, self.exact)
+        if weight_exponent != units.weight_exponent:
+            units = replace(units, weight_exponent=weight_exponent)
+
+        tables = {
+            key: CellTable.of(rows, [tallied[f][1] for f in key], pairs, self.exact)
+            for key, pairs in (plan(structure)[0].items() if tallies else ())
+        }
+        logs = _log_weights(part)
+        return Moments(
+            structure, units, gram, rounding, part.nobs, logs, part.dropped, tallies, tables
+        )
+
+
+def choose_shift(rows: Rows, structure: Structure) -> np.ndarray:
+    """Near each column's mean, or zero where that does as well and so costs nothing."""
+    step = max(1, rows.size // max(_SAMPLE, 2 * rows.width)) | 1
+    sample = rows.unshifted(slice(0, rows.size, step))
+    if rows.weights is None:
+        shift = np.add.reduce(sample, 1) / sample.shape[1]
+    else:
+        shift = sample @ (rows.weights[::step] / rows.weights[::step].sum())
+    if rows.size > _SAMPLE:
+        shift[shift**2 * 16 < np.vecdot(sample, sample) / sample.shape[1]] = 0
+    if structure.factors:
+        shift[~plan(structure)[1]] = 0
+    shift[0] = 0
+    return shift if rows.exponents is None else np.ldexp(shift, rows.exponents)
+
+
+def _normalize_weights(rows: Rows) -> int:
+    if rows.weights is None:
+        return 0
+    exponent = int(np.frexp(rows.weights.max())[1]) // 2 * 2
+    if abs(exponent) < 60:
+        return 0
+    rows.weights = np.ldexp(rows.weights, -exponent)
+    return exponent
+
+
+def _exponents(rows: Rows, squares: np.ndarray) -> np.ndarray | None:
+    """Scales that bring each column into range, or None if those out of it are all zero."""
+    plain, largest = replace(rows, exponents=None), np.zeros(rows.width)
+    for piece in plain.pieces():
+        np.maximum(largest, np.abs(plain.unshifted(piece)).max(1), out=largest)
+    in_range = (squares > _SMALLEST) & (squares < _LARGEST)
+    if np.isfinite(squares).all() and not largest[~in_range].any():
+        return None
+    exponents = np.frexp(largest)[1].clip(-1000, 1000)
+    return np.where(np.abs(exponents) > 40, exponents, 0)
+
+
+def _log_weights(part: Usable) -> float:
+    if part.weights is None:
+        return 0.0
+    logs = np.log(part.weights)
+    return float(logs.sum() if part.frequency is None else logs @ part.frequency)

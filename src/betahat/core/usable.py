@@ -1,0 +1,148 @@
+"""Which rows of a block a fit uses, and why the others are left out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.block import Block
+from betahat.core.design import Design
+from betahat.core.labels import Labels
+from betahat.errors import BetahatError
+from betahat.numerics.rows import Rows
+
+ZERO_WEIGHT = "zero weight"
+
+
+def missing_in(name: str) -> str:
+    """The reason under which rows with no value in a column are counted."""
+    return f"missing {name}"
+
+
+@dataclass(slots=True)
+class Usable:
+    """The complete rows of a block. Arrays here have one entry for each of those."""
+
+    block: Block
+    size: int
+    kept: np.ndarray | None  # their positions in the block; None where none is dropped
+    dropped: dict[str, int]
+    weights: np.ndarray | None = None
+    frequency: np.ndarray | None = None
+
+    def take(self, values: np.ndarray) -> np.ndarray:
+        return values if self.kept is None else values[self.kept]
+
+    def labels(self, labels: Labels) -> Labels:
+        return labels if self.kept is None else labels.take(self.kept)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Back to one entry for each row of the block, with NaN at the dropped ones."""
+        if self.kept is None:
+            return values
+        every = np.full((self.block.size, *values.shape[1:]), np.nan)
+        every[self.kept] = values
+        return every
+
+    def subset(self, rows: np.ndarray) -> "Usable":
+        """Some of these rows, without their weights."""
+        return Usable(self.block, len(rows), rows if self.kept is None else self.kept[rows], {})
+
+    def where(self, row: int) -> str:
+        return self.block.where(int(row if self.kept is None else self.kept[row]))
+
+    @property
+    def nobs(self) -> int:
+        return self.size if self.frequency is None else int(self.frequency.sum())
+
+    @property
+    def total_weights(self) -> np.ndarray | None:
+        """Each row's weight times its frequency."""
+        if self.weights is None or self.frequency is None:
+            return self.frequency if self.weights is None else self.weights
+        return self.weights * self.frequency
+
+    def rows(self, shift: np.ndarray, exponents: np.ndarray | None, compiled: bool) -> Rows:
+        strips, weights = self.block.strips, self.total_weights
+        return Rows(strips, self.size, self.kept, weights, shift, exponents, compiled)
+
+
+def usable(
+    block: Block, design: Design, check_numbers: bool = True, refuse_infinite: bool = True
+) -> Usable:
+    """Drop incomplete rows, each under the first reason that applies, and refuse bad values.
+
+    A caller whose kernel shows NaN and infinity in its result can skip checking the numbers
+    until it does.
+    """
+    drop: np.ndarray | None = None
+    dropped: dict[str, int] = {}
+
+    def leave_out(reason: str, rows: np.ndarray) -> None:
+        nonlocal drop
+        fresh = rows if drop is None else rows > drop
+        if count := int(np.count_nonzero(fresh)):
+            dropped[reason] = dropped.get(reason, 0) + count
+            drop = fresh if drop is None else drop | fresh
+
+    for reason, rows in _missing_beside_numbers(block, design):
+        leave_out(reason, rows)
+    suspects = list(_columns_not_finite(block, design)) if check_numbers else []
+    for name, values in suspects:
+        leave_out(missing_in(name), np.isnan(values) if refuse_infinite else ~np.isfinite(values))
+    for reason, rows in block.excluded.items():
+        leave_out(reason, rows)
+    for name, values in suspects:
+        infinite = np.isinf(values) if drop is None else np.isinf(values) > drop
+        if infinite.any():
+            raise BetahatError(
+                f"{name!r} is infinite or undefined at {block.where(int(infinite.argmax()))}. "
+                "Correct the value, or make it missing to leave the row out."
+            )
+    kept = None if drop is None else np.flatnonzero(~drop)
+    result = Usable(block, block.size if kept is None else len(kept), kept, dropped)
+    if block.weights is not None:
+        result.weights = result.take(block.weights)
+    if block.frequency is not None:
+        result.frequency = result.take(block.frequency)
+    return result
+
+
+def _missing_beside_numbers(block: Block, design: Design) -> Iterator[tuple[str, np.ndarray]]:
+    extras = design.extras
+    for name, weights in ((extras.weights, block.weights), (extras.frequency, block.frequency)):
+        if weights is not None and block.size:
+            _check_weights(block, str(name), weights, weights is block.frequency)
+            if not weights.min() > 0:
+                yield missing_in(str(name)), np.isnan(weights)
+                yield ZERO_WEIGHT, weights == 0
+    for factor, labels in zip(design.structure.factors, block.factors, strict=False):
+        yield missing_in(factor.name), labels.codes < 0
+    for name, labels in block.keys.items():
+        yield missing_in(name), labels.codes < 0
+    if block.time is not None:
+        yield missing_in(str(extras.time)), np.isnan(block.time)
+
+
+def _check_weights(block: Block, name: str, weights: np.ndarray, counts: bool) -> None:
+    bad = (weights < 0) | (weights == np.inf)
+    if counts:
+        bad |= (np.floor(weights) < weights) | (weights > 2.0**53)
+    if bad.any():
+        row = int(bad.argmax())
+        rule = "A frequency is a whole number of rows" if counts else "A weight is a finite number"
+        raise BetahatError(
+            f"{name!r} is {weights[row]:g} at {block.where(row)}. {rule}, zero or more."
+        )
+
+
+def _columns_not_finite(block: Block, design: Design) -> Iterator[tuple[str, np.ndarray]]:
+    first = 1
+    if block.offset is not None and not np.isfinite(block.offset).all():
+        yield "offset", block.offset
+    for strip in block.strips:
+        values = strip.high
+        if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+            for column in np.flatnonzero(~finite.all(0)):
+                yield design.structure.numerics[first + column], values[:, column]
+        first += values.shape[1]

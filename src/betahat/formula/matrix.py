@@ -1,0 +1,76 @@
+"""The design of a bare matrix: x1, x2, ..., passed on whole and not column by column."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from betahat.core.batch import Batch, Request
+from betahat.core.block import Block
+from betahat.core.design import Design, Extras
+from betahat.core.fold import Source
+from betahat.formula.dates import as_dates
+from betahat.formula.design import FormulaDesign
+from betahat.formula.needs import check_kind
+from betahat.formula.syntax import from_columns
+from betahat.numerics.strip import Strip
+
+REGRESSORS, RESPONSES = "X", "y"  # the two wide columns of its batches
+
+
+def column_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{position + 1}" for position in range(count))
+
+
+class MatrixDesign(Design):
+    """`named` is the same design for a table with columns of those names."""
+
+    def __init__(self, named: FormulaDesign) -> None:
+        self.named, self.formula, self.structure = named, named.formula, named.structure
+        self.extras = extras = named.extras
+        self._matrices = (REGRESSORS,) if named.predicting else (REGRESSORS, RESPONSES)
+        options = (name for name in (extras.weights, extras.frequency, extras.time) if name)
+        self.request = Request((*self._matrices, *options), extras.keys)
+
+    def encode(self, batch: Batch) -> Block:
+        values: Any = batch.values
+        extras = self.extras
+        return Block(
+            batch.size,
+            tuple([Strip(values[name]) for name in self._matrices]),
+            (),
+            batch.where,
+            weights=np.asarray(values[extras.weights], float) if extras.weights else None,
+            frequency=np.asarray(values[extras.frequency], float) if extras.frequency else None,
+            keys=batch.labels,
+            time=as_dates(extras.time, values[extras.time], batch.where) if extras.time else None,
+        )
+
+    def with_extras(self, extras: Extras) -> "MatrixDesign":
+        return MatrixDesign(self.named.with_extras(extras))
+
+    def for_prediction(self) -> Design:
+        return self.named.for_prediction()
+
+    def check(self, source: Source) -> None:
+        for name in (self.extras.weights, self.extras.frequency):
+            if name:
+                check_kind(name, source.kinds([name])[name], "number", f"{name}=")
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.named.to_dict()
+
+
+@lru_cache(maxsize=32)
+def matrix_design(
+    columns: int, responses: tuple[str, ...], intercept: bool, extras: Extras
+) -> MatrixDesign:
+    formula = from_columns(column_names(columns), responses, intercept)
+    return MatrixDesign(
+        FormulaDesign(formula, dict.fromkeys(formula.columns, "number"), extras, {})
+    )
+
+
+def by_name(design: Design) -> Design:
+    """The design as it reads a table with named columns."""
+    return design.named if isinstance(design, MatrixDesign) else design

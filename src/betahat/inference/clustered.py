@@ -1,0 +1,125 @@
+"""One- and two-way clustered covariances, from the scores summed by cluster."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from betahat.core.basis import Combinations, Encoded
+from betahat.core.keyed import KeyedSums, sum_rows
+from betahat.core.labels import Labels, cross
+from betahat.errors import BetahatError, warn
+from betahat.inference.covariance import Choice, Covariance
+from betahat.inference.sample import Sample
+from betahat.numerics.double import Double
+from betahat.numerics.products import cell_sums
+
+_MANY_COLUMNS = 256
+
+
+def clustered(sample: Sample, choice: Choice, parameters: int) -> Covariance:
+    """`parameters` is K without the effects that are nested in a cluster."""
+    estimate, names, whitener = sample.estimate, choice.clusters, sample.estimate.score_whitener
+    # Clusters times levels is too large to store, but each cluster meets few of the levels.
+    sparse = (
+        bool(estimate.layout.slots)
+        and estimate.rank > _MANY_COLUMNS
+        and estimate.magnification < 2000
+    )
+    scores: Callable[..., Any] = _sparse_scores if sparse else _whitened_scores
+
+    def visit(encoded: Encoded, errors: np.ndarray) -> KeyedSums:
+        keys = [encoded.part.labels(encoded.part.block.keys[name]).used() for name in names]
+        codes, cells = cross(*keys)
+        weights = errors if encoded.rows.weights is None else errors * encoded.rows.weights
+        labels = tuple(Labels(cell, key.levels) for cell, key in zip(cells, keys, strict=True))
+        return KeyedSums(((labels, scores(encoded, weights, codes, cells.shape[1], whitener)),))
+
+    keys, sums = sample.run(visit, KeyedSums.merge).total()
+    counts = tuple(len(key.levels) for key in keys)
+    for name, count in zip(names, counts, strict=True):
+        if count < 2:
+            raise BetahatError(
+                f"Column {name!r} has one cluster in the rows used, and clustered errors need "
+                "two or more. Cluster by another column, or use vcov='HC1'."
+            )
+    meat = sums.T @ sums
+    if len(keys) == 2:
+        first, second = (sum_rows(sums, key.codes, len(key.levels)) for key in keys)
+        meat = first.T @ first + second.T @ second - meat
+    if sparse:
+        stacked = np.vstack([whitener.dense.high, whitener.raw.high])
+        meat = stacked.T @ (meat @ stacked)
+    fewest, nobs = min(counts), estimate.nobs
+    meat *= fewest / (fewest - 1) * (nobs - 1) / (nobs - parameters)
+    if len(keys) == 2:
+        meat = _floored(
+            meat,
+            np.ldexp(estimate.factor.high, estimate.term_exponents - estimate.term_exponents.max()),
+        )
+    by = " and ".join(
+        f"{name} ({count:,} clusters)" for name, count in zip(names, counts, strict=True)
+    )
+    description = f"clustered by {by}, times G / (G - 1) * (n - 1) / (n - K)"
+    return Covariance(choice, description, fewest - 1, meat, clusters=counts)
+
+
+def _dense_scores(
+    encoded: Encoded, weights: np.ndarray, codes: np.ndarray, count: int, exact: bool
+) -> Double:
+    columns = np.arange(encoded.rows.width)
+    return cell_sums(encoded.rows.weighted(weights), codes, count, 0 * columns, columns, exact)
+
+
+def _indicator_scores(encoded: Encoded, weights: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    return [
+        (columns, weights * encoded.values(numeric).high if numeric else weights)
+        for columns, numeric in encoded.indicators
+    ]
+
+
+def _whitened_scores(
+    encoded: Encoded, weights: np.ndarray, codes: np.ndarray, count: int, whitener: Combinations
+) -> np.ndarray:
+    if whitener.exact:
+        sums = np.zeros((count, whitener.raw.shape[1]))
+        for piece, rows in encoded.times(whitener):
+            np.add.at(sums, codes[piece], rows * weights[piece, None])
+        return sums
+    sums = _dense_scores(encoded, weights, codes, count, False).high @ whitener.dense.high
+    size = len(whitener.raw)
+    if encoded.indicators:
+        by_column = np.zeros(count * size)
+        for columns, values in _indicator_scores(encoded, weights):
+            by_column += np.bincount(codes * np.intp(size) + columns, values, count * size)
+        sums += by_column.reshape(count, size) @ whitener.raw.high
+    return sums
+
+
+def _sparse_scores(
+    encoded: Encoded, weights: np.ndarray, codes: np.ndarray, count: int, whitener: Combinations
+) -> Any:
+    from scipy import sparse
+
+    shape = (count, len(whitener.raw))
+    entries = _indicator_scores(encoded, weights)
+    by_column = sum(sparse.csr_array((values, (codes, at)), shape=shape) for at, values in entries)
+    dense = sparse.csr_array(_dense_scores(encoded, weights, codes, count, False).high)
+    return sparse.hstack([dense, by_column], "csr")
+
+
+def _floored(meat: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    """Two-way meat is a difference, and may give a negative variance (Cameron et al., 2011).
+
+    As in fixest and sandwich, the negative eigenvalues of the coefficients' own covariance matrix
+    become zero. With F = U S V', that matrix is V (S U'MU S) V'.
+    """
+    sizes = np.linalg.eigvalsh(meat)
+    if not len(sizes) or sizes[0] >= -1e-12 * sizes[-1]:
+        return meat
+    warn("The two-way clustered covariance had negative eigenvalues, which were set to zero.")
+    axes, scales, _ = np.linalg.svd(factor, full_matrices=False)
+    # Largest first and lower triangle: LAPACK then keeps the small eigenvalues of a graded matrix.
+    sizes, vectors = np.linalg.eigh(scales[:, None] * (axes.T @ meat @ axes) * scales, "L")
+    root = axes @ (vectors * np.sqrt(sizes.clip(0)) / scales[:, None])
+    return root @ root.T

@@ -1,0 +1,120 @@
+"""Which covariance is asked for, and the covariance itself in the whitened basis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from betahat.core.estimate import Estimate
+from betahat.errors import BetahatError, check_choice
+
+KINDS = ("iid", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
+_BY_FOLDED = {kind.casefold(): kind for kind in KINDS}
+_MOVED = 1e-8  # share of a direction along a row of leverage one that makes it undefined
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    kind: str = "iid"
+    clusters: tuple[str, ...] = ()
+    lags: int | None = None
+    time: str | None = None
+
+
+CLASSICAL = Choice()
+
+
+def choose(vcov: Any, cluster: Any, lags: Any, time: Any) -> Choice:
+    """Check the options of a call against each other."""
+    if vcov is None and cluster is None and lags is None and time is None:
+        return CLASSICAL
+    if cluster is None:
+        clusters: tuple[Any, ...] = ()
+    else:
+        clusters = (cluster,) if isinstance(cluster, str) else _names(cluster)
+    if vcov is None:
+        vcov = "cluster" if clusters else "iid"
+    kind = _BY_FOLDED.get(vcov.casefold(), vcov) if isinstance(vcov, str) else vcov
+    check_choice("vcov", kind, KINDS)
+    if clusters and kind != "cluster":
+        raise BetahatError(f"vcov={vcov!r} and cluster ask for two covariances. Give only one.")
+    if kind == "cluster" and not clusters:
+        raise BetahatError("vcov='cluster' needs the column of clusters: pass cluster='name'.")
+    if kind != "HAC" and (lags is not None or time is not None):
+        raise BetahatError("lags and time belong to Newey-West errors. Pass vcov='HAC' with them.")
+    if lags is not None and (
+        isinstance(lags, bool) or not isinstance(lags, Integral) or int(lags) < 0
+    ):
+        raise BetahatError(f"lags={lags!r} is not a whole number, zero or more.")
+    if time is not None and not isinstance(time, str):
+        raise BetahatError("time is the name of the column that orders the rows.")
+    return Choice(kind, clusters, None if lags is None else int(lags), time)
+
+
+def _names(cluster: Any) -> tuple[str, ...]:
+    if not isinstance(cluster, Sequence) or not all(isinstance(name, str) for name in cluster[:3]):
+        raise BetahatError("cluster is a column's name, or a list of two names.")
+    if len(cluster) not in (1, 2) or len(set(cluster)) < len(cluster):
+        raise BetahatError(f"cluster takes one column or two different ones, not {cluster!r:.80}.")
+    return tuple(cluster)
+
+
+@dataclass(frozen=True, slots=True)
+class Covariance:
+    """The covariance of the coefficients is F'MF, with F the estimate's factor and M the meat."""
+
+    choice: Choice  # with the lags that were used
+    description: str  # the covariance and its correction, in words
+    df: int  # of the t and F distributions
+    meat: np.ndarray | float  # rank x rank; a number stands for that multiple of the identity
+    undefined: np.ndarray | None = None  # whitened rows of leverage one, along which M is unknown
+    clusters: tuple[int, ...] = ()  # how many there are of each kind
+
+    def variances(self, directions: np.ndarray) -> np.ndarray:
+        """Of linear functions of the coefficients, each given as a whitened row."""
+        if isinstance(self.meat, np.ndarray):
+            variances = np.vecdot(directions @ self.meat, directions).clip(0)
+        else:
+            variances = self.meat * np.vecdot(directions, directions)
+        variances[self._unknown(directions)] = np.nan
+        return variances
+
+    def matrix(self, directions: np.ndarray) -> np.ndarray:
+        """Their whole covariance matrix."""
+        matrix = np.dot(directions, self.meat) @ directions.T
+        unknown = self._unknown(directions)
+        matrix[unknown] = matrix[:, unknown] = np.nan
+        return (matrix + matrix.T) / 2
+
+    def _unknown(self, directions: np.ndarray) -> np.ndarray:
+        if self.undefined is None:
+            return np.zeros(len(directions), bool)
+        moves = np.abs(directions @ self.undefined.T).max(1)
+        return moves > _MOVED * np.linalg.norm(directions, axis=1)
+
+    def standard_errors(self, estimate: Estimate) -> np.ndarray:
+        """In the user's units."""
+        if isinstance(self.meat, np.ndarray):
+            return estimate.reported(np.sqrt(self.variances(estimate.factor.high.T)))
+        return estimate.reported(np.sqrt(self.meat * estimate.variances))
+
+    def wald(self, directions: np.ndarray, values: np.ndarray) -> float:
+        """The F statistic of orthonormal whitened `directions` whose estimates are `values`.
+
+        It is NaN where their covariance has no inverse, as with fewer clusters than directions.
+        """
+        matrix = self.matrix(directions)
+        if not len(values) or not np.isfinite(matrix).all():
+            return np.nan
+        if not matrix.any():
+            return np.inf if values.any() else np.nan
+        sizes, axes = np.linalg.eigh(matrix)
+        if sizes[0] <= 1e-13 * sizes[-1]:
+            return np.nan
+        return float(np.mean((values @ axes) ** 2 / sizes))
+
+
+def classical(estimate: Estimate) -> Covariance:
+    return Covariance(CLASSICAL, "classical (iid)", estimate.df_resid, estimate.residual_variance)

@@ -1,0 +1,71 @@
+"""HC0 to HC3. The meat X' diag(u^2) X is a moment matrix too, so the same kernels make it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from betahat.core.basis import Encoded
+from betahat.core.estimate import Estimate
+from betahat.core.measuring import Measure
+from betahat.core.moments import Moments
+from betahat.inference.covariance import Choice, Covariance
+from betahat.inference.leverage import FULL_LEVERAGE, Lengths, single_weights
+from betahat.inference.sample import Sample
+from betahat.numerics.double import Double
+
+_CORRECTIONS = {
+    "HC0": "no correction",
+    "HC1": "times n / (n - K)",
+    "HC2": "each squared residual over 1 - h",
+    "HC3": "each squared residual over (1 - h)^2",
+}
+_Meat = tuple[Moments, list[np.ndarray]]
+
+
+def heteroskedastic(sample: Sample, choice: Choice) -> Covariance:
+    estimate, whitener = sample.estimate, sample.estimate.score_whitener
+    basis, rows, power = (
+        estimate.basis,
+        sample.source.rows,
+        {"HC2": 1, "HC3": 2}.get(choice.kind, 0),
+    )
+    units = replace(basis.units, weight_exponent=0)
+    # Here an error grows by the square of the magnification.
+    measure = Measure(sample.design, estimate.magnification > 30, rows, units)
+    lengths = Lengths(estimate, whitener) if power else None
+
+    def visit(encoded: Encoded, errors: np.ndarray) -> _Meat:
+        squares, undefined = errors * errors, []
+        if encoded.rows.weights is not None:
+            squares *= encoded.rows.weights * single_weights(encoded)
+        if lengths:
+            leverage = lengths(encoded) * single_weights(encoded)
+            if len(full := np.flatnonzero(leverage >= FULL_LEVERAGE)):
+                squares[full] = leverage[full] = 0
+                alone = basis.encode(encoded.part.subset(full), None)
+                undefined = [
+                    z / np.linalg.norm(z, axis=1)[:, None] for _, z in alone.times(whitener)
+                ]
+            squares /= (1 - leverage) ** power
+        return measure.of_finite(encoded.reweighted(squares)), undefined
+
+    moments, undefined = sample.run(visit, lambda a, b: (a[0].merge(b[0]), a[1] + b[1]))
+    meat = _whitened(estimate, basis.layout.raw_gram(moments.in_units(units)))
+    if choice.kind == "HC1":
+        meat *= estimate.nobs / estimate.df_resid
+    return Covariance(
+        choice,
+        f"heteroskedasticity-robust ({choice.kind}, {_CORRECTIONS[choice.kind]})",
+        estimate.df_resid,
+        meat,
+        np.concatenate(undefined) if undefined else None,
+    )
+
+
+def _whitened(estimate: Estimate, gram: Double) -> np.ndarray:
+    whitener = estimate.score_whitener.raw
+    if estimate.magnification < (2000 if estimate.system.diagonal else 30):
+        return whitener.high.T @ gram.high @ whitener.high
+    balance = np.frexp(np.sqrt(gram.high.diagonal()))[1][:, None]
+    whitener = whitener.ldexp(balance)
+    return (whitener.T @ (gram.ldexp(-balance - balance.T) @ whitener)).high

@@ -1,0 +1,49 @@
+"""Leverages: h = w x'(X'WX)^-1 x, the squared length of a whitened row."""
+
+import numpy as np
+
+from betahat.core.basis import Combinations, Encoded
+from betahat.core.estimate import Estimate
+
+FULL_LEVERAGE = 1 - 1e-11  # at or above this, a row's leverage counts as one
+_MANY_COLUMNS = 128
+
+
+def single_weights(encoded: Encoded) -> np.ndarray | float:
+    """The weight of one observation in each row, which a frequency repeats."""
+    weights, frequency = encoded.rows.weights, encoded.part.frequency
+    if weights is None:
+        return 1.0
+    return weights if frequency is None else weights / frequency
+
+
+class Lengths:
+    """The squared lengths of rows in the whitened basis."""
+
+    def __init__(self, estimate: Estimate, whitener: Combinations) -> None:
+        self.whitener, self.inverse = whitener, None
+        # With many levels a row touches few entries of the inverse, but every whitened column.
+        many = estimate.layout.slots and estimate.rank > _MANY_COLUMNS
+        if many and estimate.magnification < 2000:
+            stacked = np.vstack([whitener.raw.high, whitener.dense.high])
+            self.inverse = stacked @ stacked.T
+
+    def __call__(self, encoded: Encoded) -> np.ndarray:
+        lengths = np.empty(encoded.rows.size)
+        if self.inverse is None:
+            for piece, rows in encoded.times(self.whitener):
+                lengths[piece] = np.vecdot(rows, rows)
+            return lengths
+        dense = slice(len(self.whitener.raw), len(self.whitener.raw) + encoded.rows.width)
+        for piece in encoded.pieces(0):
+            numbers = encoded.rows.rounded(piece)
+            entries = [(columns[piece], numbers[j]) for columns, j in encoded.indicators]
+            product = numbers.T @ self.inverse[dense, dense]
+            for columns, values in entries:
+                product += 2 * values[:, None] * self.inverse[columns, dense]
+            lengths[piece] = np.vecdot(product, numbers.T) + sum(
+                self.inverse[rows, columns] * left * right
+                for rows, left in entries
+                for columns, right in entries
+            )
+        return lengths

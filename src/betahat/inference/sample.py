@@ -1,0 +1,74 @@
+"""Passes over the rows that a fit was made from."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.basis import Encoded
+from betahat.core.batch import Batch
+from betahat.core.design import Design
+from betahat.core.estimate import Estimate
+from betahat.core.fold import Fold, Source, State
+from betahat.core.usable import usable
+from betahat.errors import BetahatError
+
+Visitor = Callable[[Encoded, np.ndarray], State]
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """The used rows, each batch of them given to a visitor with its residuals in working units."""
+
+    source: Source
+    design: Design
+    estimate: Estimate
+    complete: bool  # the fit dropped no row, so the numbers need no second check
+
+    def _start(self, visit: Visitor[State]) -> Callable[[Batch], tuple[State, int, float]]:
+        # Only these locals travel to a worker; the source itself may not be able to.
+        design, basis, residual = self.design, self.estimate.basis, self.estimate.residual
+        rows, check, perfect = self.source.rows, not self.complete, self.estimate.rss == 0
+
+        def start(batch: Batch) -> tuple[State, int, float]:
+            encoded = basis.encode(usable(design.encode(batch), design, check), rows)
+            with np.errstate(all="ignore"):
+                errors = encoded.times_vector(residual).high
+                if perfect:
+                    errors *= 0
+                weights = encoded.rows.weights
+                rss = float(errors @ (errors if weights is None else weights * errors))
+            if not np.isfinite(rss):
+                raise _changed()
+            return visit(encoded, errors), encoded.part.nobs, rss
+
+        return start
+
+    def run(self, visit: Visitor[State], merge: Callable[[State, State], State]) -> State:
+        fold: Fold[Batch, tuple[State, int, float]] = Fold(
+            self._start(visit), lambda a, b: (merge(a[0], b[0]), a[1] + b[1], a[2] + b[2])
+        )
+        state, nobs, rss = self.source.run(self.design.request, fold)
+        check_same_rows(self.estimate, nobs, rss)
+        return state
+
+    def each(self, visit: Visitor[State]) -> Iterator[State]:
+        nobs, rss = 0, 0.0
+        for state, rows, squares in self.source.each(self.design.request, self._start(visit)):
+            nobs, rss = nobs + rows, rss + squares
+            yield state
+        check_same_rows(self.estimate, nobs, rss)
+
+
+def check_same_rows(estimate: Estimate, nobs: int, rss: float) -> None:
+    """Refuse a later pass whose count or sum of squared residuals is not the fit's."""
+    slack = max(1e-7, 100 * float(estimate.solution.error.max()))
+    if nobs != estimate.nobs or not abs(rss - estimate.rss) <= slack * estimate.rss:
+        raise _changed()
+
+
+def _changed() -> BetahatError:
+    return BetahatError(
+        "The data has changed since it was fitted: a second pass found other rows or residuals. "
+        "Fit it again, on data that stays as it is."
+    )

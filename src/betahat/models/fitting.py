@@ -1,0 +1,107 @@
+"""A whole fit: the passes that it needs, its covariance, and what the user must be told."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from betahat.core.design import Design
+from betahat.core.estimate import Estimate
+from betahat.core.fold import Source
+from betahat.core.moments import Moments
+from betahat.errors import BetahatError, check_choice, warn
+from betahat.inference.clustered import clustered
+from betahat.inference.covariance import CLASSICAL, Choice, Covariance, classical
+from betahat.inference.heteroskedastic import heteroskedastic
+from betahat.inference.serial import newey_west
+from betahat.models.model import Model
+from betahat.models.solving import least_squares
+
+SINGULAR = ("drop", "min_norm", "error")
+_FEW_DIGITS = 8
+_MOST_NAMED = 8
+
+
+def fit_models(design: Design, source: Source, choice: Choice, singular: str) -> list[Model]:
+    """One model for each response, from a design that is not yet surveyed."""
+    if singular != "drop":
+        check_choice("singular", singular, SINGULAR)
+    if choice is not CLASSICAL or design.learnt:
+        source = source.kept(design.request)
+        design = design.surveyed(source)
+    moments, estimates = least_squares(design, source, singular)
+    models = classical_models(design, moments, estimates, singular, source)
+    if choice.kind == "iid":
+        return models
+    return [model.with_covariance(covariance_of(model, choice)) for model in models]
+
+
+def classical_models(
+    design: Design,
+    moments: Moments,
+    estimates: list[Estimate],
+    singular: str,
+    source: Source | None,
+) -> list[Model]:
+    models = [Model(design, moments, each, classical(each), singular, source) for each in estimates]
+    announce(models)
+    return models
+
+
+def announce(models: list[Model]) -> None:
+    """Warn of aliased terms, or refuse them; and warn where digits are at risk."""
+    model = models[0]
+    solution = model.estimate.solution
+    if solution.aliased and model.singular != "min_norm":
+        cause = _relations(model.aliased, "=")
+        if model.nobs <= model.rank:
+            rows = "is 1 row" if model.nobs == 1 else f"are {model.nobs:,} rows"
+            cause = f"there {rows} for {len(model.names):,} terms, and in them {cause}"
+        if model.singular == "error":
+            raise BetahatError(
+                f"X'X has no inverse: {cause}. Remove a term, or pass singular='drop' or 'min_norm'."
+            )
+        warn(f"Aliased terms have no coefficient, because {cause}.")
+    if solution.near_duplicates:
+        warn(
+            f"To seven digits, {_relations(model.near_duplicates, '=')}. The fit is exact, but "
+            "these coefficients rest on the last digits of the data."
+        )
+    if not solution.error.max() < 10.0**-_FEW_DIGITS:
+        digits = min(each.digits for each in models)
+        warn(f"The design is so ill-conditioned that only {digits} digits of the fit are certain.")
+
+
+def _relations(relations: dict[str, str], sign: str) -> str:
+    said = "; ".join(
+        f"{term} {sign} {sum_}" for term, sum_ in list(relations.items())[:_MOST_NAMED]
+    )
+    return (
+        said
+        if len(relations) <= _MOST_NAMED
+        else f"{said}; and {len(relations) - _MOST_NAMED:,} more"
+    )
+
+
+def covariance_of(model: Model, choice: Choice) -> Covariance:
+    """One more pass over the rows, unless the covariance is the classical one."""
+    estimate = model.estimate
+    if choice.kind == "iid":
+        return classical(estimate)
+    sample = model.sample(f"The {choice.kind} covariance")
+    if estimate.df_resid < 1:
+        return Covariance(choice, f"{choice.kind} (no residual degrees of freedom)", 0, np.nan)
+    if choice.kind == "cluster":
+        return clustered(sample, choice, estimate.parameters)
+    return newey_west(sample, choice) if choice.kind == "HAC" else heteroskedastic(sample, choice)
+
+
+def with_choice(model: Model, choice: Choice) -> Model:
+    """The model as a fresh fit with this covariance would give it."""
+    extras = replace(model.design.extras, keys=choice.clusters, time=choice.time)
+    if extras == model.design.extras or (model.source is None and choice.kind == "iid"):
+        return model.with_covariance(covariance_of(model, choice))
+    # Other option columns may be missing in other rows, so the coefficients can change too.
+    design = model.design.with_extras(extras)
+    source = model.rows_for(f"The {choice.kind} covariance").find(design.request.names)
+    design.check(source)
+    return fit_models(design, source, choice, model.singular)[model.estimate.response]

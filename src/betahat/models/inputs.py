@@ -1,0 +1,130 @@
+"""From what a call was given to a design and the source that feeds it."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from betahat.core.design import Design, Extras
+from betahat.core.fold import Source
+from betahat.core.structure import MAX_COLUMNS
+from betahat.errors import BetahatError, check_choice
+from betahat.formula import bind, from_columns, parse
+from betahat.formula.design import FormulaDesign
+from betahat.formula.matrix import REGRESSORS, RESPONSES, MatrixDesign, column_names, matrix_design
+from betahat.sources import as_source
+from betahat.sources.column import Column, PlainColumn
+from betahat.sources.matrix import (
+    as_matrix,
+    check_rows,
+    column_source,
+    matrix_source,
+    named_columns,
+    option_column,
+)
+
+
+def column_name(option: str, value: Any) -> str | None:
+    if value is not None and not isinstance(value, str):
+        raise BetahatError(
+            f"With a formula, {option} is the name of a column, not a {type(value).__name__}. "
+            "Add the values to the data as a column."
+        )
+    return value
+
+
+def from_formula(formula: Any, source: Source, extras: Extras) -> tuple[Design, Source]:
+    """The design is not yet surveyed."""
+    if not isinstance(formula, str):
+        raise BetahatError(
+            f"The formula is a {type(formula).__name__}, not text. Call ols('y ~ x', data), or "
+            "name the arrays: ols(X=X, y=y)."
+        )
+    parsed = parse(formula)
+    source = source.find(parsed.columns + extras.names)
+    design = bind(parsed, source, extras)
+    return design, source.find(design.request.names) if parsed.dot is None else source
+
+
+def from_arrays(
+    X: Any, y: Any, intercept: bool, extras: Extras, options: dict[str, Any]
+) -> tuple[Design, Source]:
+    """`options` has an array for each name in `extras`."""
+    if intercept is not True:
+        check_choice("intercept", intercept, (True, False))
+    table, answers = named_columns(X), named_columns(y)
+    others = {name: option_column(name, values) for name, values in options.items()}
+    regressors = None if table else as_matrix("X", X)
+    responses = None if answers else as_matrix("y", y)
+    sizes = {
+        "X": table.size if table else len(regressors),  # type: ignore[arg-type]
+        "y": answers.size if answers else len(responses),  # type: ignore[arg-type]
+    }
+    check_rows({"X": X, "y": y, **options}, sizes | {k: len(v) for k, v in others.items()})
+    width = len(table.names) if table else regressors.shape[1]  # type: ignore[union-attr]
+    if width > MAX_COLUMNS:
+        raise BetahatError(
+            f"X has {width:,} columns, and the limit is {MAX_COLUMNS:,}. With far more columns "
+            "than rows, use betahat.sklearn.LinearRegression."
+        )
+    taken = table.names if table else ()
+    names = answers.names if answers else _response_names(y, responses.shape[1], taken)  # type: ignore[union-attr]
+    if not names or not (width or intercept):
+        raise BetahatError("There is nothing to fit: X or y has no columns.")
+    if regressors is not None and responses is not None:
+        design = matrix_design(width, names, intercept, extras)
+        source = matrix_source({REGRESSORS: regressors, RESPONSES: responses}, others)
+        design.check(source)
+        return design, source
+
+    left = answers.select(names) if answers else _split(responses, names)
+    right = table.select(table.names) if table else _split(regressors, column_names(width))
+    if shared := right.keys() & {*left, *others}:
+        raise BetahatError(
+            f"X has a column named {min(shared)!r}, as y or an option has. Rename it."
+        )
+    formula = from_columns(table.names if table else tuple(right), names, intercept)
+    source = column_source(right | left | others)
+    return bind(formula, source, extras), source
+
+
+def _response_names(y: Any, count: int, taken: Collection[str]) -> tuple[str, ...]:
+    if count != 1:
+        return tuple(f"y{position + 1}" for position in range(count))
+    name = getattr(y, "name", None)
+    usable = isinstance(name, str) and name and not (name[0] == "x" and name[1:].isdigit())
+    return (next(n for n in (name if usable else "y", "y", "response") if n not in taken),)  # type: ignore[return-value]
+
+
+def _split(matrix: Any, names: tuple[str, ...]) -> dict[str, Column]:
+    return {name: PlainColumn("number", matrix[:, at]) for at, name in enumerate(names)}
+
+
+def for_new_rows(design: Design, data: Any) -> tuple[Design, Source]:
+    """What reads new data for prediction. A bare matrix has the columns x1, x2, ..."""
+    design = design.for_prediction()
+    if not _is_bare(data):
+        source = as_source(data).find(design.request.names)
+        design.check(source)
+        return design, source
+    structure, matrix = design.structure, as_matrix("The new data", data)
+    wanted = structure.numerics[1 : len(structure.numerics) - structure.responses]
+    plain = wanted == column_names(len(wanted)) == design.request.names
+    if not plain or not isinstance(design, FormulaDesign):
+        raise BetahatError(
+            "This fit has named columns, so new data needs names too. Pass a frame or a dict."
+        )
+    if np.ndim(data) == 1 and len(matrix) == len(wanted) > 1:
+        matrix = matrix.T
+    if matrix.shape[1] != len(wanted):
+        raise BetahatError(
+            f"The new data has {matrix.shape[1]:,} columns, but X had {len(wanted):,}."
+        )
+    return MatrixDesign(design), matrix_source({REGRESSORS: matrix}, {})
+
+
+def _is_bare(data: Any) -> bool:
+    if isinstance(data, np.ndarray):
+        return not data.dtype.names
+    first = data[0] if isinstance(data, list | tuple) and data else None
+    return isinstance(first, int | float | list | tuple | np.ndarray | np.number)

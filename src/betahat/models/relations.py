@@ -1,0 +1,27 @@
+"""What an aliased term duplicates, in words."""
+
+import numpy as np
+
+from betahat.core.estimate import Estimate
+from betahat.numerics.system import Relation
+
+_MOST_NAMED = 6
+
+
+def describe_relation(estimate: Estimate, relation: Relation) -> str:
+    """The term as a sum of earlier ones: "net + tax", "0.1 * Intercept", or "0 in every row"."""
+    if not len(relation.involves):
+        return "0 in every row"
+    shown = relation.involves[:_MOST_NAMED]
+    exponents = estimate.term_exponents
+    weights = -estimate.system.unshifted(relation.combination[None]).high[0, shown]
+    with np.errstate(over="ignore"):
+        weights = np.ldexp(weights, exponents[shown] - exponents[relation.column])
+    text = ""
+    for column, weight in zip(shown, weights, strict=True):
+        size = f"{abs(weight):.6g}"
+        text += f" {'-' if weight < 0 else '+'} {'' if size == '1' else size + ' * '}"
+        text += estimate.names[column]
+    rest = len(relation.involves) - len(shown)
+    text = text[3:] if text.startswith(" +") else "-" + text[3:]
+    return f"{text} + ({rest:,} more terms)" if rest else text

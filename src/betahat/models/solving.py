@@ -1,0 +1,87 @@
+"""From a source to moments, and from moments to estimates."""
+
+from dataclasses import replace
+
+from betahat.core.design import Design
+from betahat.core.equations import normal_equations, require_rows
+from betahat.core.estimate import Estimate
+from betahat.core.fold import Fold, Source
+from betahat.core.layout import layout_of
+from betahat.core.measuring import Measure, worth_compiling
+from betahat.core.moments import Moments, Units
+from betahat.core.usable import usable
+from betahat.numerics.arithmetic import UNIT
+from betahat.numerics.minimum_norm import minimum_norm
+from betahat.numerics.solve import solve, solve_if_accurate
+
+_PROBE_ROWS = 2048
+_CELLS_WORTH_PROBING = 600_000
+_WIDEST_PROBE = 128
+
+
+def gather(design: Design, source: Source, exact: bool, units: Units | None = None) -> Moments:
+    """One pass over the rows."""
+    measure = Measure(design, exact, source.rows, units)
+    return source.run(design.request, Fold(measure, Moments.merge))
+
+
+def estimates(moments: Moments, singular: str = "drop") -> list[Estimate]:
+    """One for each response, as accurate as the moments allow."""
+    require_rows(moments)
+    layout = layout_of(moments)
+    system, units = normal_equations(moments, layout)
+    solution = solve(system)
+    shortest = singular == "min_norm" and bool(solution.aliased)
+    if shortest:
+        exponents = units.scales[layout.numerics]
+        solution = minimum_norm(system, solution, exponents, moments.structure.intercept)
+    return [
+        Estimate(layout, units, system, solution, i, shortest) for i in range(len(solution.rss))
+    ]
+
+
+def _estimates_if_accurate(moments: Moments) -> list[Estimate] | None:
+    require_rows(moments)
+    layout = layout_of(moments)
+    system, units = normal_equations(moments, layout)
+    if (solution := solve_if_accurate(system)) is None:
+        return None
+    return [Estimate(layout, units, system, solution, i) for i in range(len(solution.rss))]
+
+
+def least_squares(design: Design, source: Source, singular: str) -> tuple[Moments, list[Estimate]]:
+    """Fast products where they keep the promise, and exact ones otherwise.
+
+    Only rows in memory are tried fast. For any others, reading costs more than exact products do,
+    and could not always be repeated.
+    """
+    units, fast = _probe(design, source) if source.in_memory else (None, False)
+    if fast:
+        moments = gather(design, source, False, units)
+        if accurate := _estimates_if_accurate(moments):
+            return moments, accurate
+    moments = gather(design, source, True, units)
+    return moments, estimates(moments, singular)
+
+
+def _probe(design: Design, source: Source) -> tuple[Units | None, bool]:
+    """From the first rows, a shift for all batches, and whether fast products look enough."""
+    rows, width = source.rows or 0, len(design.structure.numerics)
+    if (
+        rows * width < _CELLS_WORTH_PROBING
+        or (head := source.head(design.request, max(_PROBE_ROWS, 2 * width))) is None
+    ):
+        return None, True
+    # Compiled sums by cell are exact anyway, and cost more than the dense products beside them.
+    fast = not (design.structure.factors and worth_compiling(rows, rows, width))
+    part, measure = usable(design.encode(head), design), Measure(design, False, 0)
+    if width > _WIDEST_PROBE:
+        return measure.common_units(part), fast
+    moments = measure.of_finite(part)
+    if moments.nobs <= 2 * width or moments.units.exponents is not None:
+        return None, fast
+    if fast and not design.structure.factors:
+        system, _ = normal_equations(moments, layout_of(moments))
+        system.nobs, system.rounding = rows, 100 * UNIT / rows**0.5
+        fast = solve_if_accurate(system) is not None
+    return replace(moments.units, weight_exponent=0), fast

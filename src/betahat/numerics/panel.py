@@ -1,0 +1,119 @@
+"""Packing: a few hundred rows of any type and stride become a float64 panel in the cache.
+
+A panel holds each column's rows side by side, PITCH bytes from one column to the next, and is
+named by its address.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from betahat.numerics.arithmetic import two_sum
+from betahat.numerics.compiling import inline, step
+from betahat.numerics.rows import Rows
+from betahat.numerics.simd import (
+    ELEMENT_TYPES,
+    LANES,
+    load,
+    load_transposed,
+    read,
+    splat,
+    store,
+)
+
+PANEL_ROWS = 512
+PITCH = 8 * (PANEL_ROWS + 8)  # not a power of two, or all columns would share cache sets
+STEP = 8 * LANES  # bytes in a vector
+
+# A strip's row in the table that `describe` makes.
+ADDRESS, ROW_STRIDE, COLUMN_STRIDE, COLUMNS, ELEMENT, FIRST, IS_LOW = range(7)
+
+_EVERY_ROW = np.empty(0, np.intp)
+
+
+def describe(rows: Rows) -> tuple[tuple[Any, ...], list[np.ndarray]]:
+    """The rows as kernels take them, and the arrays that must outlive the call."""
+    table, alive, first = [], [], 1
+    for strip in rows.strips:
+        for is_low, values in enumerate(strip):
+            if values is None:
+                continue
+            if values.dtype == bool:
+                values = values.view(np.uint8)
+            elif values.dtype not in ELEMENT_TYPES:
+                values = values.astype(np.float64)
+            alive.append(values)
+            element = ELEMENT_TYPES.index(values.dtype)
+            address = values.__array_interface__["data"][0]
+            table.append((address, *values.strides, values.shape[1], element, first, is_low))
+        first += strip.high.shape[1]
+    kept = _EVERY_ROW if rows.kept is None else np.ascontiguousarray(rows.kept, np.intp)
+    scale = np.ones(rows.width) if rows.exponents is None else np.ldexp(1.0, -rows.exponents)
+    strips = np.array(table, np.intp).reshape(-1, 7)
+    return (strips, kept, rows.size, scale, np.array(rows.working_shift), rows.has_low), alive
+
+
+def allocate(columns: int) -> tuple[np.ndarray, int]:
+    """A zeroed panel, and its address, which starts a cache line."""
+    memory = np.zeros(columns * PITCH // 8 + 8)
+    return memory, -(-memory.__array_interface__["data"][0] // 64) * 64
+
+
+@step
+def gather(strips: Any, kept: Any, start: int, count: int, high: int, low: int) -> None:
+    """Copy `count` rows into the panels of high and low parts."""
+    for s in range(len(strips)):
+        down, across = strips[s, ROW_STRIDE], strips[s, COLUMN_STRIDE]
+        columns, element = strips[s, COLUMNS], strips[s, ELEMENT]
+        target = (low if strips[s, IS_LOW] else high) + strips[s, FIRST] * PITCH
+        origin = strips[s, ADDRESS] + start * down
+        done = 0
+        if element == 0 and len(kept) == 0 and down == 8:
+            done = count - count % LANES
+            for j in range(columns):
+                for at in range(0, 8 * done, STEP):
+                    store(target + j * PITCH + at, load(origin + j * across + at))
+        elif element == 0 and len(kept) == 0 and across == 8 and columns >= 4:
+            done = count - count % LANES
+            for i in range(0, done, LANES):
+                for group in range(0, columns, 4):
+                    j = group if group + 4 <= columns else columns - 4
+                    a, b, c, d = load_transposed(origin + i * down + 8 * j, down)
+                    at = target + j * PITCH + 8 * i
+                    store(at, a)
+                    store(at + PITCH, b)
+                    store(at + 2 * PITCH, c)
+                    store(at + 3 * PITCH, d)
+        for j in range(columns):
+            column, at = strips[s, ADDRESS] + j * across, target + j * PITCH
+            for i in range(done, count):
+                row = kept[start + i] if len(kept) else start + i
+                store(at + 8 * i, read(column + row * down, element))
+
+
+@inline
+def shifted(high: int, low: int, has_low: bool, scale: Any, minus_shift: Any) -> Any:
+    """One vector of a gathered column in working units, as high and low parts."""
+    value, error = two_sum(load(high) * scale, minus_shift)
+    if has_low:
+        value, error = two_sum(value, error + load(low) * scale)
+    return value, error
+
+
+@step
+def pack(source: Any, start: int, count: int, raw_low: int, high: int, low: int) -> None:
+    """Gather rows and put them in working units exactly, the constant included."""
+    strips, kept, _, scale, shift, has_low = source
+    gather(strips, kept, start, count, high, raw_low)
+    for at in range(0, 8 * count, STEP):
+        store(high + at, splat(1.0))
+    for j in range(1, len(shift)):
+        factor, minus_shift = splat(scale[j]), splat(-shift[j])
+        for at in range(j * PITCH, j * PITCH + 8 * count, STEP):
+            value, error = shifted(high + at, raw_low + at, has_low, factor, minus_shift)
+            store(high + at, value)
+            store(low + at, error)
+    for j in range(len(shift)):
+        for i in range(count, count + -count % LANES):
+            store(high + j * PITCH + 8 * i, 0.0)
+            store(low + j * PITCH + 8 * i, 0.0)

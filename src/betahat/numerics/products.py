@@ -1,0 +1,50 @@
+"""Sums over rows, by whichever kernel suits the size of the job."""
+
+import numpy as np
+
+from betahat.numerics import matrix_kernel
+from betahat.numerics.double import Double
+from betahat.numerics.rows import Rows
+
+# Below this, loading numba would take far longer than the whole fit. Only the shape decides, so
+# that a fit's bits never depend on what the process did before.
+COMPILED_CELLS = 4_000_000
+
+# The exact kernels' error, against the product of two columns' norms.
+_SLICED_ROUNDING, _COMPENSATED_ROUNDING = 1e-31, 2e-30
+
+
+def gram(rows: Rows, exact: bool) -> tuple[Double, np.ndarray]:
+    """Z'WZ and its rounding r: entry (i, j) is good to about sqrt(r_i r_j).
+
+    Some diagonal entry is not finite if any value was not.
+    """
+    if rows.compiled:
+        from betahat.numerics import vector_kernel
+
+    kernels = vector_kernel if rows.compiled else matrix_kernel
+    if not exact:
+        return kernels.fast_gram(rows)  # type: ignore[no-any-return]
+    products = kernels.exact_gram(rows)
+    relative = _COMPENSATED_ROUNDING if rows.compiled else _SLICED_ROUNDING
+    return products, relative * products.high.diagonal()
+
+
+def cell_sums(
+    rows: Rows, codes: np.ndarray, cells: int, left: np.ndarray, right: np.ndarray, exact: bool
+) -> Double:
+    """For each cell and pair p, the sum of w z_left[p] z_right[p] over the rows coded for it."""
+    if rows.compiled:
+        from betahat.numerics import row_kernel
+
+        return row_kernel.cell_sums(rows, codes, cells, left, right)
+    return matrix_kernel.cell_sums(rows, codes, cells, left, right, exact)
+
+
+def combine(rows: Rows, coefficients: Double, exact: bool) -> Double:
+    """Z times a vector. Exact products keep a small result of large terms."""
+    if rows.compiled:
+        from betahat.numerics import row_kernel
+
+        return row_kernel.combine(rows, coefficients)
+    return matrix_kernel.combine(rows, coefficients, exact)

@@ -1,0 +1,79 @@
+"""The rows that a kernel reads, in working units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat.numerics.arithmetic import two_sum
+from betahat.numerics.double import Double
+from betahat.numerics.strip import Strip
+
+_PIECE_CELLS = 49_152  # a piece and its temporaries stay in a core's cache
+
+# The fast kernels scale each row by a factor within 1.5e-14 of one. As a weight that changes
+# nothing visible, but rounding errors then average out even where the same values repeat.
+JITTER_PERIOD = 8191
+_steps = np.arange(JITTER_PERIOD, dtype=np.int64)
+JITTER = 1 + (_steps**3 % 65537 * 40503 % 65537 - 32768) * 2.0**-61
+
+
+@dataclass(slots=True)
+class Rows:
+    """Column 0 is the constant 1. Column j is (x_j - shift_j) / 2 ** exponents_j."""
+
+    strips: tuple[Strip, ...]
+    size: int  # how many rows are kept
+    kept: np.ndarray | None  # their positions in the strips; None keeps all
+    weights: np.ndarray | None  # float64, one per kept row
+    shift: np.ndarray
+    exponents: np.ndarray | None = None  # None: all zero
+    compiled: bool = False  # the whole job is large enough to repay loading numba
+
+    @property
+    def width(self) -> int:
+        return len(self.shift)
+
+    def weighted(self, weights: np.ndarray | None) -> "Rows":
+        return replace(self, weights=weights)
+
+    @property
+    def working_shift(self) -> np.ndarray:
+        return self.shift if self.exponents is None else np.ldexp(self.shift, -self.exponents)
+
+    def pieces(self, multiple: int = 1, fewest: int = 64) -> Iterator[slice]:
+        """Runs of rows small enough for the cache."""
+        step = -(-max(_PIECE_CELLS // self.width, fewest) // multiple) * multiple
+        return (slice(at, min(at + step, self.size)) for at in range(0, self.size, step))
+
+    def unshifted(self, piece: slice, low: bool = False) -> np.ndarray:
+        """A new float64 array, columns x rows, scaled but not shifted; or its low parts."""
+        index = piece if self.kept is None else self.kept[piece]
+        columns = np.empty((len(self.shift), len(range(*piece.indices(self.size)))))
+        columns[0], at = not low, 1
+        for strip in self.strips:
+            values, end = strip[low], at + strip.high.shape[1]
+            columns[at:end] = 0 if values is None else values[index].T
+            at = end
+        if self.exponents is not None:
+            np.ldexp(columns, -self.exponents[:, None], out=columns)
+        return columns
+
+    @property
+    def has_low(self) -> bool:
+        return any(strip.low is not None for strip in self.strips)
+
+    def rounded(self, piece: slice) -> np.ndarray:
+        """Columns x rows, each entry rounded once or twice."""
+        columns = self.unshifted(piece)
+        columns -= self.working_shift[:, None]
+        if self.has_low:
+            columns += self.unshifted(piece, low=True)
+        return columns
+
+    def exact(self, piece: slice) -> Double:
+        """Columns x rows, with no rounding."""
+        high, low = two_sum(self.unshifted(piece), -self.working_shift[:, None])
+        if self.has_low:
+            high, low = two_sum(high, low + self.unshifted(piece, low=True))
+        return Double(high, low)

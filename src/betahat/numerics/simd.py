@@ -1,0 +1,206 @@
+"""A vector type for numba, as wide as the CPU allows, and raw memory access.
+
+LLVM will not vectorise a register tile or a compensated sum by itself. Addresses are plain
+integers, so one compiled kernel serves every element type and stride.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils, codegen
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 8 if "+avx512f" in _FEATURES else 4
+
+ELEMENT_TYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")))
+
+_DOUBLE, _INT32 = ir.DoubleType(), ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(f"Vector({lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(_DOUBLE, vector.lanes))
+
+
+_WIDE, _FOUR = Vector(LANES), Vector(4)
+
+
+def _define(function: Callable[..., Any], emit: Callable[..., Any], operands: int) -> None:
+    type_callable(function)(
+        lambda _: (
+            (lambda a: a if isinstance(a, Vector) else None)
+            if operands == 1
+            else (lambda a, b: a if isinstance(a, Vector) and a == b else None)
+        )
+    )
+    lower_builtin(function, *[Vector] * operands)(lambda _, builder, __, args: emit(builder, *args))
+
+
+_define(operator.add, ir.IRBuilder.fadd, 2)
+_define(operator.sub, ir.IRBuilder.fsub, 2)
+_define(operator.mul, ir.IRBuilder.fmul, 2)
+_define(operator.neg, ir.IRBuilder.fneg, 1)
+
+
+def _pick(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+    mask = list(lanes)
+    return builder.shuffle_vector(
+        first, second, ir.Constant(ir.VectorType(_INT32, len(mask)), mask)
+    )
+
+
+def _read(builder: Any, address: Any, kind: Any) -> Any:
+    return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
+
+
+def _loader(vector: Vector) -> Any:
+    @intrinsic
+    def load(_: Any, address: Any) -> Any:
+        kind = ir.VectorType(_DOUBLE, vector.lanes)
+        return vector(types.intp), lambda _, builder, __, args: _read(builder, args[0], kind)
+
+    return load
+
+
+def _splatter(vector: Vector) -> Any:
+    @intrinsic
+    def splat(_: Any, value: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            empty = ir.Constant(ir.VectorType(_DOUBLE, vector.lanes), None)
+            first = builder.insert_element(empty, args[0], _INT32(0))
+            return _pick(builder, first, first, [0] * vector.lanes)
+
+        return vector(types.float64), emit
+
+    return splat
+
+
+load, load_four = _loader(_WIDE), _loader(_FOUR)
+splat, splat_four = _splatter(_WIDE), _splatter(_FOUR)
+
+
+@intrinsic
+def store(_: Any, address: Any, value: Any) -> Any:
+    """Write a vector or a float64."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
+        builder.store(args[1], builder.inttoptr(args[0], args[1].type.as_pointer()), align=1)
+
+    return types.none(types.intp, value), emit
+
+
+@intrinsic
+def peek(_: Any, address: Any) -> Any:
+    """Read a float64."""
+    return types.float64(types.intp), lambda _, builder, __, args: _read(builder, args[0], _DOUBLE)
+
+
+@intrinsic
+def read(_: Any, address: Any, element: Any) -> Any:
+    """Read a number whose type is ELEMENT_TYPES[element], as a float64."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        from numba import from_dtype
+
+        result, done = cgutils.alloca_once(builder, _DOUBLE), builder.append_basic_block()
+        switch = builder.switch(args[1], done)
+        for code, dtype in enumerate(ELEMENT_TYPES):
+            case, kind = builder.append_basic_block(), from_dtype(dtype)
+            switch.add_case(args[1].type(code), case)
+            builder.position_at_end(case)
+            value = _read(builder, args[0], context.get_value_type(kind))
+            builder.store(context.cast(builder, value, kind, types.float64), result)
+            builder.branch(done)
+        builder.position_at_end(done)
+        return builder.load(result)
+
+    return types.float64(types.intp, types.intp), emit
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start loading a cache line into the second-level cache. Any address is safe."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [builder.inttoptr(args[0], cgutils.voidptr_t), *map(_INT32, (0, 2, 1))])
+
+    return types.none(types.intp), emit
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c with one rounding, for vectors or float64."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        name = f"llvm.fma.v{a.lanes}f64" if isinstance(a, Vector) else "llvm.fma.f64"
+        kind = ir.FunctionType(args[0].type, [args[0].type] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return a(a, a, a), emit
+
+
+def _add_neighbours(builder: Any, first: Any, second: Any) -> Any:
+    lanes = 2 * first.type.count
+    even, odd = (_pick(builder, first, second, range(start, lanes, 2)) for start in (0, 1))
+    return builder.fadd(even, odd)
+
+
+@intrinsic
+def totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The sums of four vectors' lanes, as one vector of four."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        pairs = _add_neighbours(builder, *args[:2]), _add_neighbours(builder, *args[2:])
+        sums = _add_neighbours(builder, *pairs)
+        if LANES == 8:
+            sums = _pick(builder, _add_neighbours(builder, sums, sums), sums, range(4))
+        return sums
+
+    return _FOUR(_WIDE, _WIDE, _WIDE, _WIDE), emit
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of a vector's lanes."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        sums = args[0]
+        for _step in range(LANES.bit_length() - 1):
+            sums = _add_neighbours(builder, sums, sums)
+        return builder.extract_element(sums, _INT32(0))
+
+    return types.float64(_WIDE), emit
+
+
+@intrinsic
+def load_transposed(_: Any, address: Any, stride: Any) -> Any:
+    """Four adjacent float64 columns of LANES rows that lie `stride` bytes apart."""
+    four_columns = types.UniTuple(_WIDE, 4)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        at = [builder.add(args[0], builder.mul(args[1], args[1].type(i))) for i in range(LANES)]
+        rows = [_read(builder, address, ir.VectorType(_DOUBLE, 4)) for address in at]
+        if LANES == 8:
+            rows = [_pick(builder, *rows[i : i + 2], range(8)) for i in range(0, 8, 2)]
+        halves = [
+            [_pick(builder, *rows[i : i + 2], range(start, 2 * LANES, 2)) for i in (0, 2)]
+            for start in (0, 1)
+        ]
+        columns = [_pick(builder, *halves[j % 2], range(j // 2, 2 * LANES, 2)) for j in range(4)]
+        return context.make_tuple(builder, four_columns, columns)
+
+    return four_columns(types.intp, types.intp), emit

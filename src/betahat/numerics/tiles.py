@@ -1,0 +1,119 @@
+"""Register tiles: products of four columns of one panel with four of another.
+
+Each adds its 4 x 4 sums to a double-double matrix, whose high parts start at the address `sums`
+with rows `pitch` bytes apart, and whose low parts lie `lows` bytes further on.
+"""
+
+from typing import Any
+
+from betahat.numerics.arithmetic import add
+from betahat.numerics.compiling import inline, step
+from betahat.numerics.panel import PITCH, STEP
+from betahat.numerics.simd import (
+    fma,
+    load,
+    load_four,
+    peek,
+    prefetch,
+    splat,
+    splat_four,
+    store,
+    totals,
+)
+
+
+@inline
+def _four_columns(at: int) -> Any:
+    return load(at), load(at + PITCH), load(at + 2 * PITCH), load(at + 3 * PITCH)
+
+
+@inline
+def _multiply_add(a: Any, b: Any, s: Any) -> Any:
+    return fma(a, b[0], s[0]), fma(a, b[1], s[1]), fma(a, b[2], s[2]), fma(a, b[3], s[3])
+
+
+@inline
+def _deposit(sums: int, lows: int, high: Any, low: Any) -> None:
+    high, low = add(load_four(sums), load_four(sums + lows), high, low)
+    store(sums, high)
+    store(sums + lows, low)
+
+
+@inline
+def _totals(s: Any) -> Any:
+    return totals(s[0], s[1], s[2], s[3])
+
+
+@step
+def fast_tile(
+    left: int, right: int, length: int, sums: int, pitch: int, lows: int, ahead: int, pace: int
+) -> None:
+    """Float64 products. Meanwhile memory from `ahead` is fetched, `pace` bytes each step."""
+    zero = splat(0.0)
+    s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
+    for at in range(0, length, STEP):
+        prefetch(ahead)
+        prefetch(ahead + pace // 2)
+        ahead += pace
+        a, b = _four_columns(left + at), _four_columns(right + at)
+        s0, s1 = _multiply_add(a[0], b, s0), _multiply_add(a[1], b, s1)
+        s2, s3 = _multiply_add(a[2], b, s2), _multiply_add(a[3], b, s3)
+    none = splat_four(0.0)
+    _deposit(sums, lows, _totals(s0), none)
+    _deposit(sums + pitch, lows, _totals(s1), none)
+    _deposit(sums + 2 * pitch, lows, _totals(s2), none)
+    _deposit(sums + 3 * pitch, lows, _totals(s3), none)
+
+
+@inline
+def _compensated(a: Any, b: Any, s: Any, e: Any) -> Any:
+    # s dwarfs every product, so s - t is exact and the last step recovers what t lost.
+    t = _multiply_add(a, b, s)
+    lost = _multiply_add(a, b, (s[0] - t[0], s[1] - t[1], s[2] - t[2], s[3] - t[3]))
+    return t, (e[0] + lost[0], e[1] + lost[1], e[2] + lost[2], e[3] + lost[3])
+
+
+@inline
+def _biases(left_norm: int, right_norms: int) -> Any:
+    four_times = 4 * peek(left_norm)
+    return (
+        splat(four_times * peek(right_norms)),
+        splat(four_times * peek(right_norms + 8)),
+        splat(four_times * peek(right_norms + 16)),
+        splat(four_times * peek(right_norms + 24)),
+    )
+
+
+@inline
+def _unbiased(s: Any, bias: Any) -> Any:
+    return totals(s[0] - bias[0], s[1] - bias[1], s[2] - bias[2], s[3] - bias[3])
+
+
+@step
+def exact_tile(
+    left: int,
+    right: int,
+    length: int,
+    sums: int,
+    pitch: int,
+    lows: int,
+    ahead: int,
+    pace: int,
+    left_norms: int,
+    right_norms: int,
+) -> None:
+    """Nearly exact products: each sum starts at four times the product of the columns' norms."""
+    zero = splat(0.0)
+    for i in range(0, 4, 2):  # two rows of the tile at a time fill the registers
+        bias0 = _biases(left_norms + 8 * i, right_norms)
+        bias1 = _biases(left_norms + 8 * i + 8, right_norms)
+        s0, s1 = bias0, bias1
+        e0 = e1 = (zero, zero, zero, zero)
+        for at in range(0, length, STEP):
+            prefetch(ahead)
+            ahead += pace // 2
+            b = _four_columns(right + at)
+            s0, e0 = _compensated(load(left + i * PITCH + at), b, s0, e0)
+            s1, e1 = _compensated(load(left + (i + 1) * PITCH + at), b, s1, e1)
+        _deposit(sums + i * pitch, lows, _unbiased(s0, bias0), _totals(e0))
+        _deposit(sums + (i + 1) * pitch, lows, _unbiased(s1, bias1), _totals(e1))

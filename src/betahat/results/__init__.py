@@ -1,0 +1,1 @@
+"""The objects that calls return: models, presented through pandas and the views."""

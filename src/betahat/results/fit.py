@@ -1,0 +1,296 @@
+"""The result of a regression."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, overload
+
+import numpy as np
+
+from betahat.errors import suggestion
+from betahat.inference.covariance import choose
+from betahat.models import loss, prediction
+from betahat.models.fitting import with_choice
+from betahat.models.model import Model
+from betahat.models.residuals import own_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from betahat.models.hypotheses import WaldTest
+    from betahat.views.explain import Explanation
+    from betahat.views.summary import Summary
+
+Value = TypeVar("Value")
+
+
+class _FromModel(Generic[Value]):
+    """A read-only attribute that is the model's own, of the same name."""
+
+    def __init__(self, meaning: str) -> None:
+        self.__doc__ = meaning
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self.name = name
+
+    @overload
+    def __get__(self, fit: None, _: type) -> _FromModel[Value]: ...
+    @overload
+    def __get__(self, fit: Fit, _: type) -> Value: ...
+    def __get__(self, fit: Fit | None, _: type) -> Any:
+        if fit is None:
+            return self
+        value = getattr(fit.model, self.name)
+        if isinstance(value, np.ndarray):
+            return fit._series(value, self.name)
+        return dict(value) if isinstance(value, dict) else value
+
+
+@lru_cache(maxsize=32)
+def _index(names: tuple[str, ...]) -> pd.Index:
+    import pandas as pd
+
+    return pd.Index(names)
+
+
+class Fit:
+    """A fitted linear model. It never changes: each table read from it is the reader's own copy."""
+
+    __slots__ = ("model",)
+    model: Model
+
+    def __init__(self, model: Model) -> None:
+        object.__setattr__(self, "model", model)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("A Fit cannot be changed. Methods such as with_vcov return a new one.")
+
+    def __reduce__(self) -> tuple[type, tuple[Model]]:
+        return Fit, (self.model,)
+
+    coef: _FromModel[pd.Series] = _FromModel("The coefficients by term; NaN where aliased.")
+    se: _FromModel[pd.Series] = _FromModel("Standard errors, from the chosen covariance.")
+    tvalue: _FromModel[pd.Series] = _FromModel("Each coefficient over its standard error.")
+    pvalue: _FromModel[pd.Series] = _FromModel("Two-sided p-values.")
+    nobs: _FromModel[int] = _FromModel("Rows used, each counted by its frequency.")
+    df_resid: _FromModel[int] = _FromModel("Residual degrees of freedom.")
+    rank: _FromModel[int] = _FromModel("Terms that are not aliased.")
+    rss: _FromModel[float] = _FromModel("The weighted sum of squared residuals, e'e.")
+    sigma: _FromModel[float] = _FromModel("The residual standard error.")
+    r2: _FromModel[float] = _FromModel("R-squared: about the mean if there is a constant.")
+    adj_r2: _FromModel[float] = _FromModel("R-squared adjusted for the number of terms.")
+    fstat: _FromModel[float] = _FromModel("The Wald test that all terms but a constant are zero.")
+    f_pvalue: _FromModel[float] = _FromModel("The p-value of `fstat`.")
+    loglik: _FromModel[float] = _FromModel("The Gaussian log-likelihood.")
+    aic: _FromModel[float] = _FromModel("Akaike's information criterion, as R counts it.")
+    bic: _FromModel[float] = _FromModel("The Bayesian information criterion, as R counts it.")
+    aliased: _FromModel[dict[str, str]] = _FromModel("Aliased terms, with what each duplicates.")
+    dropped: _FromModel[dict[str, int]] = _FromModel("Rows left out, counted by reason.")
+    digits: _FromModel[int] = _FromModel("Digits that are certain, never overstated.")
+    condition: _FromModel[float] = _FromModel("The condition number, for columns of unit length.")
+    response: _FromModel[str] = _FromModel("The name of the response.")
+
+    @property
+    def formula(self) -> str:
+        """The formula, as it was given."""
+        return self.model.design.formula
+
+    def _terms(self) -> pd.Index:
+        return _index(tuple(self.model.names)).view()
+
+    def _series(self, values: np.ndarray, name: str) -> pd.Series:
+        import pandas as pd
+
+        return pd.Series(values.copy(), self._terms(), name=name, copy=False)
+
+    def _frame(self, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(
+            np.column_stack(list(columns.values())), self._terms(), _index(tuple(columns)).view()
+        )
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients."""
+        import pandas as pd
+
+        return pd.DataFrame(self.model.cov, self._terms(), self._terms(), copy=False)
+
+    def confint(self, level: float = 0.95) -> pd.DataFrame:
+        """Confidence intervals, in the columns `lower` and `upper`."""
+        return self._frame(dict(zip(("lower", "upper"), self.model.confint(level), strict=True)))
+
+    def tidy(self, level: float = 0.95) -> pd.DataFrame:
+        """A row for each term: `coef`, `se`, `tvalue`, `pvalue`, `lower` and `upper`."""
+        lower, upper = self.model.confint(level)
+        columns = {name: getattr(self.model, name) for name in ("coef", "se", "tvalue", "pvalue")}
+        return self._frame(columns | {"lower": lower, "upper": upper})
+
+    def summary(self) -> Summary:
+        """The regression table: text, which a notebook shows as HTML."""
+        from betahat.views.summary import summary
+
+        return summary(self.model)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def predict(self, new: Any = None) -> Any:
+        """One value for each row of `new`, whose columns are matched by name; NaN if incomplete."""
+        return self.fitted() if new is None else prediction.predict(self.model, new)
+
+    def predict_interval(self, new: Any, kind: str = "confidence", level: float = 0.95) -> Any:
+        """A frame of `fit`, `se`, `lower` and `upper`, for the mean or for one new observation."""
+        return prediction.predict(self.model, new, kind, level)
+
+    def residuals(self) -> Any:
+        """y less its fitted value, for each input row; NaN where the row is incomplete."""
+        return own_rows(self.model, residuals=True)
+
+    def fitted(self) -> Any:
+        """The fitted value of each input row; NaN where the row is incomplete."""
+        return own_rows(self.model, residuals=False)
+
+    def loss(self, beta: Any) -> float:
+        """The sum of squared errors at any coefficients, with no pass over the data."""
+        return loss.loss(self.model, beta)
+
+    def gradient(self, beta: Any) -> pd.Series:
+        """The gradient of `loss`: 2X'X beta - 2X'y."""
+        return self._series(loss.gradient(self.model, beta), "gradient")
+
+    def with_vcov(
+        self,
+        vcov: str | None = None,
+        *,
+        cluster: str | Sequence[str] | None = None,
+        lags: int | None = None,
+        time: str | None = None,
+    ) -> Fit:
+        """The same regression with another covariance. The options are those of `ols`."""
+        return Fit(with_choice(self.model, choose(vcov, cluster, lags, time)))
+
+    def test(self, hypothesis: str) -> WaldTest:
+        """The Wald test of linear restrictions, such as "a = b, c = 0"."""
+        from betahat.models.hypotheses import wald_test
+
+        return wald_test(self.model, hypothesis)
+
+    def anova(self, type: int | str = 1) -> pd.DataFrame:
+        """Sums of squares by term: in formula order (type 1), or each after the others (type 2)."""
+        from betahat.models.anova import anova
+
+        return anova(self.model, type)
+
+    def vif(self) -> pd.Series:
+        """Variance inflation factors: how much collinearity widens each term's variance."""
+        from betahat.models.diagnostics import vif
+
+        return vif(self.model)
+
+    def influence(self) -> Any:
+        """Leverage, studentised residuals and Cook's distance, for each input row."""
+        from betahat.models.diagnostics import influence
+
+        return influence(self.model)
+
+    def diagnose(self) -> Any:
+        """Specification tests, each with a sentence on what it means for this fit."""
+        from betahat.models.diagnostics import diagnose
+
+        return diagnose(self.model)
+
+    @property
+    def effects(self) -> dict[str, pd.Series]:
+        """The absorbed effects by level, for each factor after the formula's `|`."""
+        from betahat.models.effects import effect_values
+
+        return effect_values(self.model)
+
+    @property
+    def instrument_tests(self) -> pd.DataFrame:
+        """For two-stage least squares: the first-stage F, Wu-Hausman and Sargan tests."""
+        from betahat.models.instruments import instrument_tests
+
+        return instrument_tests(self.model)
+
+    def explain(self) -> Explanation:
+        """The matrix derivation, on this data's numbers."""
+        from betahat.views.explain import explain
+
+        return explain(self.model)
+
+    def plot(self, kind: str | None = None, ax: Any = None, **options: Any) -> Any:
+        """A matplotlib figure of the fit, drawn into `ax` if one is given."""
+        from betahat.views.plots import plot
+
+        return plot(self.model, kind, ax, **options)
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write the fit, its diagnostics, plots and derivation to one HTML file."""
+        from betahat.views.report import write_report
+
+        write_report(self.model, path)
+
+    def update(self, more: Any = None, **arrays: Any) -> Fit:
+        """A new fit on the old rows and `more`, or on `X=` and `y=`, from the moments alone."""
+        from betahat.models.updating import update
+
+        return Fit(update(self.model, more, **arrays))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to a JSON file that holds no rows. `betahat.load` reads it."""
+        from betahat.models.storage import save_model
+
+        save_model(self.model, path)
+
+    @property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        model = self.model
+        return self._frame({"b": model.coef, "se": model.se, "t": model.tvalue, "p": model.pvalue})
+
+    def __maketables_stat__(self, key: str) -> Any:
+        from betahat.views.table import maketables_statistic
+
+        return maketables_statistic(self.model, key)
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self.model.response
+
+    @property
+    def __maketables_fixef_string__(self) -> str | None:
+        return "+".join(self.model.design.effects) or None
+
+
+class Fits(Mapping[str, Fit]):
+    """The fits of several responses on the same terms and rows, by response."""
+
+    def __init__(self, models: list[Model]) -> None:
+        self._fits = {model.response: Fit(model) for model in models}
+
+    def __getitem__(self, response: str) -> Fit:
+        if response not in self._fits:
+            raise KeyError(
+                f"{response!r} is not a response. {suggestion(str(response), self._fits)}"
+            )
+        return self._fits[response]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fits)
+
+    def __len__(self) -> int:
+        return len(self._fits)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self._fits.values()))
+
+
+def present(models: list[Model]) -> Fit | Fits:
+    return Fit(models[0]) if len(models) == 1 else Fits(models)
