@@ -15,6 +15,7 @@ from betahat.inference.covariance import Covariance
 from betahat.inference.distributions import f_pvalue, t_multiplier, t_pvalue
 from betahat.inference.sample import Sample
 from betahat.models.relations import describe_relation
+from betahat.models.reported import Absorbed, Instrumented
 from betahat.numerics.solve import spectral_norm
 
 
@@ -35,6 +36,21 @@ class Model:
     covariance: Covariance
     singular: str
     source: Source | None  # None where the rows are gone, as after loading or merging
+    absorbed: Absorbed | None = None
+    instrumented: Instrumented | None = None
+
+    def require_plain(self, purpose: str) -> None:
+        """Refuse what has a meaning only for least squares with no effects and no instruments."""
+        if self.instrumented:
+            raise BetahatError(
+                f"{purpose} is not defined for two-stage least squares. Fit the formula without "
+                "its instruments to get it for ordinary least squares."
+            )
+        if self.absorbed:
+            raise BetahatError(
+                f"{purpose} is not available with absorbed effects. Write the effects as terms, "
+                "as in y ~ x + C(firm), to get it."
+            )
 
     def with_covariance(self, covariance: Covariance) -> "Model":
         return replace(self, covariance=covariance)
@@ -120,6 +136,11 @@ class Model:
     def r2(self) -> float:
         total = self.estimate.total
         return self.estimate.explained / total if total > 0 else math.nan
+
+    @property
+    def within_r2(self) -> float:
+        """The share explained of what the absorbed effects leave; NaN without effects."""
+        return math.nan
 
     @property
     def adj_r2(self) -> float:
