@@ -81,6 +81,7 @@ class Fit:
     sigma: _FromModel[float] = _FromModel("The residual standard error.")
     r2: _FromModel[float] = _FromModel("R-squared: about the mean if there is a constant.")
     adj_r2: _FromModel[float] = _FromModel("R-squared adjusted for the number of terms.")
+    within_r2: _FromModel[float] = _FromModel("R-squared of what absorbed effects leave, or NaN.")
     fstat: _FromModel[float] = _FromModel("The Wald test that all terms but a constant are zero.")
     f_pvalue: _FromModel[float] = _FromModel("The p-value of `fstat`.")
     loglik: _FromModel[float] = _FromModel("The Gaussian log-likelihood.")
