@@ -1,0 +1,1 @@
+"""Timings of betahat beside its peers. Run `python -m benchmarks --help`."""
