@@ -122,7 +122,8 @@ def test_any_row_group_size_gives_even_batches(tmp_path, row_group_size):
     table = pa.table({"x": x, "g": levels.take(x // 100_000)})
     pq.write_table(table, tmp_path / "a.parquet", row_group_size=row_group_size)
     parts = batches(tmp_path, "x", "g")
-    assert all(100_000 < part.size <= 2**19 for part in parts)
+    assert all(100_000 < part.size <= 2**18 for part in parts[:-1])
+    assert parts[-1].size <= 2**18
     assert [part.size for part in batches(tmp_path, "x", threads=1)] == [p.size for p in parts]
     assert (np.concatenate([part.values["x"] for part in parts]) == x).all()
     for part in parts:

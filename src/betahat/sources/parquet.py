@@ -29,6 +29,9 @@ class ParquetSource(StoredSource):
         with file.open() as stored:
             return pq.ParquetFile(stored).metadata.num_rows
 
+    def batch_rows(self) -> int:
+        return super().batch_rows() // 2  # each batch in flight owns its memory, unlike a view
+
     def pieces_of(self, file: File, choose: Choose, rows: int) -> Pieces:
         with file.open() as stored:
             footer = pq.ParquetFile(stored)
