@@ -1,0 +1,58 @@
+"""Writing a file whole or not at all."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
+
+from betahat.errors import BetahatError
+
+
+def as_path(path: Any) -> str:
+    """A path as text, with `~` expanded."""
+    if not isinstance(path, str | os.PathLike):
+        raise BetahatError(f"A path is text or a Path, but this is a {type(path).__name__}.")
+    text = os.path.expanduser(os.fsdecode(path))
+    if not text or "\0" in text:
+        raise BetahatError(f"{text!r:.200} is not the name of a file.")
+    return text
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file to write to, which takes the place of `path` only if the block succeeds.
+
+    A link is followed, and an existing file keeps its permissions. A pipe or a device cannot be
+    replaced, so it is written to directly.
+    """
+    name = as_path(path)
+    try:
+        if os.path.exists(name) and not os.path.isfile(name):
+            with open(name, "wb") as stream:
+                yield stream
+        else:
+            with _beside(os.path.realpath(name)) as file:
+                yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise BetahatError(f"{name} cannot be written: {error.strerror or error}.") from error
+
+
+@contextmanager
+def _beside(target: str) -> Iterator[BinaryIO]:
+    # Hidden, so that a reader of the whole folder passes over it.
+    temporary = os.path.join(os.path.dirname(target), f".betahat-{os.urandom(8).hex()}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            with suppress(FileNotFoundError):
+                os.close(os.open(target, os.O_WRONLY))  # a rename would ignore write protection
+                os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(temporary)
