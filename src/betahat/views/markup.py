@@ -1,0 +1,59 @@
+"""Text from the data, kept as text in HTML, Markdown and LaTeX."""
+
+import html
+import re
+from collections.abc import Callable
+from typing import Any, Self
+
+from betahat.views.text import visible
+
+# Notebooks typeset whatever stands between dollars or \( and \), except under these classes.
+NO_MATHJAX = "tex2jax_ignore mathjax_ignore"
+
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|$~&#!@]|:(?=//|\w+:)|(?<=www)\.")
+_LATEX = str.maketrans(
+    {letter: "\\" + letter for letter in "&%$#_{}"}
+    | {letter: "{" + letter + "}" for letter in "[]*"}  # after \\, these would be its arguments
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+    }
+)
+
+
+def to_html(text: object) -> str:
+    """For the content of an element. A span of its own keeps a dollar from pairing with another."""
+    return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(visible(text)))
+
+
+def to_markdown(text: object) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", visible(text))
+
+
+def to_latex(text: object) -> str:
+    return visible(text).translate(_LATEX).replace("--", "-{}-")
+
+
+class Shown(str):
+    """Text that the prompt shows as it is, and a notebook as HTML."""
+
+    _html: Callable[[], str]
+
+    def __new__(cls, text: str, html: Callable[[], str]) -> Self:
+        shown = super().__new__(cls, text)
+        shown._html = html
+        return shown
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+    def _repr_html_(self) -> str:
+        return f'<div class="betahat {NO_MATHJAX}">{self._html()}</div>'

@@ -1,0 +1,56 @@
+"""Numbers with sensible digits at any scale."""
+
+import math
+
+_LONGEST = 12  # characters in a number that is written out
+_SCIENTIFIC_DIGITS = 5
+
+
+def number(value: float, digits: int = 5) -> str:
+    """That many significant digits; with an exponent where the number is very large or small."""
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value) or value == 0:
+        return f"{value + 0.0:g}"
+    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    if not -4 <= exponent < 10:
+        return f"{value:.{min(digits, _SCIENTIFIC_DIGITS) - 1}e}"
+    decimals = min(digits - 1 - exponent, _LONGEST - 3 - max(exponent, 0))
+    return f"{value:.{max(decimals, 0)}f}"
+
+
+def brief(value: float, digits: int = 4) -> str:
+    """As `number`, less the trailing zeros: for sentences and matrices."""
+    figure, mark, exponent = number(value, digits).partition("e")
+    return (figure.rstrip("0").rstrip(".") if "." in figure else figure) + mark + exponent
+
+
+def digits_to_resolve(value: float, error: float, least: int) -> int:
+    """Enough digits to tell a value from its neighbour one standard error away."""
+    if not 0 < error < abs(value) < math.inf:
+        return least
+    return min(max(math.ceil(math.log10(abs(value)) - math.log10(error)) + 2, least), 10)
+
+
+def statistic(value: float) -> str:
+    """A t or F statistic, or a likelihood."""
+    return f"{value:.2f}" if abs(value) < 1e5 else number(value, 2)
+
+
+def probability(value: float) -> str:
+    """A p-value, which is 0 only where the statistic is infinite or past float64's range."""
+    if value < 1e-300:
+        return "<1e-300"
+    return f"{value:.1e}" if value < 1e-4 else f"{value:.4f}".replace("nan", "NaN")
+
+
+def share(value: float) -> str:
+    """R-squared, with the digits to tell it from 0 and from 1."""
+    if 0.99995 <= value < 1:
+        return f"{value:.{min(1 - math.floor(math.log10(1 - value)), 16)}f}"
+    return f"{value:.4f}" if 1e-3 <= abs(value) < 1e3 else number(value, 2)
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun: 1 row, or 1,200 rows."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,105 @@
+"""Text for a terminal: made harmless, measured in columns, wrapped and aligned."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+WIDTH = 80
+GAP = "  "
+_UNSEEN = frozenset({"Cc", "Cf", "Cs", "Cn", "Zl", "Zp"})
+_JOINERS = "\u200c\u200d"  # Persian, Indic scripts and emoji are spelt with these
+_WHOLE_PART = re.compile(r"[^.e]*")
+
+
+def visible(text: object) -> str:
+    """The text with control, direction and other unseen characters spelt out, as `\\x1b`."""
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(letter)[1:-1]
+        if unicodedata.category(letter) in _UNSEEN and letter not in _JOINERS
+        else letter
+        for letter in text
+    )
+
+
+def width(text: str) -> int:
+    """How many columns of a terminal visible text takes."""
+    return len(text) if text.isascii() else sum(map(_letter_width, text))
+
+
+def _letter_width(letter: str) -> int:
+    if unicodedata.category(letter) in ("Mn", "Me", "Cf"):
+        return 0
+    return 2 if unicodedata.east_asian_width(letter) in "WF" else 1
+
+
+def shorten(text: str, most: int) -> str:
+    """At most `most` columns. The middle goes, since names often differ only at their ends."""
+    if width(text) <= most:
+        return text
+    tail = (most - 3) // 2
+    return f"{next(_cut(text, most - 3 - tail))}...{next(_cut(text[::-1], tail))[::-1]}"
+
+
+def _cut(word: str, most: int) -> Iterator[str]:
+    start = used = 0
+    for position, letter in enumerate(word):
+        if (used := used + width(letter)) > most and position > start:
+            yield word[start:position]
+            start, used = position, width(letter)
+    yield word[start:]
+
+
+def wrap(text: str, first: str = "", rest: str = "", most: int = WIDTH) -> list[str]:
+    """Lines of at most `most` columns, after the prefixes `first` and `rest`."""
+    if width(first + text) <= most:
+        return [first + text]
+    room = most - max(width(first), width(rest))
+    lines: list[str] = []
+    for word in text.split(" "):
+        for piece in _cut(word, room) if width(word) > room else (word,):
+            if lines and width(lines[-1]) + 1 + width(piece) <= room:
+                lines[-1] += " " + piece
+            else:
+                lines.append(piece)
+    return [(rest if index else first) + line for index, line in enumerate(lines)]
+
+
+def pad(text: str, columns: int, side: str = "<") -> str:
+    """Fill to a width. `side` is "<", ">" or "^", as in a format."""
+    return f"{text:{side}{max(columns - width(text) + len(text), 0)}}"
+
+
+def align_points(numbers: Sequence[str]) -> list[str]:
+    """Numbers padded so that their decimal points line up when they are set flush right."""
+    tails = [len(_WHOLE_PART.sub("", number, count=1)) for number in numbers]
+    longest = max(tails, default=0)
+    return [number + " " * (longest - tail) for number, tail in zip(numbers, tails, strict=True)]
+
+
+def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(width, column)) for column in zip(*rows, strict=True)]
+
+
+def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], most: int = WIDTH) -> str:
+    """Names flush left in the first column, and the other cells flush right.
+
+    Every cell is made visible. A name that leaves its row no room gets lines of its own.
+    """
+    cells = [[visible(cell) for cell in row] for row in (header, *rows)]
+    names, *widths = column_widths(cells)
+    others = sum(widths) + len(GAP) * len(widths)
+    names = max(min(names, most - others), 0)
+    lines = []
+    for index, (name, *values) in enumerate(cells):
+        if width(name) > names:
+            lines += wrap(name, rest=GAP, most=most)
+            name = ""
+        padded = [pad(value, size, ">") for value, size in zip(values, widths, strict=True)]
+        if line := GAP.join([pad(name, names), *padded]).rstrip():
+            lines.append(line)
+        if not index:
+            lines.append("-" * (names + others))
+    return "\n".join(lines)
