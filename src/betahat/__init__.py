@@ -1,14 +1,18 @@
 """Ordinary least squares that is exact, fast and works at any size."""
 
+from betahat.api.moments import moments
 from betahat.api.regression import ols
 from betahat.errors import BetahatError, BetahatWarning
 from betahat.results.fit import Fit
+from betahat.results.moments import Moments
 from betahat.sources import read, sql
 
 __all__ = [
     "BetahatError",
     "BetahatWarning",
     "Fit",
+    "Moments",
+    "moments",
     "ols",
     "read",
     "sql",

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.design import Extras
+from betahat.core.design import Design, Extras
+from betahat.core.fold import Source
 from betahat.errors import BetahatError, suggestion
-from betahat.inference.covariance import choose
+from betahat.inference.covariance import Choice, choose
 from betahat.models.fitting import fit_models
 from betahat.models.inputs import column_name, from_arrays, from_formula
 from betahat.results.fit import present
@@ -51,9 +52,33 @@ def ols(
     take the shortest solution ("min_norm") or refuse ("error").
     """
     refuse_unknown(unknown, ols)
+    covariance = (vcov, cluster, lags, time)
+    design, source, choice = prepare(
+        "ols", formula, data, X, y, intercept, weights, frequency, threads, progress, *covariance
+    )
+    return present(fit_models(design, source, choice, singular))
+
+
+def prepare(
+    call: str,
+    formula: str | None,
+    data: Any,
+    X: Any,
+    y: Any,
+    intercept: bool,
+    weights: Any,
+    frequency: Any,
+    threads: int | None,
+    progress: bool | None,
+    vcov: str | None = None,
+    cluster: Any = None,
+    lags: int | None = None,
+    time: Any = None,
+) -> tuple[Design, Source, Choice]:
+    """What the arguments of `ols`, or of another `call` like it, ask for."""
     if X is None and y is None:
         if formula is None or data is None:
-            raise BetahatError("Call ols('y ~ x', data), or name the arrays: ols(X=X, y=y).")
+            raise BetahatError(f"Call {call}('y ~ x', data), or name the arrays: {call}(X=X, y=y).")
         if intercept is not True:
             raise BetahatError("With a formula, leave the intercept out by writing y ~ 0 + x.")
         choice = choose(vcov, cluster, lags, time)
@@ -77,7 +102,7 @@ def ols(
         extras = Extras(weights, frequency, choice.clusters, time)
         design, source = from_arrays(X, y, intercept, extras, arrays)
         source = as_source(source, threads, progress)
-    return present(fit_models(design, source, choice, singular))
+    return design, source, choice
 
 
 def _cluster_arrays(cluster: Any) -> dict[str, Any]:

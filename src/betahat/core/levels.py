@@ -74,12 +74,15 @@ def as_levels(values: tuple[object, ...]) -> np.ndarray:
 
 
 def _merge_orders(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
-    if first is None or second is None or first is second:
-        return second if first is None else first
-    order, _ = unite(first, second)
+    if first is second:
+        return first
     # Batches that each declare their own levels in sorted order have declared no preference.
-    both_sorted = all((levels[:-1] < levels[1:]).all() for levels in (first, second))
-    return np.sort(order) if both_sorted else order
+    declared = [levels for levels in (first, second) if levels is not None]
+    all_sorted = all((levels[:-1] < levels[1:]).all() for levels in declared)
+    if len(declared) == 1:
+        return None if all_sorted else declared[0]
+    order, _ = unite(*declared)
+    return np.sort(order) if all_sorted else order
 
 
 def check_width(structure: Structure, tallies: tuple[Tally, ...]) -> None:

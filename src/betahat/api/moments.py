@@ -1,0 +1,37 @@
+"""`moments`: one pass over some rows, to add to others and to fit later."""
+
+from typing import Any
+
+from betahat.api.regression import prepare, refuse_unknown
+from betahat.errors import BetahatError
+from betahat.models.updating import measure
+from betahat.results.moments import Moments
+
+
+def moments(
+    formula: str | None = None,
+    data: Any = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    weights: Any = None,
+    frequency: Any = None,
+    progress: bool | None = None,
+    threads: int | None = None,
+    **unknown: Any,
+) -> Moments:
+    """The exact cross-products of a formula's columns, or of `X` and `y`. Options are `ols`'s.
+
+    Moments of different rows add with `+`, and `fit()` then equals one fit on all of them.
+    """
+    if unknown.keys() & {"vcov", "cluster", "lags", "time"}:
+        raise BetahatError(
+            "Moments give the classical covariance only: a robust one needs each row's residual. "
+            "Call ols on all the data, as a list or folder of parts."
+        )
+    refuse_unknown(unknown, moments)
+    design, source, _ = prepare(
+        "moments", formula, data, X, y, intercept, weights, frequency, threads, progress
+    )
+    return Moments(measure(design, source))

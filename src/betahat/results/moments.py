@@ -1,0 +1,80 @@
+"""Everything that least squares needs from some rows, in a form that adds."""
+
+from __future__ import annotations
+
+from os import PathLike
+from typing import Any, NoReturn
+
+from betahat.core.labels import spell
+from betahat.errors import BetahatError, listing
+from betahat.models.updating import Measured, combine
+from betahat.results.fit import present
+
+
+class Moments:
+    """[X y]'W[X y] for a formula. It holds no rows and never changes; `+` joins two sets of rows."""
+
+    __slots__ = ("measured",)
+    measured: Measured
+
+    def __init__(self, measured: Measured) -> None:
+        object.__setattr__(self, "measured", measured)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("Moments cannot be changed. Adding them with + gives new ones.")
+
+    def __reduce__(self) -> tuple[type, tuple[Measured]]:
+        return Moments, (self.measured,)
+
+    @property
+    def formula(self) -> str:
+        """The formula, as it was given."""
+        return self.measured.design.formula
+
+    @property
+    def nobs(self) -> int:
+        """Rows used, each counted by its frequency."""
+        return self.measured.moments.nobs
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """Rows left out, counted by reason."""
+        return dict(sorted(self.measured.moments.dropped.items()))
+
+    def __add__(self, other: Moments) -> Moments:
+        if not isinstance(other, Moments):
+            raise BetahatError(
+                f"Moments add only to other moments, not to a {type(other).__name__}. "
+                "Make them with betahat.moments(formula, data)."
+            )
+        return Moments(combine(self.measured, other.measured))
+
+    def __radd__(self, other: Any) -> Moments:
+        starts_a_sum = isinstance(other, int) and other == 0
+        return self if starts_a_sum else self + other
+
+    def fit(self, formula: str | None = None, *, singular: str = "drop") -> Any:
+        """A Fit, or a mapping of them by response. A `formula` takes only some of the variables."""
+        measured = self.measured
+        if formula is not None:
+            from betahat.models.selection import select
+
+            measured = Measured(*select(measured.design, measured.moments, formula))
+        return present(measured.fit(singular))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the moments to a JSON file that holds no rows. `betahat.load` reads it."""
+        from betahat.models.storage import save_moments
+
+        save_moments(self.measured, path)
+
+    def __repr__(self) -> str:
+        design, moments = self.measured.design, self.measured.moments
+        lines = [f"Moments of {design.formula!r:.200} on {self.nobs:,} rows"]
+        for option in ("weights", "frequency"):
+            if (column := getattr(design.extras, option)) is not None:
+                lines.append(f"{option}: {column!r}")
+        for factor, tally in zip(design.structure.factors, moments.tallies, strict=False):
+            lines.append(f"levels of {factor.name!r}: {listing(spell(tally.levels), 5)}")
+        lines += [f"dropped: {count:,} for {reason!r}" for reason, count in self.dropped.items()]
+        return "\n  ".join([*lines, "Add more with +, or call fit, ridge, best_subsets or save."])
