@@ -2,6 +2,7 @@
 
 from betahat.api.moments import moments
 from betahat.api.regression import ols
+from betahat.api.tables import table
 from betahat.errors import BetahatError, BetahatWarning
 from betahat.results.fit import Fit
 from betahat.results.moments import Moments
@@ -16,4 +17,5 @@ __all__ = [
     "ols",
     "read",
     "sql",
+    "table",
 ]

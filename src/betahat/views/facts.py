@@ -1,13 +1,17 @@
 """What a reader must be told about a fit, worded once for every view."""
 
+import math
+from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from betahat.models.model import Model
+from betahat.models.reported import WEAK_F
 from betahat.views.numbers import (
     counted,
     digits_to_resolve,
     number,
+    p_equals,
     probability,
     share,
     statistic,
@@ -29,6 +33,8 @@ class Note(NamedTuple):
 
 
 def method(model: Model) -> str:
+    if model.instrumented:
+        return "Two-stage least squares"
     return "Weighted least squares" if model.design.extras.weights else "Ordinary least squares"
 
 
@@ -82,7 +88,9 @@ def statistics(model: Model) -> list[tuple[str, str]]:
         ("R-squared" + uncentred, share(model.r2)),
         ("Adj. R-squared" + uncentred, share(model.adj_r2)),
     ]
-    if model.df_model:
+    if model.absorbed:
+        found.append(("Within R-squared", share(model.within_r2)))
+    if not math.isnan(model.fstat):
         found += [
             (f"F({model.df_model}, {model.covariance.df})", statistic(model.fstat)),
             ("p-value of F", probability(model.f_pvalue)),
@@ -97,7 +105,8 @@ def statistics(model: Model) -> list[tuple[str, str]]:
 
 def notes(model: Model) -> list[Note]:
     """How the fit was made, and whatever qualifies it."""
-    return [*_method_notes(model), *_row_notes(model), *_term_notes(model), *_fit_notes(model)]
+    kinds = (_method_notes, _effect_notes, _instrument_notes, _row_notes, _term_notes, _fit_notes)
+    return [note for kind in kinds for note in kind(model)]
 
 
 def _method_notes(model: Model) -> list[Note]:
@@ -111,17 +120,50 @@ def _method_notes(model: Model) -> list[Note]:
     return found
 
 
+def _effect_notes(model: Model) -> list[Note]:
+    if not (absorbed := model.absorbed):
+        return []
+    pairs = zip(absorbed.names, absorbed.levels, strict=True)
+    said = ", ".join(f"{name} ({counted(levels, 'level')})" for name, levels in pairs)
+    if absorbed.redundant:
+        said += f"; {counted(absorbed.redundant, 'level')} redundant"
+    return [Note("Absorbed effects", f"{said}.")]
+
+
+def _instrument_notes(model: Model) -> list[Note]:
+    if not (instrumented := model.instrumented):
+        return []
+    said = f"{some_of(instrumented.endogenous)}, by {some_of(instrumented.instruments)}."
+    found = [Note("Instrumented", said)]
+    skipped = instrumented.first_stage[_MOST_RELATIONS:]
+    for test in (test for test in instrumented.tests if test not in skipped):
+        law = f"F({test.df}, {test.df_denominator})" if test.df_denominator else f"chi2({test.df})"
+        said = f"{law} = {statistic(test.statistic)}, {p_equals(test.pvalue)}."
+        found.append(Note(shorten(test.name, LONGEST_NAME), said))
+    if instrumented.weak:
+        said = f"the first-stage F is under {WEAK_F:g} for {some_of(instrumented.weak)}."
+        risk = "The estimates may be badly biased, and their intervals too narrow."
+        found.append(Note("Weak instruments", f"{said} {risk}", True))
+    return found
+
+
+def some_of(names: Sequence[str], separator: str = ", ") -> str:
+    said = [shorten(name, LONGEST_NAME) for name in names[:_MOST_RELATIONS]]
+    rest = [f"and {len(names) - len(said):,} more"] if len(names) > len(said) else []
+    return separator.join(said + rest)
+
+
 def _row_notes(model: Model) -> list[Note]:
     if not (dropped := model.dropped):
         return []
     reasons = ", ".join(f"{count:,} for {reason}" for reason, count in dropped.items())
+    if len(dropped) == 1:
+        reasons = next(iter(dropped))
     return [Note("Dropped", f"{counted(sum(dropped.values()), 'row')} ({reasons}).")]
 
 
 def relations(found: dict[str, str]) -> str:
-    said = [f"{term} = {sum_}" for term, sum_ in list(found.items())[:_MOST_RELATIONS]]
-    rest = [f"and {len(found) - len(said):,} more"] if len(found) > len(said) else []
-    return "; ".join(shorten(each, 2 * LONGEST_NAME) for each in said + rest)
+    return some_of([f"{term} = {sum_}" for term, sum_ in found.items()], "; ")
 
 
 def _term_notes(model: Model) -> list[Note]:
@@ -157,6 +199,8 @@ def _fit_notes(model: Model) -> list[Note]:
     elif model.covariance.undefined is not None:
         said = "terms that rest on a single row have no robust standard error."
         found.append(Note("Leverage of one", said, True))
+    elif model.df_model and math.isnan(model.fstat) and model.covariance.clusters:
+        found.append(Note("F test", "there are too few clusters to test all the terms at once."))
     if model.digits < _FULL_DIGITS:
         said = f"only {counted(model.digits, 'digit')} of the coefficients can be relied on."
         found.append(Note("Accuracy", said, model.digits < 6))

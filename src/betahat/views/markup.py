@@ -39,6 +39,12 @@ def to_latex(text: object) -> str:
     return visible(text).translate(_LATEX).replace("--", "-{}-")
 
 
+def latex_number(text: str) -> str:
+    """A formatted number, for math mode."""
+    text = re.sub(r"e([+-]\d+)", lambda power: rf" \times 10^{{{int(power[1])}}}", text)
+    return text.replace(",", "{,}").replace("inf", r"\infty").replace("NaN", r"\mathrm{NaN}")
+
+
 class Shown(str):
     """Text that the prompt shows as it is, and a notebook as HTML."""
 

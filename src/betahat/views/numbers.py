@@ -1,6 +1,7 @@
 """Numbers with sensible digits at any scale."""
 
 import math
+from decimal import Decimal
 
 _LONGEST = 12  # characters in a number that is written out
 _SCIENTIFIC_DIGITS = 5
@@ -25,6 +26,14 @@ def brief(value: float, digits: int = 4) -> str:
     return (figure.rstrip("0").rstrip(".") if "." in figure else figure) + mark + exponent
 
 
+def brief_scaled(value: float, exponent: int, digits: int) -> str:
+    """`value` times 2 ** exponent, which may lie beyond float64's range."""
+    if not value or not math.isfinite(value) or abs(math.frexp(value)[1] + exponent) < 1000:
+        return brief(math.ldexp(value, exponent), digits)
+    figure, _, power = f"{Decimal(value) * Decimal(2) ** exponent:.4e}".partition("e")
+    return f"{figure.rstrip('0').rstrip('.')}e{power}"
+
+
 def digits_to_resolve(value: float, error: float, least: int) -> int:
     """Enough digits to tell a value from its neighbour one standard error away."""
     if not 0 < error < abs(value) < math.inf:
@@ -42,6 +51,10 @@ def probability(value: float) -> str:
     if value < 1e-300:
         return "<1e-300"
     return f"{value:.1e}" if value < 1e-4 else f"{value:.4f}".replace("nan", "NaN")
+
+
+def p_equals(value: float) -> str:
+    return f"p = {probability(value)}".replace("= <", "< ")
 
 
 def share(value: float) -> str:

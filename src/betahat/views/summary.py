@@ -70,7 +70,7 @@ def _html(title: str, rows: _Rows, statistics: _Pairs, notes: list[facts.Note]) 
         f"<b>{to_html(value)}</b></span>"
         for label, value in statistics
     )
-    remarks = "<br>".join(f"<b>{note.topic}:</b> {to_html(note.text)}" for note in notes)
+    remarks = "<br>".join(f"<b>{to_html(note.topic)}:</b> {to_html(note.text)}" for note in notes)
     return (
         f"<p><b>{to_html(title)}</b></p>"
         f'<table style="font-variant-numeric:tabular-nums"><thead>{html_row(facts.COLUMNS, "th")}'
