@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from betahat.formula.design import FormulaDesign
+from betahat.formula.matrix import by_name
+from betahat.formula.syntax import Formula
 from betahat.models.model import Model
 from betahat.models.reported import WEAK_F
 from betahat.views.numbers import (
@@ -40,6 +43,12 @@ def method(model: Model) -> str:
 
 def formula(model: Model) -> str:
     return shorten(" ".join(model.design.formula.split()), 2 * LONGEST_NAME)
+
+
+def parsed(model: Model) -> Formula:
+    design = by_name(model.design)
+    assert isinstance(design, FormulaDesign)
+    return design.parsed
 
 
 def shown_terms(names: list[str], most: int = _MOST_TERMS) -> list[int | range]:

@@ -8,7 +8,7 @@ WIDTH = 80
 GAP = "  "
 _UNSEEN = frozenset({"Cc", "Cf", "Cs", "Cn", "Zl", "Zp"})
 _JOINERS = "\u200c\u200d"  # Persian, Indic scripts and emoji are spelt with these
-_WHOLE_PART = re.compile(r"\D*[\d,]*")
+_WHOLE_PART = re.compile(r"[^\w.]*(?:[\d,]+|\w?)")
 
 
 def visible(text: object) -> str:
