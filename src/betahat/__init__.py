@@ -2,6 +2,7 @@
 
 from betahat.api.moments import moments
 from betahat.api.regression import ols
+from betahat.api.storage import load
 from betahat.api.tables import table
 from betahat.errors import BetahatError, BetahatWarning
 from betahat.results.fit import Fit
@@ -13,6 +14,7 @@ __all__ = [
     "BetahatWarning",
     "Fit",
     "Moments",
+    "load",
     "moments",
     "ols",
     "read",

@@ -88,6 +88,11 @@ def _new_rows(design: Design, more: Any, arrays: dict[str, Any]) -> tuple[Design
     return from_arrays(X, y, design.structure.intercept, extras, options)
 
 
+def is_plain(design: Design) -> bool:
+    """Whether it has neither absorbed effects nor instruments."""
+    return not design.effects and all(part.role == "regressor" for part in design.structure.parts)
+
+
 def _require_plain(design: Design) -> None:
     if design.effects:
         raise BetahatError(
@@ -95,7 +100,7 @@ def _require_plain(design: Design) -> None:
             "such moments do not add. Fit all the data in one call, as a list or folder of parts, "
             "or write the effects as terms, as in y ~ x + C(firm)."
         )
-    if any(part.role != "regressor" for part in design.structure.parts):
+    if not is_plain(design):
         raise BetahatError(
             "Two-stage least squares is not fitted from added moments. Fit all the data in one "
             "call, as a list or folder of parts."

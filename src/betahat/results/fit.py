@@ -289,6 +289,12 @@ class Fits(Mapping[str, Fit]):
     def __len__(self) -> int:
         return len(self._fits)
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write all the fits to one JSON file that holds no rows. `betahat.load` reads it."""
+        from betahat.models.storage import save_models
+
+        save_models([fit.model for fit in self._fits.values()], path)
+
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self._fits.values()))
 
