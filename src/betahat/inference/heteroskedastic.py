@@ -9,7 +9,7 @@ from betahat.core.estimate import Estimate
 from betahat.core.measuring import Measure
 from betahat.core.moments import Moments
 from betahat.inference.covariance import Choice, Covariance
-from betahat.inference.leverage import FULL_LEVERAGE, Lengths, single_weights
+from betahat.inference.leverage import Leverages, single_weights
 from betahat.inference.sample import Sample
 from betahat.numerics.double import Double
 
@@ -23,29 +23,23 @@ _Meat = tuple[Moments, list[np.ndarray]]
 
 
 def heteroskedastic(sample: Sample, choice: Choice) -> Covariance:
-    estimate, whitener = sample.estimate, sample.estimate.score_whitener
-    basis, rows, power = (
-        estimate.basis,
-        sample.source.rows,
-        {"HC2": 1, "HC3": 2}.get(choice.kind, 0),
-    )
+    estimate, basis, rows = sample.estimate, sample.estimate.basis, sample.source.rows
+    power = {"HC2": 1, "HC3": 2}.get(choice.kind, 0)
     units = replace(basis.units, weight_exponent=0)
     # Here an error grows by the square of the magnification.
     measure = Measure(sample.design, estimate.magnification > 30, rows, units)
-    lengths = Lengths(estimate, whitener) if power else None
+    leverages = Leverages(estimate) if power else None
 
     def visit(encoded: Encoded, errors: np.ndarray) -> _Meat:
         squares, undefined = errors * errors, []
         if encoded.rows.weights is not None:
             squares *= encoded.rows.weights * single_weights(encoded)
-        if lengths:
-            leverage = lengths(encoded) * single_weights(encoded)
-            if len(full := np.flatnonzero(leverage >= FULL_LEVERAGE)):
+        if leverages:
+            leverage = leverages(encoded)
+            if len(full := np.flatnonzero(leverage == 1)):
                 squares[full] = leverage[full] = 0
-                alone = basis.encode(encoded.part.subset(full), None)
-                undefined = [
-                    z / np.linalg.norm(z, axis=1)[:, None] for _, z in alone.times(whitener)
-                ]
+                pieces = leverages.whitened(encoded, full)
+                undefined = [z / np.linalg.norm(z, axis=1)[:, None] for z in pieces]
             squares /= (1 - leverage) ** power
         return measure.of_finite(encoded.reweighted(squares)), undefined
 

@@ -1,11 +1,15 @@
 """Leverages: h = w x'(X'WX)^-1 x, the squared length of a whitened row."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from betahat.core.basis import Combinations, Encoded
 from betahat.core.estimate import Estimate
 
-FULL_LEVERAGE = 1 - 1e-11  # at or above this, a row's leverage counts as one
+_HIGH = 0.99  # above this, 1 - h needs every digit that h can be given
+_FULL = 1 - 1e-11  # at or above this, a row's leverage counts as one
 _MANY_COLUMNS = 128
 
 
@@ -47,3 +51,26 @@ class Lengths:
                 for columns, right in entries
             )
         return lengths
+
+
+class Leverages:
+    """The leverage of one observation in each of a fit's own rows."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self.basis, self.lengths = estimate.basis, Lengths(estimate, estimate.score_whitener)
+        self.whitener = replace(estimate.score_whitener, exact=estimate.magnification > 100)
+
+    def __call__(self, encoded: Encoded) -> np.ndarray:
+        weights = np.broadcast_to(single_weights(encoded), encoded.rows.size)
+        leverage = self.lengths(encoded) * weights
+        # Leverages add up to the rank, so few rows are high.
+        if len(high := np.flatnonzero(leverage > _HIGH)):
+            lengths = [np.vecdot(rows, rows) for rows in self.whitened(encoded, high)]
+            again = np.concatenate(lengths) * weights[high]
+            leverage[high] = np.where(again < _FULL, again, 1.0)
+        return leverage
+
+    def whitened(self, encoded: Encoded, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """Some of the rows in the whitened basis, a piece at a time."""
+        alone = self.basis.encode(encoded.part.subset(rows), None)
+        return (piece for _, piece in alone.times(self.whitener))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,21 @@ class Sample:
             nobs, rss = nobs + rows, rss + squares
             yield state
         check_same_rows(self.estimate, nobs, rss)
+
+    def per_row(self, visit: Visitor[np.ndarray], names: tuple[str, ...]) -> Any:
+        """Results of used rows x `names`, as the source joins them, with NaN at the other rows."""
+        start = self._start(lambda encoded, errors: encoded.part.spread(visit(encoded, errors)))
+        seen: list[tuple[int, float]] = []
+
+        def values(batch: Batch) -> np.ndarray:
+            results, nobs, rss = start(batch)
+            seen.append((nobs, rss))
+            return results
+
+        results = self.source.per_row(self.design.request, values, names)
+        if not self.source.distributed:
+            check_same_rows(self.estimate, sum(n for n, _ in seen), sum(s for _, s in seen))
+        return results
 
 
 def check_same_rows(estimate: Estimate, nobs: int, rss: float) -> None:

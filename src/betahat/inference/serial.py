@@ -14,6 +14,7 @@ from betahat.core.basis import Combinations, Encoded
 from betahat.errors import BetahatError
 from betahat.inference.covariance import Choice, Covariance
 from betahat.inference.leverage import single_weights
+from betahat.inference.ordering import Span, in_time_order
 from betahat.inference.sample import Sample
 
 _MOST_REPEATED_CELLS = 50_000_000
@@ -49,15 +50,6 @@ class _Stretch:
         return _Stretch(lags, meat, head, tail[max(len(tail) - lags, 0) :])
 
 
-_Span = tuple[np.ndarray, bool]  # the first and last times, and whether all between them rise
-
-
-def _join_spans(first: _Span, second: _Span) -> _Span:
-    ends = np.concatenate([first[0], second[0]])
-    rising = first[1] and second[1] and (len(ends) < 4 or bool(ends[1] < ends[2]))
-    return ends[[0, -1]] if len(ends) else ends, rising
-
-
 def _scores(encoded: Encoded, errors: np.ndarray, whitener: Combinations) -> list[np.ndarray]:
     sizes, frequency = errors * single_weights(encoded), encoded.part.frequency
     pieces = [(piece, rows * sizes[piece, None]) for piece, rows in encoded.times(whitener)]
@@ -78,20 +70,18 @@ def newey_west(sample: Sample, choice: Choice) -> Covariance:
     if lags >= nobs:
         raise BetahatError(f"lags={lags} needs more than the {nobs:,} rows used.")
 
-    def visit(encoded: Encoded, errors: np.ndarray) -> tuple[_Stretch, _Span]:
-        stretches = (_Stretch.of(scores, lags) for scores in _scores(encoded, errors, whitener))
-        stretch = reduce(_Stretch.merge, stretches, _Stretch.of(np.empty((0, rank)), lags))
-        times = _times(encoded)
-        return stretch, (
-            times[[0, -1]] if len(times) else times,
-            bool((times[:-1] < times[1:]).all()),
-        )
+    nothing = np.empty((0, rank))
 
-    stretch, (_, rising) = sample.run(
-        visit, lambda a, b: (a[0].merge(b[0]), _join_spans(a[1], b[1]))
-    )
-    if not rising:
-        stretch = _Stretch.of(_sorted_scores(sample, str(choice.time)), lags)
+    def visit(encoded: Encoded, errors: np.ndarray) -> tuple[_Stretch, Span]:
+        stretches = (_Stretch.of(scores, lags) for scores in _scores(encoded, errors, whitener))
+        return reduce(_Stretch.merge, stretches, _Stretch.of(nothing, lags)), Span.of(encoded)
+
+    def all_scores(encoded: Encoded, errors: np.ndarray) -> np.ndarray:
+        return np.concatenate([nothing, *_scores(encoded, errors, whitener)])
+
+    stretch, span = sample.run(visit, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])))
+    if not span.rising:
+        stretch = _Stretch.of(in_time_order(sample, all_scores), lags)
     order = "in the order of the rows" if choice.time is None else f"ordered by {choice.time}"
     return Covariance(
         replace(choice, lags=lags),
@@ -99,34 +89,3 @@ def newey_west(sample: Sample, choice: Choice) -> Covariance:
         estimate.df_resid,
         stretch.meat * (nobs / estimate.df_resid / (lags + 1)),
     )
-
-
-def _times(encoded: Encoded) -> np.ndarray:
-    part = encoded.part
-    if part.block.time is None:
-        return np.empty(0)
-    times = part.take(part.block.time)
-    # Two copies of a row are enough to show that its time repeats.
-    return times if part.frequency is None else times.repeat(part.frequency.clip(max=2).astype(int))
-
-
-def _sorted_scores(sample: Sample, name: str) -> np.ndarray:
-    """Rows out of order are sorted in memory."""
-    if sample.source.distributed:
-        raise BetahatError(
-            f"Newey-West errors on distributed data need rows sorted by {name!r}, with no time "
-            "repeated. Sort the frame first."
-        )
-    whitener = sample.estimate.score_whitener
-    batches = list(
-        sample.each(lambda rows, errors: (_times(rows), _scores(rows, errors, whitener)))
-    )
-    times = np.concatenate([times for times, _ in batches])
-    order = np.argsort(times, kind="stable")
-    repeated = np.flatnonzero(times[order[1:]] == times[order[:-1]])
-    if len(repeated):
-        raise BetahatError(
-            f"Column {name!r} has the time {times[order[repeated[0]]]} more than once, and "
-            "Newey-West errors need one row for each time. For a panel, use cluster."
-        )
-    return np.concatenate([scores for _, pieces in batches for scores in pieces])[order]
