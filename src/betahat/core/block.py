@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from betahat.core.batch import Batch
 from betahat.core.labels import Labels
 from betahat.numerics.strip import Strip
 
@@ -27,3 +28,4 @@ class Block:
     keys: Mapping[str, Labels] = field(default_factory=dict)  # clusters, groups and effects
     time: np.ndarray | None = None  # numbers or datetime64
     excluded: Mapping[str, np.ndarray] = field(default_factory=dict)  # reason: rows to leave out
+    batch: Batch | None = None  # the columns that a formula made it from, for plotting against

@@ -151,6 +151,7 @@ class FormulaDesign(Design):
             frequency=_widened(values, extras.frequency),
             offset=results[-1].high if offsets else None,
             keys=keys,
+            batch=batch,
             time=None if time is None else as_dates(time, values[time], batch.where),
         )
 
