@@ -59,7 +59,7 @@ class Layout:
         self.dense = np.flatnonzero(dense)
         self.plain = self.size == width and dense.all() and (self.numerics == self.dense).all()
 
-    def _left_out(self, axis: FactorAxis) -> int:
+    def left_out(self, axis: FactorAxis) -> int:
         factor, levels = self.structure.factors[axis.factor], self.levels[axis.factor]
         return len(levels) - 1 if factor.contrast == "sum" else _reference(factor, levels)
 
@@ -75,7 +75,7 @@ class Layout:
                 )
                 mark = ("S." if factor.contrast == "sum" else "T.") if axis.reduced else ""
                 if axis.reduced:
-                    del spelled[self._left_out(axis)]
+                    del spelled[self.left_out(axis)]
                 axis = tuple(f"{factor.name}[{mark}{level}]" for level in spelled)
             axes.append(axis)
         return [":".join(reversed(names)) for names in product(*reversed(axes))]
@@ -86,7 +86,7 @@ class Layout:
         spare = np.zeros(shape, bool)
         for i, axis in factor_axes.items():
             if axis.reduced:
-                spare.swapaxes(0, i)[self._left_out(axis)] = True
+                spare.swapaxes(0, i)[self.left_out(axis)] = True
         columns, spares = np.empty(shape, np.intp), math.prod(shape) - (span.stop - span.start)
         columns.T[~spare.T] = np.arange(span.start, span.stop)
         columns[spare] = np.arange(self.raw_size, self.raw_size + spares)

@@ -1,7 +1,7 @@
 """Which rows of a block a fit uses, and why the others are left out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Usable:
     dropped: dict[str, int]
     weights: np.ndarray | None = None
     frequency: np.ndarray | None = None
+    reasons: list[tuple[str, np.ndarray]] = field(default_factory=list)  # masks over the block
 
     def take(self, values: np.ndarray) -> np.ndarray:
         return values if self.kept is None else values[self.kept]
@@ -77,12 +78,14 @@ def usable(
     """
     drop: np.ndarray | None = None
     dropped: dict[str, int] = {}
+    reasons: list[tuple[str, np.ndarray]] = []
 
     def leave_out(reason: str, rows: np.ndarray) -> None:
         nonlocal drop
         fresh = rows if drop is None else rows > drop
         if count := int(np.count_nonzero(fresh)):
             dropped[reason] = dropped.get(reason, 0) + count
+            reasons.append((reason, fresh))
             drop = fresh if drop is None else drop | fresh
 
     for reason, rows in _missing_beside_numbers(block, design):
@@ -100,7 +103,7 @@ def usable(
                 "Correct the value, or make it missing to leave the row out."
             )
     kept = None if drop is None else np.flatnonzero(~drop)
-    result = Usable(block, block.size if kept is None else len(kept), kept, dropped)
+    result = Usable(block, block.size if kept is None else len(kept), kept, dropped, reasons=reasons)
     if block.weights is not None:
         result.weights = result.take(block.weights)
     if block.frequency is not None:

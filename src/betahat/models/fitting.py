@@ -17,7 +17,7 @@ from betahat.models.model import Model
 from betahat.models.solving import least_squares
 
 SINGULAR = ("drop", "min_norm", "error")
-_FEW_DIGITS = 8
+FEW_DIGITS = 8
 _MOST_NAMED = 8
 
 
@@ -66,7 +66,7 @@ def announce(models: list[Model]) -> None:
             f"To seven digits, {_relations(model.near_duplicates, '=')}. The fit is exact, but "
             "these coefficients rest on the last digits of the data."
         )
-    if not solution.error.max() < 10.0**-_FEW_DIGITS:
+    if not solution.error.max() < 10.0**-FEW_DIGITS:
         digits = min(each.digits for each in models)
         warn(f"The design is so ill-conditioned that only {digits} digits of the fit are certain.")
 

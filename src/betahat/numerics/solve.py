@@ -18,7 +18,7 @@ from betahat.numerics.system import ALIAS_TOLERANCE, PROMISE, Relation, Solution
 _FLOAT_ROUNDING = 6 * UNIT
 _DOUBLE_ROUNDING = 2e-31
 _JITTER_ERROR = 6e-14  # what the fast kernels' row jitter can do, in standard errors
-_NEAR_DUPLICATE = 1e-7
+NEAR_DUPLICATE = 1e-7
 _SMALL = 64
 
 
@@ -129,7 +129,7 @@ def _error(
 ) -> np.ndarray:
     terms, magnification = system.terms, solution.magnification
     kept = slice(None) if not solution.aliased else solution.variances > 0
-    floor = _JITTER_ERROR if system.rounding > 1e-25 else 4 * UNIT
+    floor = _JITTER_ERROR if system.rounding > 1e-25 else 8 * UNIT
     deviations, errors = np.sqrt(solution.variances[kept]), []
     for index, rss in enumerate(solution.rss.tolist()):
         scaled = solution.slopes.high[index] * norms[:terms]
@@ -210,7 +210,7 @@ def _solve_double(system: System) -> Solution:
         for row, column in enumerate(result.others[:count])
     )
     near = []
-    limits = (_NEAR_DUPLICATE * test.centred[result.kept]) ** 2
+    limits = (NEAR_DUPLICATE * test.centred[result.kept]) ** 2
     for row in np.flatnonzero(remainders[result.kept] <= limits):
         column = int(result.kept[row])
         combination = Double.join([whitener[row] / whitener[row, column], Double.zeros(len(rss))])
