@@ -36,3 +36,4 @@ class Batch:
     values: Mapping[str, np.ndarray | Labels]
     labels: Mapping[str, Labels]
     where: Callable[[int], str]  # a row of this batch in the user's terms: "line 12 of a.csv"
+    start: int = 0  # the first row's position, in a table in memory

@@ -72,7 +72,7 @@ class CellTable:
     def merge(
         self, later: "CellTable", recodings: Sequence[np.ndarray], sizes: Sequence[int]
     ) -> "CellTable":
-        """`recodings` turn the later table's codes into this one's, for factors of `sizes` levels."""
+        """`recodings` turn the later table's codes into ours, for factors of `sizes` levels."""
         recoded = [new[codes] for new, codes in zip(recodings, later.cells, strict=True)]
         keys, positions = unite(
             np.ravel_multi_index(tuple(self.cells), sizes), np.ravel_multi_index(recoded, sizes)

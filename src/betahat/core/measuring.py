@@ -1,6 +1,7 @@
 """From one block of rows to its moments."""
 
 from dataclasses import dataclass, replace
+from itertools import repeat, takewhile
 
 import numpy as np
 
@@ -24,7 +25,7 @@ _BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
 def worth_compiling(rows: int | None, batch_rows: int, width: int) -> bool:
     """Whether a job of `rows` rows, if that is known, repays loading the compiled kernels."""
     rows = batch_rows * _BATCHES_IN_A_STREAM if rows is None else rows
-    return rows * width * (1 + width // 64) >= products.COMPILED_CELLS
+    return rows * width * (1 + width // 64) > products.COMPILED_CELLS
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,14 +38,24 @@ class Measure:
     units: Units | None = None  # shared by all batches, which then add with no conversion
 
     def __call__(self, batch: Batch) -> Moments:
-        return self.of_block(self.design.encode(batch))
+        return self.of_block(self.design.encode(batch), batch.start)
 
-    def of_block(self, block: Block) -> Moments:
+    def of_block(self, block: Block, salt: int = 0) -> Moments:
         # Most data is complete, and the kernel shows at no cost where it is not.
         moments = None
         if not block.excluded and block.offset is None:
-            moments = self._attempt(usable(block, self.design, check_numbers=False), False)
-        return moments or self.of_finite(usable(block, self.design))
+            moments = self._attempt(usable(block, self.design, check_numbers=False), False, salt)
+        return moments or self.of_finite(usable(block, self.design), salt)
+
+    def of_groups(self, block: Block, codes: np.ndarray, count: int, salt: int) -> list[Moments]:
+        """The moments of the rows with each code. The first counts all the dropped rows."""
+        salts = range(salt, salt + count * 7919, 7919)
+        if not block.excluded and block.offset is None:
+            parts = usable(block, self.design, check_numbers=False).split(codes, count)
+            groups = list(takewhile(bool, map(self._attempt, parts, repeat(False), salts)))
+            if len(groups) == count:
+                return groups  # type: ignore[return-value]
+        return list(map(self.of_finite, usable(block, self.design).split(codes, count), salts))
 
     @np.errstate(all="ignore")
     def common_units(self, part: Usable) -> Units | None:
@@ -55,13 +66,13 @@ class Measure:
         shift = choose_shift(part.rows(np.zeros(len(structure.numerics)), None, False), structure)
         return Units(shift) if np.isfinite(shift).all() else None
 
-    def of_finite(self, part: Usable) -> Moments:
-        moments = self._attempt(part, True)
+    def of_finite(self, part: Usable, salt: int = 0) -> Moments:
+        moments = self._attempt(part, True, salt)
         assert moments is not None
         return moments
 
     @np.errstate(all="ignore")
-    def _attempt(self, part: Usable, finite: bool) -> Moments | None:
+    def _attempt(self, part: Usable, finite: bool, salt: int) -> Moments | None:
         """None if the values were not known to be `finite`, and perhaps are not."""
         structure = self.design.structure
         width = len(structure.numerics)
@@ -78,7 +89,7 @@ class Measure:
         rows = part.rows(np.zeros(width), None, worth_compiling(self.rows, part.block.size, width))
         weight_exponent = _normalize_weights(rows)
         units = self.units or Units(choose_shift(rows, structure))
-        rows.shift, rows.exponents = units.shift, units.exponents
+        rows.shift, rows.exponents, rows.salt = units.shift, units.exponents, salt
         gram, rounding = products.gram(rows, self.exact)
         squares = gram.high.diagonal() + gram.high[0, 0] * rows.working_shift**2
         if not (squares.min() > _SMALLEST and squares.max() < _LARGEST):

@@ -20,7 +20,7 @@ _NEVER_LARGEST = -10_000
 
 @dataclass(frozen=True, slots=True)
 class Units:
-    """Numeric column j is (x_j - shift_j) / 2 ** exponents_j, and a weight w / 2 ** weight_exponent."""
+    """Column j is (x_j - shift_j) / 2^exponents_j, and a weight is w / 2^weight_exponent."""
 
     shift: np.ndarray
     exponents: np.ndarray | None = None  # None: all zero

@@ -13,10 +13,12 @@ from betahat.core.usable import usable
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.minimum_norm import minimum_norm
 from betahat.numerics.solve import solve, solve_if_accurate
+from betahat.numerics.system import PROMISE
 
 _PROBE_ROWS = 2048
 _CELLS_WORTH_PROBING = 600_000
 _WIDEST_PROBE = 128
+_MOST_SLICED_CELLS = 200_000_000
 
 
 def gather(design: Design, source: Source, exact: bool, units: Units | None = None) -> Moments:
@@ -55,16 +57,28 @@ def least_squares(design: Design, source: Source, singular: str) -> tuple[Moment
     Only rows in memory are tried fast. For any others, reading costs more than exact products do,
     and could not always be repeated.
     """
-    units, fast = _probe(design, source) if source.in_memory else (None, False)
+    units, fast = probe(design, source) if source.in_memory else (None, False)
     if fast:
         moments = gather(design, source, False, units)
         if accurate := _estimates_if_accurate(moments):
             return moments, accurate
     moments = gather(design, source, True, units)
-    return moments, estimates(moments, singular)
+    found = estimates(moments, singular)
+    if not found[0].solution.error.max() < PROMISE and _can_slice(design, source):
+        moments = source.run(design.request, Fold(Measure(design, True, 0, units), Moments.merge))
+        found = estimates(moments, singular)
+    return moments, found
 
 
-def _probe(design: Design, source: Source) -> tuple[Units | None, bool]:
+def _can_slice(design: Design, source: Source) -> bool:
+    """Whether to pay for the sliced kernel, which has a digit more than the compiled one."""
+    rows, width = source.rows, len(design.structure.numerics)
+    if rows is None or not source.replayable or source.distributed:
+        return False
+    return worth_compiling(rows, rows, width) and rows * width <= _MOST_SLICED_CELLS
+
+
+def probe(design: Design, source: Source) -> tuple[Units | None, bool]:
     """From the first rows, a shift for all batches, and whether fast products look enough."""
     rows, width = source.rows or 0, len(design.structure.numerics)
     if (

@@ -20,7 +20,8 @@ def fast_gram(rows: Rows) -> tuple[Double, np.ndarray]:
         return Double(gram), gram.diagonal() * (UNIT * (4 + rows.size / 4))
 
     run = _RUN * max(1, min(rows.width // 32, 8))
-    scales = np.resize(JITTER, rows.size)
+    dither = rows.dither(-(-rows.size // run))
+    scales = (np.resize(JITTER, (len(dither), run)) * dither[:, None]).ravel()[: rows.size]
     if rows.weights is not None:
         scales *= np.sqrt(rows.weights)
     sums = []
@@ -33,6 +34,7 @@ def fast_gram(rows: Rows) -> tuple[Double, np.ndarray]:
         if whole < columns.shape[1]:
             sums.append((columns[:, whole:] @ columns[:, whole:].T)[None])
     by_run = np.concatenate(sums)
+    by_run /= (dither * dither)[:, None, None]
     diagonals = by_run.diagonal(axis1=1, axis2=2)
     squares = diagonals.sum(0)
     rounding = UNIT * (run**0.5 * np.hypot.reduce(diagonals, 0) + squares / 2)

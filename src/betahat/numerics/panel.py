@@ -14,8 +14,10 @@ from betahat.numerics.rows import Rows
 from betahat.numerics.simd import (
     ELEMENT_TYPES,
     LANES,
+    fma,
     load,
     load_transposed,
+    prefetch,
     read,
     splat,
     store,
@@ -28,6 +30,7 @@ STEP = 8 * LANES  # bytes in a vector
 # A strip's row in the table that `describe` makes.
 ADDRESS, ROW_STRIDE, COLUMN_STRIDE, COLUMNS, ELEMENT, FIRST, IS_LOW = range(7)
 
+_AHEAD = 16  # rows fetched before they are needed
 _EVERY_ROW = np.empty(0, np.intp)
 
 
@@ -59,6 +62,27 @@ def allocate(columns: int) -> tuple[np.ndarray, int]:
     return memory, -(-memory.__array_interface__["data"][0] // 64) * 64
 
 
+def allocate_exact(columns: int) -> tuple[np.ndarray, tuple[int, int, int]]:
+    """The three panels that `pack` takes."""
+    memory, first = allocate(3 * columns)
+    return memory, (first, first + columns * PITCH, first + 2 * columns * PITCH)
+
+
+@inline
+def times(a: Any, a_low: Any, b: Any, b_low: Any) -> Any:
+    """A double-double product by fused multiply-adds, not renormalised."""
+    product = a * b
+    return product, fma(a, b_low, fma(a_low, b, fma(a, b, -product)))
+
+
+@inline
+def _store_four(at: int, columns: Any) -> None:
+    store(at, columns[0])
+    store(at + PITCH, columns[1])
+    store(at + 2 * PITCH, columns[2])
+    store(at + 3 * PITCH, columns[3])
+
+
 @step
 def gather(strips: Any, kept: Any, start: int, count: int, high: int, low: int) -> None:
     """Copy `count` rows into the panels of high and low parts."""
@@ -78,12 +102,19 @@ def gather(strips: Any, kept: Any, start: int, count: int, high: int, low: int) 
             for i in range(0, done, LANES):
                 for group in range(0, columns, 4):
                     j = group if group + 4 <= columns else columns - 4
-                    a, b, c, d = load_transposed(origin + i * down + 8 * j, down)
-                    at = target + j * PITCH + 8 * i
-                    store(at, a)
-                    store(at + PITCH, b)
-                    store(at + 2 * PITCH, c)
-                    store(at + 3 * PITCH, d)
+                    four = load_transposed(origin + i * down + 8 * j, down, None)
+                    _store_four(target + j * PITCH + 8 * i, four)
+        elif element == 0 and across == 8 and columns >= 4:
+            done, origin = count - count % LANES, strips[s, ADDRESS]
+            for i in range(start, start + done, LANES):
+                # The processor cannot foresee scattered rows.
+                for later in range(i + _AHEAD, min(i + _AHEAD + LANES, len(kept))):
+                    for line in range(0, 8 * columns + 56, 64):
+                        prefetch(origin + kept[later] * down + line)
+                for group in range(0, columns, 4):
+                    j = group if group + 4 <= columns else columns - 4
+                    four = load_transposed(origin + 8 * j, down, np.intp(kept.ctypes.data) + 8 * i)
+                    _store_four(target + j * PITCH + 8 * (i - start), four)
         for j in range(columns):
             column, at = strips[s, ADDRESS] + j * across, target + j * PITCH
             for i in range(done, count):

@@ -10,8 +10,9 @@ from betahat.numerics.rows import Rows
 # that a fit's bits never depend on what the process did before.
 COMPILED_CELLS = 4_000_000
 
-# The exact kernels' error, against the product of two columns' norms.
-_SLICED_ROUNDING, _COMPENSATED_ROUNDING = 1e-31, 2e-30
+# The exact kernels' error, against the product of two columns' norms. The compiled kernel
+# comes near its figure only where the same values repeat; otherwise it is ten times better.
+_SLICED_ROUNDING, _COMPENSATED_ROUNDING = 1e-31, 2e-29
 
 
 def gram(rows: Rows, exact: bool) -> tuple[Double, np.ndarray]:

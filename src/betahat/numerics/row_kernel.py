@@ -5,23 +5,12 @@ from typing import Any
 import numpy as np
 
 from betahat.numerics.arithmetic import two_sum
-from betahat.numerics.compiling import inline, kernel
+from betahat.numerics.compiling import kernel
 from betahat.numerics.double import Double
-from betahat.numerics.panel import PANEL_ROWS, PITCH, STEP, allocate, describe, pack
+from betahat.numerics.panel import PANEL_ROWS, PITCH, STEP, allocate_exact, describe, pack, times
 from betahat.numerics.rows import Rows
-from betahat.numerics.simd import LANES, fma, load, peek, splat, store
+from betahat.numerics.simd import LANES, load, peek, splat, store
 from betahat.numerics.vector_kernel import address_of, weights_of
-
-
-def _panels(width: int) -> tuple[np.ndarray, tuple[int, int, int]]:
-    memory, first = allocate(3 * width)
-    return memory, (first, first + width * PITCH, first + 2 * width * PITCH)
-
-
-@inline
-def _times(a: Any, a_low: Any, b: Any, b_low: Any) -> Any:
-    product = a * b
-    return product, fma(a, b_low, fma(a_low, b, fma(a, b, -product)))
 
 
 @kernel
@@ -37,9 +26,9 @@ def _cell_sums(source: Any, panels: Any, weights: Any, codes: Any, pairs: Any, s
                 a, b = pairs[pair, 0] * PITCH + 8 * i, pairs[pair, 1] * PITCH + 8 * i
                 value, error = peek(high + b), peek(low + b)
                 if pairs[pair, 0]:
-                    value, error = _times(value, error, peek(high + a), peek(low + a))
+                    value, error = times(value, error, peek(high + a), peek(low + a))
                 if len(weights):
-                    value, error = _times(value, error, weights[start + i], 0.0)
+                    value, error = times(value, error, weights[start + i], 0.0)
                 # A third word keeps a long run of additions from wearing down the second.
                 sums[cell, pair, 0], carry = two_sum(sums[cell, pair, 0], value)
                 middle, carry = two_sum(sums[cell, pair, 1], carry)
@@ -52,7 +41,7 @@ def cell_sums(
 ) -> Double:
     """Sums of w z_left z_right by cell, cells x pairs."""
     source, _alive = describe(rows)
-    _memory, panels = _panels(rows.width)
+    _memory, panels = allocate_exact(rows.width)
     sums, pairs = np.zeros((cells, len(left), 3)), np.column_stack([left, right]).astype(np.intp)
     _cell_sums(source, panels, weights_of(rows), np.require(codes, np.intp, "CW"), pairs, sums)
     return Double(*two_sum(sums[..., 0], sums[..., 1])) + sums[..., 2]
@@ -69,7 +58,7 @@ def _combine(source: Any, panels: Any, vector: Any, out_high: int, out_low: int)
             value = error = splat(0.0)
             for j in range(vector.shape[1]):
                 here, b, b_low = j * PITCH + at, splat(vector[0, j]), splat(vector[1, j])
-                product, lost = _times(load(high + here), load(low + here), b, b_low)
+                product, lost = times(load(high + here), load(low + here), b, b_low)
                 value, carry = two_sum(value, product)
                 error = error + (carry + lost)
             value, error = two_sum(value, error)
@@ -80,7 +69,7 @@ def _combine(source: Any, panels: Any, vector: Any, out_high: int, out_low: int)
 def combine(rows: Rows, coefficients: Double) -> Double:
     """Each row times a vector."""
     source, _alive = describe(rows)
-    _memory, panels = _panels(rows.width)
+    _memory, panels = allocate_exact(rows.width)
     high, low = np.empty((2, rows.size + LANES))
     vector = np.array([coefficients.high, coefficients.low])
     _combine(source, panels, vector, address_of(high), address_of(low))

@@ -29,6 +29,7 @@ class Rows:
     shift: np.ndarray
     exponents: np.ndarray | None = None  # None: all zero
     compiled: bool = False  # the whole job is large enough to repay loading numba
+    salt: int = 0  # makes batches that hold the same values round differently
 
     @property
     def width(self) -> int:
@@ -36,6 +37,10 @@ class Rows:
 
     def weighted(self, weights: np.ndarray | None) -> "Rows":
         return replace(self, weights=weights)
+
+    def dither(self, runs: int) -> np.ndarray:
+        """A factor for each run of rows. Scaled by it and back, equal runs round differently."""
+        return 1 + np.arange(self.salt, self.salt + runs) * 0.6180339887498949 % 1
 
     @property
     def working_shift(self) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Register tiles: products of four columns of one panel with four of another.
 
-Each adds its 4 x 4 sums to a double-double matrix, whose high parts start at the address `sums`
-with rows `pitch` bytes apart, and whose low parts lie `lows` bytes further on.
+Each adds its 4 x 4 sums to a double-double matrix. `target` is the address of the first high
+part, the bytes between rows, and the bytes on to the low parts. `fetch` is an address of input
+that will be needed next, and how many bytes of it to start loading at each step.
 """
 
 from typing import Any
@@ -45,10 +46,9 @@ def _totals(s: Any) -> Any:
 
 
 @step
-def fast_tile(
-    left: int, right: int, length: int, sums: int, pitch: int, lows: int, ahead: int, pace: int
-) -> None:
-    """Float64 products. Meanwhile memory from `ahead` is fetched, `pace` bytes each step."""
+def fast_tile(left: int, right: int, length: int, target: Any, fetch: Any, scale: float) -> None:
+    """Float64 products, times `scale`."""
+    (sums, pitch, lows), (ahead, pace) = target, fetch
     zero = splat(0.0)
     s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
     for at in range(0, length, STEP):
@@ -58,11 +58,11 @@ def fast_tile(
         a, b = _four_columns(left + at), _four_columns(right + at)
         s0, s1 = _multiply_add(a[0], b, s0), _multiply_add(a[1], b, s1)
         s2, s3 = _multiply_add(a[2], b, s2), _multiply_add(a[3], b, s3)
-    none = splat_four(0.0)
-    _deposit(sums, lows, _totals(s0), none)
-    _deposit(sums + pitch, lows, _totals(s1), none)
-    _deposit(sums + 2 * pitch, lows, _totals(s2), none)
-    _deposit(sums + 3 * pitch, lows, _totals(s3), none)
+    none, factor = splat_four(0.0), splat_four(scale)
+    _deposit(sums, lows, _totals(s0) * factor, none)
+    _deposit(sums + pitch, lows, _totals(s1) * factor, none)
+    _deposit(sums + 2 * pitch, lows, _totals(s2) * factor, none)
+    _deposit(sums + 3 * pitch, lows, _totals(s3) * factor, none)
 
 
 @inline
@@ -90,19 +90,9 @@ def _unbiased(s: Any, bias: Any) -> Any:
 
 
 @step
-def exact_tile(
-    left: int,
-    right: int,
-    length: int,
-    sums: int,
-    pitch: int,
-    lows: int,
-    ahead: int,
-    pace: int,
-    left_norms: int,
-    right_norms: int,
-) -> None:
+def exact_tile(left: int, right: int, length: int, target: Any, fetch: Any, norms: Any) -> None:
     """Nearly exact products: each sum starts at four times the product of the columns' norms."""
+    (sums, pitch, lows), (ahead, pace), (left_norms, right_norms) = target, fetch, norms
     zero = splat(0.0)
     for i in range(0, 4, 2):  # two rows of the tile at a time fill the registers
         bias0 = _biases(left_norms + 8 * i, right_norms)

@@ -16,10 +16,12 @@ from betahat.numerics.panel import (
     ROW_STRIDE,
     STEP,
     allocate,
+    allocate_exact,
     describe,
     gather,
     pack,
     shifted,
+    times,
 )
 from betahat.numerics.rows import JITTER, JITTER_PERIOD, Rows
 from betahat.numerics.simd import LANES, fma, load, peek, splat, store, total
@@ -41,46 +43,44 @@ def weights_of(rows: Rows) -> np.ndarray:
 
 
 @inline
-def _upcoming(source: Any, row: int, rows: int, tile: int, tiles: int) -> tuple[int, int]:
-    """The part of the next panel's input that one tile should fetch: an address and its bytes."""
+def _upcoming(source: Any, row: int, rows: int) -> tuple[int, int]:
+    """The address and length of the next panel's input, where it is one run of memory."""
     strips, kept = source[0], source[1]
-    if len(strips) == 0 or len(kept) or not 0 < strips[0, COLUMN_STRIDE] < strips[0, ROW_STRIDE]:
+    if len(strips) == 0 or len(kept):
         return 0, 0
-    if strips[0, ROW_STRIDE] > 16 * strips[0, COLUMNS]:
+    down, across = strips[0, ROW_STRIDE], strips[0, COLUMN_STRIDE]
+    if not 0 < across < down <= 16 * strips[0, COLUMNS]:
         return 0, 0
-    share = rows * strips[0, ROW_STRIDE] // tiles + 1
-    return strips[0, ADDRESS] + row * strips[0, ROW_STRIDE] + tile * share, share
+    return strips[0, ADDRESS] + row * down, rows * down
 
 
 @step
 def _sweep(
-    left: int, right: int, count: int, sums: Any, norms: int, source: Any, next_row: int
+    left: int, right: int, count: int, sums: Any, upcoming: Any, norms: int, scale: float
 ) -> None:
-    """Add left'right to the upper tiles of `sums`, exactly if `norms` is not 0."""
-    width = sums.shape[1]
-    pitch, lows, length = 8 * width, 8 * width * width, 8 * count
-    tile, tiles = 0, width // 4 * (width // 4 + 1) // 2
-    first, share = _upcoming(source, next_row, count, 0, tiles)
-    pace = share * STEP // length + 1 if share else 0
-    first = first if share else left
+    """Add left'right to the upper tiles of `sums`: exactly if `norms` is not 0, else scaled."""
+    width, length = sums.shape[1], 8 * count
+    share = upcoming[1] // (width // 4 * (width // 4 + 1) // 2)
+    ahead, pace = upcoming[0] if share else left, (share * STEP + length - 1) // length
     for band in range(0, width, _BAND):
         end = min(band + _BAND, width)
         for i in range(0, end, 4):
             for j in range(max(i, band), end, 4):
-                a, b, at = left + i * PITCH, right + j * PITCH, sums.ctypes.data + i * pitch + 8 * j
-                ahead = first + tile * share
+                a, b, fetch = left + i * PITCH, right + j * PITCH, (ahead, pace)
+                target = (np.intp(sums.ctypes.data) + 8 * (i * width + j), 8 * width, 8 * width**2)
                 if norms:
-                    a_norms, b_norms = norms + 8 * i, norms + pitch + 8 * j
-                    exact_tile(a, b, length, at, pitch, lows, ahead, pace, a_norms, b_norms)
+                    exact_tile(a, b, length, target, fetch, (norms + 8 * i, norms + 8 * j))
                 else:
-                    fast_tile(a, b, length, at, pitch, lows, ahead, pace)
-                tile += 1
+                    fast_tile(a, b, length, target, fetch, scale)
+                ahead += share
 
 
 @step
-def _pack_rounded(source: Any, start: int, count: int, low: int, panel: int, spread: Any) -> bool:
+def _pack_rounded(
+    source: Any, start: int, count: int, panels: Any, spread: Any, undo: float
+) -> bool:
     """Gather rows, shifted and times the constant's column. False if a value is not finite."""
-    strips, kept, _, scale, shift, has_low = source
+    (strips, kept, _, scale, shift, has_low), (panel, low) = source, panels
     gather(strips, kept, start, count, panel, low)
     for j in range(len(shift)):
         for i in range(count, count + -count % LANES):
@@ -96,7 +96,7 @@ def _pack_rounded(source: Any, start: int, count: int, low: int, panel: int, spr
                 value = fma(high, value, error * value)
             store(panel + here, value)
             squares = fma(value, value, squares)
-        spread[j] += total(squares) ** 2
+        spread[j] += (total(squares) * undo) ** 2
         if not spread[j] < np.inf:
             return False
     return True
@@ -104,19 +104,20 @@ def _pack_rounded(source: Any, start: int, count: int, low: int, panel: int, spr
 
 @kernel
 def _fast(
-    source: Any, weights: Any, jitter: Any, low: int, panel: int, sums: Any, spread: Any
+    source: Any, weights: Any, noise: Any, low: int, panel: int, sums: Any, spread: Any
 ) -> bool:
-    size = source[2]
+    size, (jitter, dither) = source[2], noise
     for start in range(0, size, PANEL_ROWS):
-        count = min(PANEL_ROWS, size - start)
+        count, factor = min(PANEL_ROWS, size - start), dither[start // PANEL_ROWS]
         scales = jitter.ctypes.data + 8 * (start % JITTER_PERIOD)
         for at in range(0, 8 * count, STEP):
-            store(panel + at, load(scales + at))
+            store(panel + at, load(scales + at) * splat(factor))
         for i in range(count if len(weights) else 0):
             store(panel + 8 * i, peek(panel + 8 * i) * np.sqrt(weights[start + i]))
-        if not _pack_rounded(source, start, count, low, panel, spread):
+        undo = 1 / (factor * factor)
+        if not _pack_rounded(source, start, count, (panel, low), spread, undo):
             return False
-        _sweep(panel, panel, count, sums, np.intp(0), source, start + count)
+        _sweep(panel, panel, count, sums, _upcoming(source, start + count, count), np.intp(0), undo)
     return True
 
 
@@ -135,38 +136,39 @@ def _norms(panel: int, count: int, width: int, norms: int) -> float:
 
 
 @step
-def _weigh(weights: int, count: int, width: int, panels: Any) -> None:
-    _, high, low, weighted_high, weighted_low = panels
-    for j in range(width):
+def _weigh(weights: Any, start: int, count: int, width: int, high: int, low: int) -> None:
+    """Multiply each row by the root of its weight, which the constant's column then holds."""
+    for i in range(count):
+        weight = weights[start + i]
+        root = np.sqrt(weight)
+        store(high + 8 * i, root)
+        store(low + 8 * i, fma(-root, root, weight) / (2 * root + 1e-300))
+    for j in range(1, width):
         for at in range(0, 8 * count, STEP):
-            here, weight = j * PITCH + at, load(weights + at)
-            product = load(high + here) * weight
-            error = fma(load(high + here), weight, -product)
-            store(weighted_high + here, product)
-            store(weighted_low + here, fma(load(low + here), weight, error))
+            here = j * PITCH + at
+            value, error = times(
+                load(high + here), load(low + here), load(high + at), load(low + at)
+            )
+            store(high + here, value)
+            store(low + here, error)
 
 
 @kernel
 def _exact(source: Any, weights: Any, panels: Any, sums: Any, norms: int) -> bool:
-    raw_low, high, low, left_high, left_low = panels
-    size, width, padded, plain = source[2], len(source[4]), sums.shape[1], np.intp(0)
+    raw_low, high, low = panels
+    size, width, plain = source[2], len(source[4]), np.intp(0)
     for start in range(0, size, _EXACT_ROWS):
         count = min(_EXACT_ROWS, size - start)
         pack(source, start, count, raw_low, high, low)
         if len(weights):
-            for i in range(count):  # the constant's column of `raw_low` is otherwise unused
-                store(raw_low + 8 * i, weights[start + i])
-            _weigh(raw_low, count, width, panels)
-        left_low_matters = _norms(left_low, count, width, norms) > 0
-        low_matters = _norms(low, count, width, norms) > 0 if len(weights) else left_low_matters
-        every = _norms(left_high, count, width, norms)
-        if not every + _norms(high, count, width, norms + 8 * padded) < np.inf:
+            _weigh(weights, start, count, width, high, low)
+        low_matters = _norms(low, count, width, norms) > 0
+        if not _norms(high, count, width, norms) < np.inf:
             return False
-        _sweep(left_high, high, count, sums, norms, source, start + count)
+        _sweep(high, high, count, sums, _upcoming(source, start + count, count), norms, 1.0)
         if low_matters:
-            _sweep(left_high, low, count, sums, plain, source, start + count)
-        if left_low_matters:
-            _sweep(left_low, high, count, sums, plain, source, start + count)
+            _sweep(high, low, count, sums, (plain, plain), plain, 1.0)
+            _sweep(low, high, count, sums, (plain, plain), plain, 1.0)
     return True
 
 
@@ -191,7 +193,8 @@ def fast_gram(rows: Rows) -> tuple[Double, np.ndarray]:
     padded = rows.width + -rows.width % 4
     (_memory, panel), (_low_memory, low) = allocate(padded), allocate(padded * rows.has_low)
     sums, spread = np.zeros((2, padded, padded)), np.zeros(rows.width)
-    finite = _fast(source, weights_of(rows), _WRAPPED_JITTER, low, panel, sums, spread)
+    noise = _WRAPPED_JITTER, rows.dither(rows.size // PANEL_ROWS + 1)
+    finite = _fast(source, weights_of(rows), noise, low, panel, sums, spread)
     gram = _finished(sums, rows.width, finite)
     # Errors add in quadrature over panels. Where one panel dominates, so may one lane of it.
     spread = np.sqrt(spread)
@@ -203,12 +206,7 @@ def exact_gram(rows: Rows) -> Double:
     """Z'WZ to about 1e-31 of the products of the columns' norms."""
     source, _alive = describe(rows)
     padded = rows.width + -rows.width % 4
-    _memory, first = allocate(5 * padded)
-    raw_low, high, low, left_high, left_low = (first + i * padded * PITCH for i in range(5))
-    if rows.weights is None:
-        left_high, left_low = high, low
-    sums, norms = np.zeros((2, padded, padded)), np.zeros(2 * padded)
-    panels = (raw_low, high, low, left_high, left_low)
-    return _finished(
-        sums, rows.width, _exact(source, weights_of(rows), panels, sums, address_of(norms))
-    )
+    _memory, panels = allocate_exact(padded)
+    sums, norms = np.zeros((2, padded, padded)), np.zeros(padded)
+    finite = _exact(source, weights_of(rows), panels, sums, address_of(norms))
+    return _finished(sums, rows.width, finite)

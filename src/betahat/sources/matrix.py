@@ -61,7 +61,8 @@ def check_rows(given: Mapping[str, Any], sizes: Mapping[str, int]) -> None:
     for name, data in given.items():
         if sizes[name] != size:
             raise BetahatError(
-                f"{first} has {size:,} rows, but {name} has {sizes[name]:,}. They must be equally long."
+                f"{first} has {size:,} rows, but {name} has {sizes[name]:,}. "
+                "They must be equally long."
             )
         if type(data) is not np.ndarray and is_instance(data, "pandas", "Series", "DataFrame"):
             indexed = indexed or name
@@ -87,8 +88,11 @@ def matrix_source(matrices: Mapping[str, np.ndarray], others: Mapping[str, Colum
 
 
 def column_source(columns: Mapping[str, Column]) -> TableSource:
-    size = len(next(iter(columns.values())))
-    return TableSource(Frame(tuple(columns), size, partial(_by_name, columns)))
+    return TableSource(column_frame(columns))
+
+
+def column_frame(columns: Mapping[str, Column]) -> Frame:
+    return Frame(tuple(columns), len(next(iter(columns.values()))), partial(_by_name, columns))
 
 
 def _by_name(columns: Mapping[str, Column], name: str, _position: int) -> Column:

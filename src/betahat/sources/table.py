@@ -1,6 +1,7 @@
 """One table in memory."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from betahat.core.batch import Batch, Kind, Request
@@ -52,4 +53,5 @@ class TableSource(LocalSource):
         columns = self._found
         if stop - start < self._frame.size:
             columns = {name: columns[name][start:stop] for name in kinds}
-        return make_batch(columns, stop - start, request, kinds, partial(_where, start))
+        batch = make_batch(columns, stop - start, request, kinds, partial(_where, start))
+        return replace(batch, start=start) if start else batch
