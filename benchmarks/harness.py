@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import psutil
 
 Call = Callable[[], Any]
@@ -81,13 +82,21 @@ def _flat(result: Any) -> np.ndarray:
     return np.concatenate([np.asarray(part, float).ravel() for part in parts])
 
 
+def _in_order_of(ours: Any, theirs: Any) -> Any:
+    """Libraries order terms differently, so Series with the same labels are matched by label."""
+    if isinstance(ours, tuple) and isinstance(theirs, tuple) and len(ours) == len(theirs):
+        return tuple(map(_in_order_of, ours, theirs))
+    labelled = isinstance(ours, pd.Series) and isinstance(theirs, pd.Series)
+    return theirs[ours.index] if labelled and set(ours.index) == set(theirs.index) else theirs
+
+
 def run(case: Case, folder: Path) -> dict[str, Any]:
     warnings.simplefilter("ignore")
     _load_libraries()
     race = case.prepare(folder)
     gc.collect()
-    result, added, peak = _memory(race.ours)
-    ours, calls, disagree = _flat(result), {"betahat": race.ours}, []
+    answer, added, peak = _memory(race.ours)
+    ours, calls, disagree = _flat(answer), {"betahat": race.ours}, []
     for name, call in race.peers.items():
         try:
             result = call()
@@ -95,7 +104,7 @@ def run(case: Case, folder: Path) -> dict[str, Any]:
             continue
         calls[name] = call
         if result is not None:
-            theirs = _flat(result)
+            theirs = _flat(_in_order_of(answer, result))
             tolerance = race.rtol * np.nanmax(np.abs(theirs))
             if not np.allclose(ours[: len(theirs)], theirs, 0, tolerance, equal_nan=True):
                 disagree.append(name)
