@@ -1,51 +1,53 @@
-"""The `betahat` command."""
+"""The `betahat` command. Results go to standard output, and all else to standard error."""
 
-import argparse
-import json
-import math
+import io
+import os
+import signal
 import sys
 import warnings
+from collections.abc import Sequence
 
-import betahat as bh
+from betahat.cli.arguments import parser
+from betahat.cli.messages import say
+from betahat.errors import BetahatError
 
-_READ = ("sep", "decimal", "encoding", "sheet", "na_values", "dayfirst")
-_FIT = ("weights", "frequency", "vcov", "cluster", "lags", "time", "singular")
+_CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE stopped
 
 
 def main() -> int:
-    top = argparse.ArgumentParser(prog="betahat")
-    fit = top.add_subparsers(required=True).add_parser("fit")
-    fit.add_argument("data")
-    fit.add_argument("formula")
-    for name in ("sep", "decimal", "encoding", "sheet", "weights", "frequency", "vcov", "time"):
-        fit.add_argument(f"--{name}")
-    fit.add_argument("--na-values", action="append")
-    fit.add_argument("--cluster", action="append")
-    fit.add_argument("--lags", type=int)
-    fit.add_argument("--singular", default="drop")
-    fit.add_argument("--dayfirst", action=argparse.BooleanOptionalAction)
-    fit.add_argument("--json", action="store_true")
-    given = vars(top.parse_args())
-    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+    """The whole process."""
+    # Python would wait for a running kernel. Until an output is written, there is nothing to undo.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        data = bh.read(given["data"], **{name: given[name] for name in _READ})
-        result = bh.ols(given["formula"], data, **{name: given[name] for name in _FIT})
-    except bh.BetahatError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        try:
+            return run(sys.argv[1:])
+        finally:
+            sys.stdout.flush()
+    except KeyboardInterrupt as stop:
+        signal.raise_signal(*stop.args)
+        raise
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
+        if isinstance(error, BrokenPipeError):
+            return _CLOSED_PIPE
+        say("Error", f"The output cannot be written: {error.strerror or error}.")
         return 1
-    if not given["json"]:
-        print(result)
-        return 0
-    model = result.model
-    record: dict[str, object] = {
-        name: dict(zip(model.names, map(_finite, getattr(model, name).tolist()), strict=True))
-        for name in ("coef", "se", "tvalue", "pvalue")
-    }
-    for name in ("nobs", "df_resid", "rank", "rss", "sigma", "r2", "adj_r2", "digits"):
-        record[name] = _finite(getattr(model, name))
-    print(json.dumps(record | {"aliased": model.aliased, "dropped": model.dropped}))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """One command, and its exit status."""
+    options = parser().parse_args(arguments)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say("Warning", str(message))
+        try:
+            options.command(options)
+        except BetahatError as error:
+            say("Error", str(error))
+            return 1
+        except MemoryError:
+            say("Error", "There is not enough memory. Fit fewer terms, or lower --threads.")
+            return 1
     return 0
-
-
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None

@@ -77,5 +77,5 @@ def _read_bytes(path: str) -> bytearray:
 
 def _refuse_foreign(path: str) -> NoReturn:
     raise BetahatError(
-        f"{path} is not a saved betahat model. Give a file that save() or `betahat fit --save` wrote."
+        f"{path} is not a saved betahat model. Give a file that save() or --save wrote."
     )

@@ -1,0 +1,171 @@
+"""The commands, their options and their help."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+from betahat.cli.fit import fit
+from betahat.cli.messages import say
+from betahat.cli.predict import predict
+from betahat.cli.saved import merge, show
+
+_OVERVIEW = """\
+Least squares that is exact, fast and works at any size."""
+
+_OVERVIEW_END = """\
+examples:
+  betahat fit sales.csv "revenue ~ price + region" --save model.json
+  betahat predict model.json new.csv -o predictions.csv
+
+Run "betahat COMMAND --help" for a command's options."""
+
+_FIT_END = """\
+formulas:
+  y ~ x + group             text is categorical, and so is C(code)
+  log(y) ~ x * z + I(x^2)   functions, interactions and powers
+  y ~ 0 + `unit price`      no intercept; back-quotes around an odd name
+  y ~ x | firm + year       absorbed effects
+  y ~ w | x ~ z             two-stage least squares: z instruments x
+  y1 + y2 ~ .               two responses, on every other column
+
+examples:
+  betahat fit penguins.csv "body_mass_g ~ flipper_length_mm + species"
+  betahat fit sales/ "revenue ~ price" --cluster store --report fit.html
+  zcat big.csv.gz | betahat fit - "y ~ x" --vcov HC1 --json"""
+
+_PREDICT_END = """\
+example:
+  betahat predict model.json new.csv --interval prediction -o out.parquet"""
+
+_MERGE_END = """\
+example:
+  betahat fit january.csv "y ~ x + region" --save january.json
+  betahat fit february.csv "y ~ x + region" --save february.json
+  betahat merge january.json february.json -o both.json"""
+
+_DATA = (
+    "a CSV, Excel, Parquet, Arrow, Stata or .npy file, or several; a folder, glob or URL; "
+    "or - for standard input"
+)
+_MODEL = "a saved fit, or saved moments"
+_Formatter = partial(argparse.RawDescriptionHelpFormatter, width=79, max_help_position=28)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(formatter_class=_Formatter, allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        say("Error", f"{message[:1].upper()}{message[1:]}. See {self.prog} --help.")
+        sys.exit(2)
+
+
+class _Version(argparse.Action):
+    """Finding the version takes as long as a small fit, so it waits until it is asked for."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print("betahat", version("betahat"))
+        parser.exit()
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(
+        prog="betahat", usage="betahat COMMAND ...", description=_OVERVIEW, epilog=_OVERVIEW_END
+    )
+    top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    top.set_defaults(command=lambda _: top.print_help())
+    commands = top.add_subparsers(title="commands", metavar="COMMAND")
+
+    def command(call: Callable[..., None], usage: str, summary: str, end: str = "") -> _Parser:
+        added = commands.add_parser(
+            call.__name__,
+            prog=f"betahat {call.__name__}",
+            usage=f"%(prog)s {usage} [options]",
+            help=summary,
+            description=call.__doc__,
+            epilog=end,
+        )
+        added.set_defaults(command=call)
+        return added
+
+    _fit(command(fit, "DATA FORMULA", "fit a formula to a file", _FIT_END))
+    _predict(command(predict, "MODEL DATA", "predict new rows from a saved model", _PREDICT_END))
+    showing = command(show, "MODEL", "print a saved model")
+    showing.add_argument("model", metavar="MODEL", help=_MODEL)
+    _printing(showing.add_argument_group("output").add_argument)
+    _merge(command(merge, "MODEL... -o MODEL", "join models fitted on different rows", _MERGE_END))
+    return top
+
+
+def _fit(command: _Parser) -> None:
+    command.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
+    command.add_argument("formula", metavar="FORMULA", help='in quotes, such as "y ~ x + group"')
+
+    add = command.add_argument_group("model").add_argument
+    add("--weights", metavar="COLUMN", help="weigh each row by this column")
+    add("--frequency", metavar="COLUMN", help="count each row this many times")
+    add(
+        "--singular",
+        metavar="RULE",
+        default="drop",
+        help="for collinear terms: drop (default), min_norm or error",
+    )
+
+    add = command.add_argument_group("standard errors").add_argument
+    add("--vcov", metavar="KIND", help="iid (default), HC0, HC1, HC2, HC3 or HAC")
+    add("--cluster", metavar="COLUMN", action="append", help="cluster by it (twice for two-way)")
+    add("--lags", metavar="N", type=int, help="for HAC: how many lags")
+    add("--time", metavar="COLUMN", help="for HAC: the order of the rows")
+
+    add = command.add_argument_group("output").add_argument
+    _printing(add)
+    add("--report", metavar="FILE", help="write one HTML page with plots and diagnostics")
+    add("--save", metavar="FILE", help="save the model as JSON, without its rows")
+    _reading(command)
+
+
+def _predict(command: _Parser) -> None:
+    command.add_argument("model", metavar="MODEL", help=_MODEL)
+    command.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
+    add = command.add_argument_group("output").add_argument
+    add("-o", "--output", metavar="FILE", help="a .csv or .parquet file (default: print CSV)")
+    add(
+        "--interval",
+        metavar="KIND",
+        choices=("confidence", "prediction"),
+        help="confidence (for the mean) or prediction (for one new observation)",
+    )
+    add("--level", metavar="P", type=float, help="of the interval (default: 0.95)")
+    _reading(command)
+
+
+def _merge(command: _Parser) -> None:
+    command.add_argument("models", metavar="MODEL", nargs="+", help="saved fits or moments")
+    add = command.add_argument_group("output").add_argument
+    add("-o", "--output", metavar="FILE", required=True, help="where to save the joined model")
+    _printing(add)
+
+
+def _printing(add: Callable[..., object]) -> None:
+    add("--json", action="store_true", help="print one JSON object in place of the table")
+    add("--explain", action="store_true", help="also derive the fit, on these numbers")
+
+
+def _reading(command: _Parser) -> None:
+    add = command.add_argument_group("reading (needed only where a file leaves doubt)").add_argument
+    add("--sep", metavar="CHARACTER", help=r"between fields, such as ';' or '\t'")
+    add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
+    add("--sheet", metavar="NAME", help="a workbook's sheet, or its position from 0")
+    add("--na-values", metavar="TEXT", action="append", help="means a missing value (repeatable)")
+    add("--dayfirst", action="store_const", const=True, help="03/04/2024 is in April")
+    add("--no-dayfirst", dest="dayfirst", action="store_const", const=False, help="it is in March")
+
+    add = command.add_argument_group("running").add_argument
+    add("--threads", metavar="N", type=int, help="default: one for each core")
+    add("--progress", action="store_const", const=True, help="show a bar, even when piped")
+    add("--no-progress", dest="progress", action="store_const", const=False, help="never show one")

@@ -1,0 +1,45 @@
+"""`betahat fit`."""
+
+from argparse import Namespace
+
+from betahat.api.regression import prepare
+from betahat.cli.paths import check_outputs, data_of, undoing_on_signal
+from betahat.cli.printing import print_models
+from betahat.errors import BetahatError
+from betahat.models.fitting import fit_models
+from betahat.models.model import Model
+
+_PASSED_ON = ("weights", "frequency", "threads", "progress", "vcov", "cluster", "lags", "time")
+
+
+def fit(options: Namespace) -> None:
+    """Fit a linear model by least squares, and print its summary."""
+    if "~" not in options.formula:
+        raise BetahatError(
+            f"The last argument, {options.formula!r:.80}, is not a formula. Put the data first, "
+            'and the whole formula in quotes: betahat fit data.csv "y ~ x".'
+        )
+    check_outputs({"--save": options.save, "--report": options.report}, options.data)
+    passed = {name: getattr(options, name) for name in _PASSED_ON}
+    design, source, choice = prepare(
+        "fit", options.formula, data_of(options), None, None, True, **passed
+    )
+    if options.report:
+        if design.structure.responses > 1:
+            raise BetahatError("A report is of one response. Run the command once for each.")
+        source = source.kept(design.request)  # its plots read the rows again
+    models = fit_models(design, source, choice, options.singular)
+    with undoing_on_signal():
+        _write_files(models, options)
+    print_models(models, options)
+
+
+def _write_files(models: list[Model], options: Namespace) -> None:
+    if options.save:
+        from betahat.models.storage import save_models
+
+        save_models(models, options.save)
+    if options.report:
+        from betahat.views.report import write_report
+
+        write_report(models[0], options.report)
