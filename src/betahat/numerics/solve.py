@@ -24,7 +24,7 @@ _SMALL = 64
 
 def solve(system: System) -> Solution:
     """Solve as accurately as the system's matrix allows."""
-    return solve_if_accurate(system) or _solve_double(system)
+    return solve_if_accurate(system) or solve_exactly(system)
 
 
 def solve_if_accurate(system: System) -> Solution | None:
@@ -165,7 +165,8 @@ class _ZeroTest:
         return float(max(stored, self.resolution * (np.abs(combination) @ self.shifted)))
 
 
-def _solve_double(system: System) -> Solution:
+def solve_exactly(system: System) -> Solution:
+    """By elimination in double-double, whatever the condition."""
     terms, rounding = system.terms, system.rounding + _DOUBLE_ROUNDING
     test = _ZeroTest(system, rounding)
     exponents = np.frexp(test.shifted)[1]
