@@ -105,6 +105,8 @@ class Covariance:
 
         It is NaN where their covariance has no inverse, as with fewer clusters than directions.
         """
+        if len(values) and not isinstance(self.meat, np.ndarray) and self.meat > 0:
+            return float(values @ values) / len(values) / self.meat
         matrix = self.matrix(directions)
         if not len(values) or not np.isfinite(matrix).all():
             return np.nan

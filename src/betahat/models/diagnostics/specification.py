@@ -85,7 +85,7 @@ class Specification:
             return findings.without_residuals()
         steps, squares = evidence.steps, evidence.powers.about(0.0)[2]
         if not evidence.span.rising:
-            steps = Steps.of(in_time_order(_sample(model), self._residuals))
+            steps = in_time_order(_sample(model), self._residuals, Steps.of, Steps.merge)
         return Diagnosis(
             _breusch_pagan(model, evidence.unweighted or evidence.weighted),
             findings.durbin_watson(model, steps.squares / squares),
@@ -165,7 +165,7 @@ def _jarque_bera(powers: Powers) -> Finding:
 
 
 def _reset(model: Model, moments: Moments) -> Finding:
-    """The F test of the powers. Residuals stand for the response, so only the powers explain any."""
+    """The F test of the powers. Residuals stand for the response, so the terms explain none."""
     layout = layout_of(moments)
     system, _ = normal_equations(moments, layout)
     terms = system.terms + 2

@@ -1,0 +1,102 @@
+"""The F tests between nested fits, from the smallest to the largest."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from betahat.errors import BetahatError
+from betahat.formula.matrix import by_name
+from betahat.inference.covariance import classical
+from betahat.models.increments import Increment, effects_of
+from betahat.models.model import Model
+from betahat.models.nesting import increment
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROUNDING = 1e-11  # relative; moments of the same rows agree far better than this
+
+
+def compare(models: Sequence[Model]) -> "pd.DataFrame":
+    """A row for each fit, with the test of what it adds to the one before."""
+    import pandas as pd
+
+    for model in models:
+        model.require_plain("compare()")
+    models = sorted(models, key=lambda model: model.rank)
+    steps = [(math.nan,) * 4]
+    for smaller, larger in pairwise(models):
+        _check_same_data(smaller, larger)
+        steps.append(_step(increment(smaller, larger), larger, models[-1]))
+    columns = {
+        "df_resid": np.array([model.df_resid for model in models]),
+        "rss": np.array([model.rss for model in models]),
+        **dict(zip(("df", "sum_sq", "fstat", "pvalue"), np.array(steps).T, strict=True)),
+    }
+    return pd.DataFrame(columns, [model.design.formula for model in models], copy=False)
+
+
+@np.errstate(over="ignore")
+def _step(gain: Increment, model: Model, largest: Model) -> tuple[float, ...]:
+    """A robust test uses the fit's covariance; a classical one, as in R, the largest's sigma."""
+    estimate, squares = model.estimate, gain.squares if gain.df else 0.0
+    if model.covariance.choice.kind == "iid":
+        by = 2 * (model.residual_exponent - largest.residual_exponent)
+        rescaled = Increment(gain.df, math.ldexp(squares, by))
+        test = rescaled.test(classical(largest.estimate), np.empty(0))
+    else:
+        effects = effects_of(estimate.system, estimate.solution.whitener, estimate.response_column)
+        test = gain.test(model.covariance, effects.high)
+    return gain.df, float(np.ldexp(squares, 2 * model.residual_exponent)), *test
+
+
+def _check_same_data(first: Model, second: Model) -> None:
+    pair = f"{first.design.formula!r} and {second.design.formula!r}"
+    if first.nobs != second.nobs:
+        raise BetahatError(
+            f"{pair} were fitted to different rows: {first.nobs:,} and {second.nobs:,}. Drop the "
+            "rows that either one lacks a value for, and fit both again."
+        )
+    weights = [
+        (math.log(m.moments.gram.high[0, 0]) + m.moments.units.weight_exponent * math.log(2))
+        for m in (first, second)
+    ]
+    logs = [model.moments.log_weights / model.nobs for model in (first, second)]
+    if not all(math.isclose(*sums, rel_tol=1e-13, abs_tol=_ROUNDING) for sums in (weights, logs)):
+        raise BetahatError(f"{pair} have different weights or rows. Fit both with the same ones.")
+    if _offsets(first) != _offsets(second):
+        same = first.response == second.response
+    else:
+        same = _same_response(first, second)
+    if not same and first.response != second.response:
+        raise BetahatError(
+            f"{pair} have different responses, so their sums of squares cannot be compared."
+        )
+    if not same:
+        raise BetahatError(
+            f"{pair} were fitted to different rows: both have {first.nobs:,}, but {first.response} "
+            "has other values in them. Drop the rows that either one lacks a value for, and fit "
+            "both again."
+        )
+
+
+def _offsets(model: Model) -> set[str]:
+    return set(by_name(model.design).parsed.offsets)
+
+
+def _same_response(first: Model, second: Model) -> bool:
+    """Whether its weighted mean and spread agree."""
+    exponent = max(model.estimate.response_exponent for model in (first, second))
+    means, spreads = [], []
+    for model in (first, second):
+        gram, units = model.moments.gram, model.moments.units
+        at = len(gram) - model.moments.structure.responses + model.estimate.response
+        mean, by = gram[0, at] / gram[0, 0], int(units.scales[at]) - exponent
+        variance = max(float((gram[at, at] / gram[0, 0] - mean * mean).high), 0.0)
+        means.append((mean + units.working_shift[at]).ldexp(by))
+        spreads.append(math.ldexp(math.sqrt(variance), by))
+    slack = _ROUNDING * max(spreads) + 1e-20 * abs(means[0].high)
+    return bool(max(abs((means[0] - means[1]).high), abs(spreads[0] - spreads[1])) <= slack)
