@@ -1,7 +1,9 @@
 """Ordinary least squares that is exact, fast and works at any size."""
 
+from betahat.api.comparison import compare
 from betahat.api.moments import moments
 from betahat.api.regression import ols
+from betahat.api.selection import cross_validate
 from betahat.api.storage import load
 from betahat.api.tables import table
 from betahat.errors import BetahatError, BetahatWarning
@@ -14,6 +16,8 @@ __all__ = [
     "BetahatWarning",
     "Fit",
     "Moments",
+    "compare",
+    "cross_validate",
     "load",
     "moments",
     "ols",
