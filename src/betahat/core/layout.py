@@ -60,6 +60,7 @@ class Layout:
         self.plain = self.size == width and dense.all() and (self.numerics == self.dense).all()
 
     def left_out(self, axis: FactorAxis) -> int:
+        """The level that has no column where the axis is reduced."""
         factor, levels = self.structure.factors[axis.factor], self.levels[axis.factor]
         return len(levels) - 1 if factor.contrast == "sum" else _reference(factor, levels)
 
