@@ -6,14 +6,13 @@ from typing import Any, Self
 
 from betahat.models.model import Model
 from betahat.views import facts, mathematics
-from betahat.views.markup import Shown
+from betahat.views.markup import Name, Shown
 from betahat.views.mathematics import (
     DOTS_ACROSS,
     DOTS_DIAGONAL,
     DOTS_DOWN,
     Equation,
     Matrix,
-    Name,
     Paragraph,
     Step,
 )
@@ -127,7 +126,7 @@ class _Derivation:
         if fit.design.extras.frequency:
             rows = _elided(max(n, 5), 4)[:-1]  # n counts observations; the rows are not counted
         counts = "observation" if fit.design.extras.frequency else "row"
-        offset = ", less the offset," if facts.parsed(fit).offsets else ""
+        offset = ", less the offset," if facts.named_design(fit).parsed.offsets else ""
         effects = " D a +" if fit.absorbed else ""
         blocks: Blocks = [
             Paragraph(

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import by_name
-from betahat.formula.syntax import Formula
 from betahat.models.model import Model
 from betahat.models.reported import WEAK_F
 from betahat.views.numbers import (
@@ -45,10 +44,10 @@ def formula(model: Model) -> str:
     return shorten(" ".join(model.design.formula.split()), 2 * LONGEST_NAME)
 
 
-def parsed(model: Model) -> Formula:
+def named_design(model: Model) -> FormulaDesign:
     design = by_name(model.design)
     assert isinstance(design, FormulaDesign)
-    return design.parsed
+    return design
 
 
 def shown_terms(names: list[str], most: int = _MOST_TERMS) -> list[int | range]:

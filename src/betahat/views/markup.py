@@ -26,6 +26,10 @@ _LATEX = str.maketrans(
 )
 
 
+class Name(str):
+    """A piece of a sentence that comes from the data."""
+
+
 def to_html(text: object) -> str:
     """For the content of an element. A span of its own keeps a dollar from pairing with another."""
     return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(visible(text)))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from betahat.views.markup import latex_number, to_html, to_latex
+from betahat.views.markup import Name, latex_number, to_html, to_latex
 from betahat.views.text import GAP, WIDTH, align_points, pad, visible, wrap
 
 DOTS_ACROSS, DOTS_DOWN, DOTS_DIAGONAL = "⋯", "⋮", "⋱"
@@ -40,16 +40,14 @@ _PLAIN = str.maketrans({DOTS_ACROSS: "...", DOTS_DOWN: ":", DOTS_DIAGONAL: "", "
 _BRACKETS = "border:solid;border-width:0 1.5px;border-radius:.5em;margin:0 .25em;padding:0 .15em"
 
 
-class Name(str):
-    """Text from the data. In any other string of a paragraph, formulas stand between dollars."""
-
-
 @dataclass(frozen=True)
 class Matrix:
     rows: Sequence[Sequence[str]]  # of formulas
 
 
 class Paragraph:
+    """In each piece that is not a Name, formulas stand between dollars."""
+
     def __init__(self, *pieces: str) -> None:
         self.pieces = pieces
 

@@ -1,0 +1,95 @@
+"""The column of the data that a fitted line is drawn against, and the factor that splits it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.batch import Batch
+from betahat.core.labels import Labels, locate
+from betahat.core.usable import Usable
+from betahat.formula.dates import days
+from betahat.formula.needs import factor_operand
+from betahat.models.model import Model
+from betahat.views.facts import named_design
+
+_MOST_GROUPS = 6
+
+
+def numeric_column(part: Usable, numeric: int) -> np.ndarray:
+    """One of the structure's numeric columns in the user's units, as contiguous float64."""
+    position = numeric - 1
+    for strip in part.block.strips:
+        if position < strip.high.shape[1]:
+            break
+        position -= strip.high.shape[1]
+    return np.ascontiguousarray(part.take(strip.high[:, position]), np.float64)
+
+
+@dataclass(frozen=True, slots=True)
+class Focus:
+    column: str
+    dates: bool
+    numeric: int | None  # its place among the structure's numerics, if it is used as it is
+    group: tuple[str, int, np.ndarray] | None  # a column, its factor's position, and the levels
+
+    def values(self, part: Usable) -> np.ndarray:
+        """Dates count days since 1970."""
+        if self.numeric is not None:
+            return numeric_column(part, self.numeric)
+        assert part.block.batch is not None
+        values = part.take(np.asarray(part.block.batch.values[self.column]))
+        return days(values).high if self.dates else np.array(values, np.float64)
+
+    def groups(self, part: Usable) -> np.ndarray:
+        if self.group is None:
+            return np.zeros(part.size, np.intp)
+        _, factor, levels = self.group
+        labels = part.labels(part.block.factors[factor])
+        return locate(levels, labels.levels)[labels.codes]
+
+    @staticmethod
+    def row(part: Usable) -> Batch:
+        """These rows of the data's own columns. A bare matrix has none but its numerics."""
+        batch = part.block.batch
+        if batch is None:
+            return Batch(part.size, {}, {}, str)
+        values = {
+            name: part.labels(column).used() if isinstance(column, Labels) else part.take(column)
+            for name, column in batch.values.items()
+        }
+        labels = {name: part.labels(column).used() for name, column in batch.labels.items()}
+        return Batch(part.size, values, labels, str)
+
+
+def focus_columns(model: Model) -> list[str]:
+    """The columns of numbers or dates that the terms are made from; instrumented ones first."""
+    design = named_design(model)
+    parsed, request = design.parsed, design.for_prediction().request
+    return [
+        name
+        for name in parsed.columns_in(parsed.endogenous + parsed.regressors)
+        if design.kinds[name] in ("number", "date")
+        and name in request.values
+        and name not in request.labels
+    ]
+
+
+def plain_numerics(model: Model) -> dict[str, int]:
+    """The columns that enter the design as they are, with their places among its numerics."""
+    structure, parsed = model.design.structure, named_design(model).parsed
+    computed = {node.name for node in parsed.variables.values() if node.operation != "column"}
+    columns = set(parsed.used_columns) - computed
+    regressors = structure.numerics[: -structure.responses]
+    return {name: at for at, name in enumerate(regressors) if at and name in columns}
+
+
+def focus_on(model: Model, column: str) -> Focus:
+    design, group = named_design(model), None
+    parsed = design.parsed
+    nodes = {node.name: node for node in parsed.variables_in(parsed.regressors)}
+    for at, factor in enumerate(design.structure.factors):
+        levels, node = model.estimate.layout.levels[at], nodes.get(factor.name)
+        if node and factor_operand(node).operation == "column" and 1 < len(levels) <= _MOST_GROUPS:
+            group = factor_operand(node).value, at, levels
+            break
+    return Focus(column, design.kinds[column] == "date", plain_numerics(model).get(column), group)

@@ -1,0 +1,175 @@
+"""Which charts a fit has, and the single pass over the rows that they share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from betahat.errors import BetahatError, suggestion
+from betahat.inference.distributions import t_multiplier
+from betahat.models.model import Model
+from betahat.views.charts import fitted_line, of_estimates, of_rows
+from betahat.views.charts.focus import Focus, focus_columns, focus_on
+from betahat.views.charts.layers import Chart
+from betahat.views.charts.scatter import Pair, Scatter, Scatterer
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A chart that can be made, and what it needs from the rows."""
+
+    make: Callable[[Any], Chart]  # from the Scatter, or from None if it needs no rows
+    pair: Pair | None = None
+    focus: Focus | None = None
+    term: int | None = None
+
+    @property
+    def reads_rows(self) -> bool:
+        return self.pair is not None or self.term is not None
+
+
+def scatterer_for(model: Model, plans: Sequence[Plan]) -> Scatterer:
+    pairs = list(dict.fromkeys(plan.pair for plan in plans if plan.pair))
+    focus = next((plan.focus for plan in plans if plan.focus), None)
+    return Scatterer(model, pairs, focus, [plan.term for plan in plans if plan.term is not None])
+
+
+def gather(model: Model, plans: Sequence[Plan]) -> Scatter | None:
+    if not any(plan.reads_rows for plan in plans):
+        return None
+    return model.sample("This plot").run(scatterer_for(model, plans), Scatter.merge)
+
+
+def slopes(model: Model) -> list[int]:
+    """The terms that have a coefficient, but for the intercept."""
+    estimate = model.estimate
+    left_out = {*estimate.undefined, estimate.system.anchor}
+    return [term for term in range(len(model.names)) if term not in left_out]
+
+
+def separable(model: Model) -> list[int]:
+    """Those slopes that the data alone decides, as it does not where min_norm shares one out."""
+    shared = set()
+    if model.estimate.minimum_norm:
+        relations = model.estimate.solution.aliased
+        shared = {int(term) for each in relations for term in (each.column, *each.involves)}
+    return [term for term in slopes(model) if term not in shared]
+
+
+def _positions(model: Model, names: Any) -> list[int]:
+    names = [names] if isinstance(names, str) or not hasattr(names, "__iter__") else list(names)
+    places = {name: term for term, name in enumerate(model.names)}
+    for name in names:
+        if not isinstance(name, str) or name not in places:
+            raise BetahatError(f"The fit has no term {name!r}. {suggestion(str(name), places)}")
+        if places[name] in model.estimate.undefined:
+            raise BetahatError(f"{name!r} is aliased, so it has no coefficient to plot.")
+    return [places[name] for name in names]
+
+
+def _require(condition: object, refusal: str) -> None:
+    if not condition:
+        raise BetahatError(refusal)
+
+
+def line(model: Model, term: str | None = None, level: float = 0.95) -> Plan:
+    t_multiplier(level, 1)
+    _require(
+        not model.absorbed,
+        "With absorbed effects every level has a line of its own. The partial regression plot "
+        "shows the slope that they share.",
+    )
+    model.rows_for("The fitted line")
+    columns = focus_columns(model)
+    _require(columns, "The fitted line needs a column of numbers or dates among the terms.")
+    if term is not None and term not in columns:
+        raise BetahatError(
+            f"The line is drawn against a column of numbers or dates, and {term!r} is not one of "
+            f"the fit's. {suggestion(str(term), columns)}"
+        )
+    focus = focus_on(model, columns[0] if term is None else term)
+    return Plan(
+        lambda rows: fitted_line.fitted_line(model, focus, rows, level), fitted_line.PAIR, focus
+    )
+
+
+def _of_residuals(model: Model, kind: str, chart: Callable[[Model, Scatter], Chart]) -> Plan:
+    model.rows_for("A plot of residuals")
+    _require(
+        kind == "residuals" or model.estimate.residual_variance > 0,
+        "The fit is exact, so its residuals cannot be standardised.",
+    )
+    return Plan(lambda rows: chart(model, rows), of_rows.PAIRS[kind])
+
+
+def residuals(model: Model) -> Plan:
+    return _of_residuals(model, "residuals", of_rows.residuals)
+
+
+def qq(model: Model) -> Plan:
+    return _of_residuals(model, "qq", of_rows.qq)
+
+
+def scale_location(model: Model) -> Plan:
+    return _of_residuals(model, "scale_location", of_rows.scale_location)
+
+
+def leverage(model: Model) -> Plan:
+    model.require_plain("The leverage plot")
+    _require(model.rank, "The fit has no terms, so no row has any leverage.")
+    return _of_residuals(model, "leverage", of_rows.leverage)
+
+
+def partial(model: Model, term: str | None = None) -> Plan:
+    _require(not model.instrumented, "Two-stage least squares has no partial regression plot.")
+    model.rows_for("A partial regression plot")
+    allowed = separable(model)
+    chosen = allowed[:1] if term is None else _positions(model, [term])
+    _require(
+        chosen and chosen[0] in allowed,
+        "A partial regression plot needs a term that is not the intercept and not aliased.",
+    )
+    return Plan(lambda rows: of_rows.partial(model, rows, chosen[0]), term=chosen[0])
+
+
+def coefficients(model: Model, terms: Sequence[str] | None = None, level: float = 0.95) -> Plan:
+    t_multiplier(level, 1)
+    if terms is None:
+        every = slopes(model) or list(range(model.rank))
+        chosen = every[: of_estimates.MOST_INTERVALS]
+    else:
+        every = chosen = _positions(model, terms)
+    _require(chosen, "There is no coefficient to plot.")
+    return Plan(lambda _: of_estimates.coefficients(model, chosen, level, len(every) - len(chosen)))
+
+
+def loss(model: Model, terms: Sequence[str] | None = None) -> Plan:
+    _require(
+        not model.instrumented,
+        "Two-stage least squares does not minimise the squared errors, so they have no plot.",
+    )
+    allowed, anchor = separable(model), model.estimate.system.anchor
+    if anchor is not None and not model.estimate.minimum_norm:
+        allowed = [anchor, *allowed] if len(allowed) < 2 else [*allowed, anchor]
+    chosen = allowed[:2] if terms is None else _positions(model, terms)
+    _require(
+        len(chosen) == 2 and len(set(chosen) & set(allowed)) == 2,
+        "The plot of the squared errors needs two different terms that are not aliased.",
+    )
+    return Plan(lambda _: of_estimates.loss(model, chosen))
+
+
+KINDS: dict[str, Callable[..., Plan]] = {
+    plan.__name__: plan
+    for plan in (line, coefficients, residuals, qq, scale_location, leverage, partial, loss)
+}
+
+
+def possible(attempts: Sequence[Callable[[], Any]], reasons: list[str]) -> list[Any]:
+    """The results of the attempts that are not refused. The refusals are added to `reasons`."""
+    results = []
+    for attempt in attempts:
+        try:
+            results.append(attempt())
+        except BetahatError as refusal:
+            reasons.append(str(refusal))
+    return results

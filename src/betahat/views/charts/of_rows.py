@@ -1,0 +1,133 @@
+"""The charts of residuals, and of partial regressions."""
+
+import numpy as np
+
+from betahat.models.model import Model
+from betahat.views.charts.density import trend
+from betahat.views.charts.layers import GREY, Chart, Dots, Layer, Line, Rule, Tag
+from betahat.views.charts.scatter import EXTREMES, Pair, Scatter, largest, partial_pair
+from betahat.views.numbers import brief
+
+PAIRS = {
+    "residuals": ("fitted", "weighted"),
+    "qq": ("leverage", "standardised"),
+    "scale_location": ("fitted", "root"),
+    "leverage": ("leverage", "standardised"),
+}
+_TAGGED = 3
+_COOK_LEVELS = (0.5, 1.0)
+
+
+def row_name(position: int) -> str:
+    return f"row {position + 1:,}"
+
+
+def _points(scatter: Scatter, pair: Pair) -> list[Layer]:
+    dots = Dots(scatter.kept[pair[0]], scatter.kept[pair[1]])
+    return [dots] if scatter.complete else [scatter.grids[pair].cloud(), dots]
+
+
+def _tags(scatter: Scatter, pair: Pair, score: str) -> list[Layer]:
+    x, y, rows = (scatter.kept[name] for name in (*pair, "row"))
+    top = largest(np.abs(scatter.kept[score]), _TAGGED)
+    return [Tag(x[at], y[at], row_name(rows[at])) for at in top]
+
+
+def _with_trend(scatter: Scatter, pair: Pair) -> list[Layer]:
+    smooth = Line(*trend(scatter.grids[pair]))
+    return [*_points(scatter, pair), smooth, *_tags(scatter, pair, "standardised")]
+
+
+def _standardised(model: Model) -> str:
+    """Leverages are known only without effects and instruments."""
+    return "Residual / sigma" if model.absorbed or model.instrumented else "Standardised residual"
+
+
+def residuals(model: Model, scatter: Scatter) -> Chart:
+    return Chart(
+        "Residuals against fitted",
+        "Fitted value",
+        "Weighted residual" if model.design.extras.weights else "Residual",
+        [Rule(), *_with_trend(scatter, PAIRS["residuals"])],
+        "Hope for a shapeless cloud about zero. A bend in the orange trend means that the model "
+        "misses a curve; a funnel means that the spread changes.",
+    )
+
+
+def scale_location(model: Model, scatter: Scatter) -> Chart:
+    return Chart(
+        "Scale and location",
+        "Fitted value",
+        f"\N{SQUARE ROOT}|{_standardised(model)}|",
+        _with_trend(scatter, PAIRS["scale_location"]),
+        "The size of each miss. A level trend means that the spread is the same throughout, as "
+        "classical standard errors assume.",
+    )
+
+
+def qq(model: Model, scatter: Scatter) -> Chart:
+    from scipy.special import ndtri
+
+    grid, kept = scatter.grids[PAIRS["qq"]], scatter.kept
+    values, totals = kept["standardised"], grid.counts.sum(0)
+    total, most = totals.sum(), len(values) if scatter.complete else EXTREMES
+    quantiles = np.full(len(values), np.nan)
+    for sign in (1, -1):
+        order = largest(-sign * values, most)
+        counts = kept["count"][order]
+        quantiles[order] = sign * ndtri((counts.cumsum() - counts / 2) / total)
+    layers: list[Layer] = [Line(*np.array([[-10.0, 10.0]] * 2), GREY, 1.2, guide=True)]
+    if not scatter.complete:
+        # The share of rows below each edge of the grid is exact.
+        layers.append(Dots(ndtri(totals.cumsum()[:-1] / total), grid.y.edges[1:-1]))
+    layers.append(Dots(quantiles, values))
+    top = largest(np.abs(values), _TAGGED)
+    layers += [Tag(quantiles[at], values[at], row_name(kept["row"][at])) for at in top]
+    return Chart(
+        "Normal Q-Q",
+        "Normal quantile",
+        _standardised(model),
+        layers,
+        "Normal errors follow the dashed line. Ends that curl away from it show skew or heavy "
+        "tails.",
+    )
+
+
+def leverage(model: Model, scatter: Scatter) -> Chart:
+    pair = PAIRS["leverage"]
+    grid = scatter.grids[pair]
+    h = np.linspace(0, min(1.1 * grid.x.high, 1.0) or 1.0, 120)[1:]
+    guides: list[Layer] = [Rule(), Dots(np.zeros(1), np.full(1, np.nan))]
+    for distance in _COOK_LEVELS:
+        reach = np.sqrt(distance * model.rank * (1 - h) / h)
+        guides += [Line(h, sign * reach, width=1.2, guide=True) for sign in (1, -1)]
+        sign = 1 if grid.y.high > -grid.y.low else -1
+        guides.append(Tag(h[-12], sign * reach[-12], f"D = {distance:g}"))
+    distances = scatter.kept["influence"]
+    most = np.nanmax(distances, initial=0)
+    remark = f"The largest Cook's distance, D, is {brief(most, 2)}."
+    if (scatter.kept["leverage"] == 1).any():
+        remark += " Rows of leverage one have no standardised residual, and are not drawn."
+    return Chart(
+        "Residuals against leverage",
+        "Leverage",
+        "Standardised residual",
+        [*_points(scatter, pair), *_tags(scatter, pair, "influence"), *guides],
+        "Rows far to the right have unusual terms. One that is also far from zero pulls the fit "
+        "towards itself: a D above 0.5 deserves a look.",
+        remark,
+    )
+
+
+def partial(model: Model, scatter: Scatter, term: int) -> Chart:
+    pair, name, slope = partial_pair(term), model.names[term], model.coef[term]
+    ends = np.array([scatter.grids[pair].x.low, scatter.grids[pair].x.high])
+    others = "other terms and the effects" if model.absorbed else "other terms"
+    return Chart(
+        f"Partial regression: {name}",
+        f"{name} | others",
+        f"{model.response} | others",
+        [*_points(scatter, pair), Line(ends, slope * ends)],
+        f"Both axes show what the {others} leave unexplained. The line's slope is the "
+        f"coefficient, {brief(slope)}.",
+    )

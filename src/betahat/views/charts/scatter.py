@@ -1,0 +1,164 @@
+"""One pass over the rows for any number of scatter plots, in memory that no row count changes.
+
+Every row is counted in a grid for each plot. While the rows are few they are all kept as well,
+and after that only the extreme ones.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.basis import Encoded
+from betahat.core.batch import Batch
+from betahat.inference.leverage import Leverages, single_weights
+from betahat.models.model import Model
+from betahat.numerics.double import Double
+from betahat.views.charts.density import Axis, Grid, count
+from betahat.views.charts.focus import Focus, numeric_column
+
+MOST_DOTS = 1500
+EXTREMES = 20  # rows kept at each extreme
+_STRIDE = 32
+
+Pair = tuple[str, str]
+Columns = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, slots=True)
+class Scatter:
+    """Columns are in the user's units, and have the names that `Scatterer` gives them."""
+
+    rows: int  # of the input, the dropped ones too
+    used: int
+    kept: Columns  # "row" is the position in the input
+    grids: Mapping[Pair, Grid]
+    central: tuple[float, Batch] | None  # the row of least leverage, after that leverage
+
+    @property
+    def complete(self) -> bool:
+        """Whether every used row is kept."""
+        return self.used <= MOST_DOTS
+
+    def merge(self, later: "Scatter") -> "Scatter":
+        moved = later.kept | {"row": later.kept["row"] + self.rows}
+        kept = {name: np.concatenate([values, moved[name]]) for name, values in self.kept.items()}
+        if (used := self.used + later.used) > MOST_DOTS:
+            extreme = _extreme_rows(kept)
+            kept = {name: values[extreme] for name, values in kept.items()}
+        grids = {**self.grids, **later.grids}
+        for pair in self.grids.keys() & later.grids.keys():
+            grids[pair] = self.grids[pair].merge(later.grids[pair])
+        centrals = (each for each in (self.central, later.central) if each)
+        central = min(centrals, key=lambda each: each[0], default=None)
+        return Scatter(self.rows + later.rows, used, kept, grids, central)
+
+
+def _extreme_rows(columns: Columns) -> np.ndarray:
+    standardised = columns["standardised"]
+    scores = (standardised, -standardised, columns["leverage"], columns["influence"])
+    return np.unique(np.concatenate([largest(score, EXTREMES) for score in scores]))
+
+
+def largest(scores: np.ndarray, most: int) -> np.ndarray:
+    """Positions of the largest scores, from the top; the earlier of equals wins, and NaN never."""
+    floor, thinned = -np.inf, scores[::_STRIDE]
+    thinned = thinned[~np.isnan(thinned)]
+    if len(thinned) > most:
+        floor = np.partition(thinned, -most)[-most]
+    above = np.flatnonzero(scores > floor)
+    if len(above) < most:
+        above = np.append(above, np.flatnonzero(scores == floor)[:most])
+    return above[np.argsort(-scores[above], kind="stable")[:most]]
+
+
+def partial_pair(term: int) -> Pair:
+    return f"term {term}", f"response {term}"
+
+
+class Scatterer:
+    """Visits rows for the plots of `pairs`. It holds no source, so it can travel.
+
+    Its columns are "fitted", "residual", "weighted", "standardised", "root", "leverage" and
+    "influence" (Cook's distance); "x" and "group" for a focus; and each term's `partial_pair`.
+    """
+
+    def __init__(
+        self, model: Model, pairs: Sequence[Pair], focus: Focus | None, terms: Sequence[int]
+    ) -> None:
+        estimate, plain = model.estimate, not (model.absorbed or model.instrumented)
+        self.pairs, self.focus = [*pairs, *map(partial_pair, terms)], focus
+        self.leverages: Callable[[Encoded], np.ndarray] | None = None
+        if plain and estimate.rank:
+            self.leverages = Leverages(estimate)
+        self.response = int(estimate.layout.numerics[estimate.response_column])
+        self.exponent, self.parameters = estimate.response_exponent, max(estimate.parameters, 1)
+        self.weight_scale = 2.0 ** (estimate.units.weight_exponent // 2)
+        self.sigma = math.sqrt(estimate.residual_variance) or math.nan
+        self.terms, self.slopes = terms, model.coef[list(terms)]
+        if terms:
+            # X (X'WX)^-1 e_j, scaled to hold column j once, is what the other columns leave of it.
+            factor = estimate.factor.high[:, terms]
+            leftovers = Double(factor.T / np.vecdot(factor.T, factor.T)[:, None])
+            leftovers = estimate.in_basis(leftovers @ estimate.solution.whitener)
+            self.leftovers = estimate.basis.prepare(leftovers, estimate.whitener.exact)
+            self.term_exponents = self.exponent - estimate.term_exponents[list(terms)]
+
+    @np.errstate(all="ignore")
+    def __call__(self, encoded: Encoded, errors: np.ndarray) -> Scatter:
+        part, columns = encoded.part, self._columns(encoded, errors)
+        axes = {name: Axis.of(columns[name]) for name in {name for p in self.pairs for name in p}}
+        grids = {
+            (x, y): count(
+                columns[x], columns[y], (across, up), part.frequency, encoded.rows.compiled
+            )
+            for x, y in self.pairs
+            if (across := axes[x]) and (up := axes[y])
+        }
+        chosen = np.arange(part.size) if part.size <= MOST_DOTS else _extreme_rows(columns)
+        kept = {name: values[chosen] for name, values in columns.items()}
+        kept["row"] = chosen if part.kept is None else part.kept[chosen]
+        kept["count"] = np.ones(len(chosen)) if part.frequency is None else part.frequency[chosen]
+        central = None
+        if self.focus:
+            kept["group"] = self.focus.groups(part.subset(chosen))
+            if part.size:
+                least = columns["leverage"].argmin(keepdims=True)
+                central = float(columns["leverage"][least[0]]), self.focus.row(part.subset(least))
+        return Scatter(part.block.size, part.size, kept, grids, central)
+
+    def _columns(self, encoded: Encoded, errors: np.ndarray) -> Columns:
+        part, weights = encoded.part, single_weights(encoded)
+        residual = _times_power(errors, self.exponent)
+        fitted = numeric_column(part, self.response) - residual
+        if part.block.offset is not None:
+            fitted += part.take(part.block.offset)
+        leverage = self.leverages(encoded) if self.leverages else np.zeros(part.size)
+        rest = 1 - leverage
+        rest[rest <= 0] = np.nan
+        standardised = errors * np.sqrt(weights / rest) / self.sigma
+        columns = {
+            "fitted": fitted,
+            "residual": residual,
+            "weighted": residual * (np.sqrt(weights) * self.weight_scale),
+            "standardised": standardised,
+            "root": np.sqrt(np.abs(standardised)),
+            "leverage": leverage,
+            "influence": standardised**2 * leverage / (rest * self.parameters),
+        }
+        if self.focus:
+            columns["x"] = self.focus.values(part)
+        if self.terms:
+            leftovers = np.empty((len(self.terms), part.size))
+            for piece, values in encoded.times(self.leftovers):
+                leftovers[:, piece] = values.T
+            for at, term in enumerate(self.terms):
+                x, y = partial_pair(term)
+                columns[x] = _times_power(leftovers[at], int(self.term_exponents[at]))
+                columns[y] = residual + self.slopes[at] * columns[x]
+        return columns
+
+
+def _times_power(values: np.ndarray, exponent: int) -> np.ndarray:
+    return np.ldexp(values, exponent) if exponent else values

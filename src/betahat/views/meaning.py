@@ -1,0 +1,210 @@
+"""A fit in plain words. They speak of association, never of cause."""
+
+import math
+
+import numpy as np
+
+from betahat.core.labels import spell
+from betahat.core.structure import FactorAxis, Part
+from betahat.formula.nodes import Node
+from betahat.models.model import Model
+from betahat.views.facts import LONGEST_NAME, named_design, relations
+from betahat.views.markup import Name
+from betahat.views.numbers import brief, counted
+from betahat.views.text import shorten
+
+Sentence = list[str]  # a Name in it comes from the data
+_LOGARITHMS = {"log": math.e, "log2": 2.0, "log10": 10.0}
+
+
+def _name(text: str) -> Name:
+    return Name(shorten(text, LONGEST_NAME))
+
+
+def _logarithm(node: Node) -> tuple[Node, float]:
+    """What a variable is the logarithm of, and the natural log of its base; else itself and 0."""
+    if node.operation == "function" and len(node.operands) == 1:
+        base = _LOGARITHMS.get(str(node.value).rpartition(".")[2])
+        if base:
+            return node.operands[0], math.log(base)
+    return node, 0.0
+
+
+def _percent(share: float) -> str:
+    return f"{brief(100 * share, 3)}%"
+
+
+def overall(model: Model) -> Sentence:
+    """How much the model explains, and how far it misses."""
+    said: Sentence = []
+    if 0 <= model.r2 <= 1 and not model.instrumented:
+        share = "more than 99.9%" if 0.9995 < model.r2 < 1 else _percent(model.r2)
+        what = "variation in" if model.estimate.centred else "sum of squares, about zero, of"
+        terms = "terms and effects" if model.absorbed else "terms"
+        said += [f"The {terms} account for {share} of the {what} ", _name(model.response), ". "]
+    if model.sigma > 0:
+        weight = " for a row of weight one" if model.design.extras.weights else ""
+        said.append(f"A typical miss is about {brief(model.sigma, 3)}{weight}. ")
+    unit = "observation" if model.design.extras.frequency else "row"
+    return [*said, f"The fit rests on {counted(model.nobs, unit)}."]
+
+
+class Meanings:
+    """Calling it with a term's position says what that coefficient means."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.parsed = model, named_design(model).parsed
+        self.layout = layout = model.estimate.layout
+        self.nodes = {node.name: node for node in self.parsed.variables.values()}
+        self.lower, self.upper = model.confint(0.95)
+        self.response, self.base = _logarithm(self.nodes[model.response])
+        self.parts = [
+            (part, span)
+            for part, span in zip(layout.structure.parts, layout.spans, strict=True)
+            if span.start < len(model.names) and span.stop > span.start
+        ]
+        self.terms = [
+            self.parsed.variables_in([term])
+            for term in self.parsed.regressors + self.parsed.endogenous
+        ]
+        relations = model.estimate.solution.aliased
+        self.entangled = {int(j) for each in relations for j in (each.column, *each.involves)}
+
+    def __call__(self, term: int) -> Sentence:
+        model, name = self.model, self.model.names[term]
+        if term in model.estimate.undefined:
+            relation = _name(relations({name: model.aliased[name]}))
+            return ["It has no coefficient of its own, because ", relation, "."]
+        part, span = next((part, span) for part, span in self.parts if term < span.stop)
+        said = self._reading(part, term, term - span.start)
+        if term in self.entangled and part.axes:
+            said.append(" It is tied to an aliased term, and the data cannot tell them apart.")
+        elif part.axes and self.lower[term] < 0 < self.upper[term]:
+            said.append(" The interval includes zero, so even the direction is uncertain.")
+        return said
+
+    def _reading(self, part: Part, term: int, position: int) -> Sentence:
+        if not part.axes:
+            return self._intercept()
+        node = self.nodes.get(part.term)
+        if len(part.axes) > 1 or node is None:
+            return self._interaction(part, term)
+        if isinstance(axis := part.axes[0], FactorAxis):
+            return self._level(axis, node, term, position)
+        if len(axis) > 1 or any(len(each) == 1 for each in self._sharing(node)):
+            return [
+                "One part of a curve in ",
+                _name(", ".join(dict.fromkeys(node.columns()))),
+                ". It cannot change while the other parts stay the same, so read them together.",
+            ]
+        return self._slope(node, term)
+
+    def _sharing(self, node: Node) -> list[list[Node]]:
+        """The other terms that are made from any of this variable's columns."""
+        columns = set(node.columns())
+        return [
+            term
+            for term in self.terms
+            if term != [node] and any(columns.intersection(each.columns()) for each in term)
+        ]
+
+    def _given(self, node: Node) -> Sentence:
+        """What the comparison holds fixed."""
+        sharing = self._sharing(node)
+        others = len(self.terms) - len(sharing) - self.layout.structure.intercept > 1
+        said: Sentence = []
+        if sharing:
+            partners = {each.name: None for term in sharing for each in term if each is not node}
+            where = " at zero or the reference level"
+            if any(factor.contrast == "sum" for factor in self.layout.structure.factors):
+                where = " at zero or the level that its contrast starts from"
+            said += [", with ", _name(", ".join(partners)), where]
+        if others:
+            said.append(f"{' and' if sharing else ', with'} the other terms the same")
+        if self.model.absorbed:
+            said += [", within the same ", _name(" and ".join(self.model.absorbed.names))]
+        return [*said, "."]
+
+    def _difference(self, change: float) -> Sentence:
+        """A change in the response: in per cent, where that is a logarithm."""
+        if self.base and abs(change * self.base) < 5:
+            change = math.expm1(change * self.base)
+            size, name = _percent(abs(change)), self.response.name
+        else:
+            size, name = brief(abs(change)), self.model.response
+        return [_name(name), f" that is {size} {'lower' if change < 0 else 'higher'} on average"]
+
+    def _intercept(self) -> Sentence:
+        response = _name(self.model.response)
+        if len(self.model.names) == 1 and not self.parsed.offsets:
+            return [
+                f"The {'weighted ' * bool(self.model.design.extras.weights)}mean of ",
+                response,
+                ".",
+            ]
+        return [
+            "The expected ",
+            response,
+            " where every other term is zero. That may lie far outside the data.",
+        ]
+
+    def _slope(self, node: Node, term: int) -> Sentence:
+        change, (inner, base) = float(self.model.coef[term]), _logarithm(node)
+        boolean = (
+            node.operation == "column" and named_design(self.model).kinds[node.value] == "boolean"
+        )
+        if boolean or node.operation in ("comparison", "logic", "not"):
+            subject = ["Rows where ", _name(node.name), " is true have "]
+        elif base:
+            change *= math.log(1.01) / base
+            subject = ["Each 1% more ", _name(inner.name), " goes with "]
+        elif node.operation == "days":
+            subject = ["Each day later in ", _name(node.operands[0].name), " goes with "]
+        else:
+            subject = ["Each unit more of ", _name(node.name), " goes with "]
+        return [*subject, *self._difference(change), *self._given(node)]
+
+    def _level(self, axis: FactorAxis, node: Node, term: int, position: int) -> Sentence:
+        levels, left_out = spell(self.layout.levels[axis.factor]), self.layout.left_out(axis)
+        column = _name(node.operands[0].name if node.operation == "C" else node.name)
+        if not axis.reduced:
+            where = [" where ", column, " is ", _name(levels[position])]
+            return [
+                "The expected ",
+                _name(self.model.response),
+                *where,
+                " and any other term is zero.",
+            ]
+        level = _name(np.delete(np.array(levels, object), left_out)[position])
+        against: Sentence = ["Compared with ", _name(levels[left_out])]
+        if self.layout.structure.factors[axis.factor].contrast == "sum":
+            against = ["Compared with the mean of the levels"]
+        difference = self._difference(float(self.model.coef[term]))
+        return [
+            *against,
+            ", rows where ",
+            column,
+            " is ",
+            level,
+            " have ",
+            *difference,
+            *self._given(node),
+        ]
+
+    def _interaction(self, part: Part, term: int) -> Sentence:
+        numbers = [axis for axis in part.axes if not isinstance(axis, FactorAxis)]
+        factors = [axis for axis in part.axes if isinstance(axis, FactorAxis)]
+        if len(part.axes) == 2 and len(numbers) == 1 and len(numbers[0]) == 1:
+            factor, slope = self.layout.structure.factors[factors[0].factor], _name(numbers[0][0])
+            if not factors[0].reduced:
+                return ["The slope of ", slope, " at this level of ", _name(factor.name), "."]
+            change = self.model.coef[term]
+            start = "on average" if factor.contrast == "sum" else "at the reference level"
+            return [
+                "The slope of ",
+                slope,
+                f" is {brief(abs(change))} {'lower' if change < 0 else 'higher'} at this level of ",
+                _name(factor.name),
+                f" than {start}.",
+            ]
+        return ["An interaction: what this combination adds, beyond the terms for its parts."]

@@ -1,0 +1,81 @@
+"""matplotlib figures of a fit, of rolling windows and of a ridge path."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from betahat.errors import BetahatError, check_choice, require, suggestion
+from betahat.models.model import Model
+from betahat.views.charts import gallery
+from betahat.views.charts.layers import Chart
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from betahat.views.charts.series import Windows
+
+_OVERVIEW = ("line", "coefficients", "residuals", "qq", "scale_location", "leverage", "loss")
+_MOST_PANELS = 6
+
+
+def plot(model: Model, kind: str | None = None, ax: Any = None, **options: Any) -> Figure:
+    """One kind of chart; or with no kind, an overview of those that suit the fit."""
+    _require_matplotlib()
+    from betahat.views.charts.figure import draw, panels
+
+    charts = _overview(model, options) if kind is None else [_chart(model, kind, options)]
+    figure, axes = panels(len(charts), ax)
+    for chart, panel in zip(charts, axes, strict=True):
+        draw(chart, panel)
+    return figure
+
+
+def _chart(model: Model, kind: str, options: Mapping[str, Any]) -> Chart:
+    check_choice("kind", kind, gallery.KINDS)
+    known = list(inspect.signature(gallery.KINDS[kind]).parameters)[1:]
+    for name in options.keys() - known:
+        raise BetahatError(f"The {kind!r} plot has no option {name!r}. {suggestion(name, known)}")
+    plan = gallery.KINDS[kind](model, **options)
+    return plan.make(gallery.gather(model, [plan]))
+
+
+def _overview(model: Model, options: Mapping[str, Any]) -> list[Chart]:
+    for name in options:
+        raise BetahatError(f"The overview has no option {name!r}. Name a kind, as in plot('line').")
+    reasons: list[str] = []
+    kinds = ("partial", *_OVERVIEW[1:]) if model.absorbed else _OVERVIEW
+    plans = gallery.possible([partial(gallery.KINDS[kind], model) for kind in kinds], reasons)
+    scatter = gallery.gather(model, plans)
+    charts = gallery.possible([partial(plan.make, scatter) for plan in plans], reasons)
+    if not charts:
+        raise BetahatError(f"This fit has nothing to plot. {reasons[0]}")
+    return charts[:_MOST_PANELS]
+
+
+def plot_rolling(
+    groups: Mapping[str, Windows], names: Sequence[str], x_label: str, ax: Any = None
+) -> Figure:
+    """A panel for each term, with a line and its band for each group's windows."""
+    _require_matplotlib()
+    from betahat.views.charts import series
+
+    return series.rolling(groups, names, x_label, ax)
+
+
+def plot_ridge_path(
+    alphas: np.ndarray, coef: np.ndarray, names: Sequence[str], ax: Any = None
+) -> Figure:
+    """A line for each term, from `coef` of penalties x terms. The ten largest are named."""
+    _require_matplotlib()
+    from betahat.views.charts import series
+
+    return series.ridge_path(alphas, coef, names, ax)
+
+
+def _require_matplotlib() -> None:
+    require("matplotlib", "plot", "Plotting")
