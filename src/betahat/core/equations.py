@@ -10,11 +10,15 @@ from betahat.numerics.system import ALIAS_TOLERANCE, System
 
 
 def require_rows(moments: Moments) -> None:
-    if moments.nobs:
+    require_some(moments.nobs, moments.dropped)
+
+
+def require_some(rows: int, dropped: dict[str, int]) -> None:
+    if rows:
         return
-    if not moments.dropped:
+    if not dropped:
         raise BetahatError("The data has no rows.")
-    reasons = ", ".join(f"{count:,} for {reason}" for reason, count in moments.dropped.items())
+    reasons = ", ".join(f"{count:,} for {reason}" for reason, count in dropped.items())
     raise BetahatError(f"No row is left to fit. Dropped: {reasons}.")
 
 

@@ -9,19 +9,22 @@ import numpy as np
 from betahat.errors import BetahatError
 
 
-def t_pvalue(statistic: Any, df: float) -> np.ndarray:
+def t_pvalue(statistic: Any, df: Any) -> np.ndarray:
     """Two-sided."""
     from scipy import special
 
-    return np.asarray(2 * special.stdtr(df if df > 0 else math.nan, -np.abs(statistic)))
+    return np.asarray(2 * special.stdtr(np.where(df > 0, df, math.nan), -np.abs(statistic)))
+
+
+def f_pvalues(statistic: Any, numerator: Any, denominator: Any) -> np.ndarray:
+    from scipy import special
+
+    defined = (numerator > 0) & (denominator > 0)
+    return np.where(defined, special.fdtrc(numerator, denominator, statistic), math.nan)
 
 
 def f_pvalue(statistic: float, numerator: float, denominator: float) -> float:
-    from scipy import special
-
-    if numerator <= 0 or denominator <= 0:
-        return math.nan
-    return float(special.fdtrc(numerator, denominator, statistic))
+    return float(f_pvalues(statistic, numerator, denominator))
 
 
 def chi2_pvalue(statistic: float, df: float) -> float:
