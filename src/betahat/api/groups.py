@@ -1,0 +1,125 @@
+"""`ols_by` and `rolling`: a regression for each group, or for each window."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from betahat.api.regression import refuse_unknown
+from betahat.core.design import Design, Extras
+from betahat.core.fold import Source
+from betahat.errors import BetahatError
+from betahat.models.groups.fitting import fit_groups
+from betahat.models.inputs import column_name, from_formula
+from betahat.models.rolling.fitting import fit_windows
+from betahat.models.rolling.spans import parse_span, whole_number
+from betahat.results.groups import Groups
+from betahat.results.windows import Windows
+from betahat.sources import as_source
+from betahat.sources.frames import is_instance
+
+_NO_WINDOW: Any = ...
+
+
+def ols_by(
+    formula: str,
+    data: Any,
+    by: str | list[str] | tuple[str, ...] | None = None,
+    *,
+    weights: str | None = None,
+    frequency: str | None = None,
+    progress: bool | None = None,
+    threads: int | None = None,
+    **unknown: Any,
+) -> Any:
+    """Fit one regression for each group. Returns Groups, or a dict of them by response.
+
+    `by` names the column or columns whose labels make the groups. The rows can lie in any order,
+    in anything that `ols` reads. The result has frames such as `coef`, `se` and `stats`, with a
+    row for each group, and `groups[label]` is that group's whole Fit.
+    """
+    _classical_only(unknown, "For one group's, call groups[label].with_vcov(...).")
+    refuse_unknown(unknown, ols_by)
+    if by is None:
+        raise BetahatError("Name the column of groups: ols_by('y ~ x', data, by='ticker').")
+    design, source = _bind(formula, data, weights, frequency, by, None, threads, progress)
+    return _present([Groups(models) for models in fit_groups(design, source, threads)])
+
+
+def rolling(
+    formula: str,
+    data: Any,
+    window: Any = _NO_WINDOW,
+    *,
+    time: str | None = None,
+    by: str | list[str] | tuple[str, ...] | None = None,
+    min_rows: int | None = None,
+    weights: str | None = None,
+    frequency: str | None = None,
+    progress: bool | None = None,
+    threads: int | None = None,
+    **unknown: Any,
+) -> Any:
+    """Fit a regression to the window that ends at each row. Returns Windows, or a dict of them.
+
+    `window` is a number of rows, a duration such as "90d", or None for all rows so far. `time`
+    names the column that orders the rows; without it they are taken as they lie. With `by`, each
+    group has its own windows. A window with fewer than `min_rows` usable rows is NaN. By default
+    it needs as many as there are terms, and a window of rows must have reached its full length.
+    """
+    _classical_only(unknown, "For one window's, call ols on its rows.")
+    refuse_unknown(unknown, rolling)
+    if window is _NO_WINDOW:
+        raise BetahatError("Give a window: window=250 rows, window='90d', or None to expand.")
+    span = parse_span(window)
+    if span.nanoseconds is not None and time is None:
+        raise BetahatError(
+            f"window={window!r} needs the column of dates: pass time='name'. If the dates are a "
+            "pandas index, call reset_index() first."
+        )
+    if min_rows is not None:
+        if not whole_number(min_rows) or min_rows < 1:
+            raise BetahatError(f"min_rows={min_rows!r:.80} is not a whole number, one or more.")
+        if frequency is None and min_rows > (span.rows or min_rows):
+            raise BetahatError(f"No window of {span.rows:,} rows can reach min_rows={min_rows:,}.")
+    design, source = _bind(formula, data, weights, frequency, by, time, threads, progress)
+    index = data.index if is_instance(data, "pandas", "DataFrame") else None
+    fitted = fit_windows(design, source, span, min_rows, threads)
+    return _present([Windows(models, index) for models in fitted])
+
+
+def _classical_only(options: Mapping[str, Any], remedy: str) -> None:
+    for name in options.keys() & {"vcov", "cluster", "lags"}:
+        raise BetahatError(
+            f"{name}= asks for robust errors, but the frames hold classical ones. {remedy}"
+        )
+
+
+def _bind(
+    formula: str,
+    data: Any,
+    weights: Any,
+    frequency: Any,
+    by: Any,
+    time: Any,
+    threads: int | None,
+    progress: bool | None,
+) -> tuple[Design, Source]:
+    keys = (by,) if isinstance(by, str) else () if by is None else by
+    named = isinstance(keys, list | tuple) and all(isinstance(name, str) for name in keys)
+    if not named or len(set(keys)) < len(keys) or (by is not None and not keys):
+        raise BetahatError(
+            "by is the name of a column, or a list of different names. To group by other values, "
+            "add them to the data as a column."
+        )
+    if not isinstance(formula, str):
+        raise BetahatError(f"The formula is a {type(formula).__name__}, not text such as 'y ~ x'.")
+    extras = Extras(
+        column_name("weights", weights),
+        column_name("frequency", frequency),
+        tuple(keys),
+        column_name("time", time),
+    )
+    return from_formula(formula, as_source(data, threads, progress), extras)
+
+
+def _present(results: list[Any]) -> Any:
+    return results[0] if len(results) == 1 else {each.models.response: each for each in results}

@@ -1,0 +1,203 @@
+"""The fold that gathers each group's sums.
+
+Where groups have few rows each, the rows are smaller than their sums. So a batch is summed only if
+that shrinks it, and what has been gathered is pooled only as fast as it grows.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.batch import Batch
+from betahat.core.design import Design
+from betahat.core.labels import Labels, concatenate, cross
+from betahat.core.usable import Usable, usable
+from betahat.errors import BetahatError
+from betahat.models.groups.columns import Columns, has_low
+from betahat.numerics.many import kernels, scaling, worth_compiling
+from betahat.numerics.many.records import Matrix, Shape, Sums
+
+MAX_SUMS = 2**30  # groups times the square of the columns; each takes 8 bytes
+NOBS, LOG_WEIGHTS = "nobs", "log weights"  # the other counts are numbered baselines, and reasons
+
+_PIECE_CELLS = 2**21
+_SMALL = 2**22  # stored numbers that are not worth pooling early
+_MOST_SHARES = 256
+
+
+class Loose(NamedTuple):
+    groups: np.ndarray  # of each row
+    matrix: Matrix
+
+
+class Summed(NamedTuple):
+    groups: np.ndarray  # of each of the sums
+    sums: Sums
+    exponents: np.ndarray | None
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """What some rows hold for the groups that occur in them."""
+
+    keys: tuple[Labels, ...]  # each group's labels
+    counts: dict[str | int, np.ndarray]  # for each group
+    dropped: Counter[str]  # rows with no group too
+    rows: int
+    loose: tuple[Loose, ...] = ()
+    summed: tuple[Summed, ...] = ()
+
+    @property
+    def groups(self) -> int:
+        return len(self.keys[0].codes)
+
+    @property
+    def size(self) -> int:
+        rows = sum(piece.matrix.high.size for piece in self.loose)
+        return rows + sum(2 * piece.sums.high.size for piece in self.summed)
+
+
+@dataclass(frozen=True, slots=True)
+class Pooling:
+    design: Design
+    columns: Columns
+
+    def start(self, batch: Batch) -> tuple[Share, ...]:
+        part = usable(self.design.encode(batch), self.design)
+        used = None if part.kept is None else np.bincount(part.kept, minlength=batch.size) > 0
+        step = _PIECE_CELLS // self.columns.shape.width
+        shares = (
+            (self._condensed(self._share(part, used, slice(at, min(at + step, batch.size)))),)
+            for at in range(0, max(batch.size, 1), step)
+        )
+        return reduce(self.merge, shares)
+
+    def merge(self, first: tuple[Share, ...], later: tuple[Share, ...]) -> tuple[Share, ...]:
+        shares = first + later
+        pooled = max(share.groups for share in shares) * self.columns.shape.width**2
+        if sum(share.size for share in shares) > 2 * pooled + _SMALL or len(shares) > _MOST_SHARES:
+            return (self._condensed(self.join(shares)),)
+        return shares
+
+    def _share(self, part: Usable, used: np.ndarray | None, rows: slice) -> Share:
+        block, columns = part.block, self.columns
+        keys = [block.keys[name].take(rows) for name in self.design.extras.keys]
+        labelled: np.ndarray | slice = slice(None)
+        if used is not None:
+            labelled = np.flatnonzero(np.all([key.codes >= 0 for key in keys], 0))
+        keys = [key.take(labelled).used() for key in keys]
+        groups, cells = cross(*keys)
+
+        def by_group(values: np.ndarray) -> np.ndarray:
+            return np.bincount(groups, values[labelled], cells.shape[1])
+
+        codes = columns.codes(block, rows)
+        weights, frequency = (w if w is None else w[rows] for w in (block.weights, block.frequency))
+        total = frequency if weights is None else weights * (1 if frequency is None else frequency)
+        matrix = columns.allocate(rows.stop - rows.start, has_low(block), total)
+        columns.fill(matrix, block, rows, codes)
+        counts: dict[str | int, np.ndarray] = {}
+        dropped: Counter[str] = Counter()
+        loose = Loose(groups, matrix)
+        if used is not None:
+            kept = np.flatnonzero(used[rows])
+            loose = Loose(groups[used[rows][labelled]], matrix.take(kept))
+            weights, frequency = (w if w is None else w[kept] for w in (weights, frequency))
+            codes = [levels[kept] for levels in codes]
+            for reason, mask in part.reasons:
+                counts[reason] = counts.get(reason, 0) + by_group(mask[rows])
+                dropped[reason] += int(np.count_nonzero(mask[rows]))
+        tallies: dict[str | int, np.ndarray | None] = dict(enumerate(columns.baselines(codes)))
+        tallies[NOBS] = frequency
+        if weights is not None:
+            tallies[LOG_WEIGHTS] = np.log(weights) * (1 if frequency is None else frequency)
+        for name, values in tallies.items():
+            counts[name] = np.bincount(loose.groups, values, cells.shape[1]).astype(float)
+        labels = tuple(Labels(cell, key.levels) for cell, key in zip(cells, keys, strict=True))
+        return Share(labels, counts, dropped, len(loose.groups), (loose,))
+
+    def join(self, shares: tuple[Share, ...]) -> Share:
+        """One share of all their groups. Nothing is summed yet."""
+        if len(shares) == 1:
+            return shares[0]
+        keys = [concatenate(axis) for axis in zip(*(share.keys for share in shares), strict=True)]
+        codes, cells = cross(*keys)
+        counts: dict[str | int, np.ndarray] = {}
+        loose, summed = [], []
+        ends = np.cumsum([share.groups for share in shares])
+        for share, places in zip(shares, np.split(codes, ends[:-1]), strict=True):
+            for name, values in share.counts.items():
+                if name not in counts:
+                    counts[name] = np.zeros(cells.shape[1])
+                counts[name][places] += values
+            loose += [piece._replace(groups=places[piece.groups]) for piece in share.loose]
+            summed += [piece._replace(groups=places[piece.groups]) for piece in share.summed]
+        if loose:
+            groups, matrices = zip(*loose, strict=True)
+            loose = [Loose(np.concatenate(groups), Matrix.join(list(matrices)))]
+        return Share(
+            tuple(Labels(cell, key.levels) for cell, key in zip(cells, keys, strict=True)),
+            counts,
+            sum((share.dropped for share in shares), Counter()),
+            sum(share.rows for share in shares),
+            tuple(loose),
+            tuple(summed),
+        )
+
+    def _condensed(self, share: Share) -> Share:
+        width = self.columns.shape.width
+        if share.groups * width**2 > MAX_SUMS:
+            raise BetahatError(
+                f"{share.groups:,} groups or more, of {self.columns.layout.terms:,} terms each, "
+                f"are past the limit of {MAX_SUMS * 8 / 2**30:.0f} GB of sums. Fit fewer groups "
+                "at a time, or fewer terms."
+            )
+        if worth_compiling(share.rows, 0, width) and share.size > 2 * share.groups * width**2:
+            return replace(share, loose=(), summed=(self.total(share, True),))
+        return share
+
+    def total(self, share: Share, large: bool) -> Summed:
+        """Every group's sums, in the share's order."""
+        shape, count = self.columns.shape, share.groups
+        fresh = [_summed(piece, count, shape, large) for piece in share.loose]
+        if len(fresh) == 1 and not share.summed:
+            return fresh[0]
+        return _added([*share.summed, *fresh], count, shape)
+
+
+def _summed(loose: Loose, count: int, shape: Shape, large: bool) -> Summed:
+    (groups, matrix), exponents = loose, None
+    if not scaling.is_ordinary(matrix):
+        exponents = np.full((count, shape.width), scaling.NO_SCALE, np.int16)
+        np.maximum.at(exponents, groups, scaling.exponents_of(matrix))
+        matrix = scaling.scaled(matrix, exponents[groups])
+    sums = kernels(large).group_sums(matrix, groups, count, shape)
+    return Summed(np.arange(count), sums, exponents)
+
+
+def _added(pieces: list[Summed], count: int, shape: Shape) -> Summed:
+    """Each group takes the largest scales, and the shift of its heaviest piece."""
+    exponents = None
+    if any(piece.exponents is not None for piece in pieces):
+        exponents = np.full((count, shape.width), scaling.NO_SCALE, np.int16)
+        own = [
+            scaling.ordinary_exponents(sums) if scales is None else scales
+            for _, sums, scales in pieces
+        ]
+        for piece, scales in zip(pieces, own, strict=True):
+            exponents[piece.groups] = np.maximum(exponents[piece.groups], scales)
+        pieces = [
+            Summed(groups, scaling.rescaled(sums, scales - exponents[groups]), None)
+            for (groups, sums, _), scales in zip(pieces, own, strict=True)
+        ]
+    total, heaviest = Sums.zeros(count, shape.width), np.zeros(count)
+    for groups, sums, _ in pieces:
+        heavier = np.flatnonzero(sums.high[:, 0] > heaviest[groups])
+        heaviest[groups[heavier]] = sums.high[heavier, 0]
+        total.shift[groups[heavier]] = sums.shift[heavier]
+    for groups, sums, _ in pieces:
+        kernels(True).absorb(total, sums, groups)
+    return Summed(np.arange(count), total, exponents)

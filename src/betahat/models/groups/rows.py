@@ -1,0 +1,110 @@
+"""One group's rows as a source of their own."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from betahat.core.batch import Batch, Kind, Request
+from betahat.core.fold import Fold, Source, State
+from betahat.core.labels import Labels, locate
+
+_Index = list[tuple[Batch, np.ndarray, np.ndarray]]  # each batch, its sorted groups and their rows
+
+
+def _take(batch: Batch, rows: np.ndarray, request: Request) -> Batch:
+    def taken(column: Any) -> Any:
+        if not isinstance(column, Labels) or column.declared:
+            return column.take(rows)
+        used, codes = np.unique(np.append(column.codes[rows], -1), return_inverse=True)
+        return Labels(codes[:-1] - 1, column.levels[used[1:]])
+
+    return Batch(
+        len(rows),
+        {name: taken(batch.values[name]) for name in request.values},
+        {name: taken(batch.labels[name]) for name in request.labels},
+        lambda row: batch.where(int(rows[row])),
+    )
+
+
+class Partition:
+    """A source and its groups. Rows in memory are sorted by group once, for all groups' passes."""
+
+    def __init__(self, source: Source, by: tuple[str, ...], keys: tuple[Labels, ...]) -> None:
+        self.source, self.by, self.keys = source, by, keys
+        self._indexes: dict[Request, _Index] = {}
+
+    def __reduce__(self) -> Any:
+        return Partition, (self.source, self.by, self.keys)
+
+    def wider(self, request: Request) -> Request:
+        return replace(request, labels=tuple(dict.fromkeys(request.labels + self.by)))
+
+    def selector(self, request: Request, group: int) -> Callable[[Batch], Batch]:
+        """What cuts a batch down to one group. It holds no source, so it can travel."""
+        pairs = zip(self.by, self.keys, strict=True)
+        wanted = {name: key.levels[key.codes[group : group + 1]] for name, key in pairs}
+
+        def select(batch: Batch) -> Batch:
+            member = np.ones(batch.size, bool)
+            for name, level in wanted.items():
+                code = locate(batch.labels[name].levels, level)[0]
+                member &= (batch.labels[name].codes == code) & (code >= 0)
+            return _take(batch, np.flatnonzero(member), request)
+
+        return select
+
+    def batches(self, request: Request, group: int) -> list[Batch]:
+        """For a source in memory."""
+        if request not in self._indexes:
+            self._indexes[request] = list(self.source.each(self.wider(request), self._sorted))
+        code, found = self.keys[0].codes[group], []
+        select = self.selector(request, group)
+        for batch, codes, order in self._indexes[request]:
+            rows = order[slice(*np.searchsorted(codes, [code, code + 1]))]
+            found.append((batch, rows))
+        found = [pair for pair in found if len(pair[1])] or found[:1]
+        return [select(_take(batch, rows, self.wider(request))) for batch, rows in found]
+
+    def _sorted(self, batch: Batch) -> tuple[Batch, np.ndarray, np.ndarray]:
+        labels = batch.labels[self.by[0]]
+        codes = np.append(locate(self.keys[0].levels, labels.levels), -1)[labels.codes]
+        order = np.argsort(codes, kind="stable")
+        return batch, codes[order], order
+
+
+class GroupSource(Source):
+    def __init__(self, partition: Partition, group: int, rows: int) -> None:
+        self._partition, self._group, self._rows = partition, group, rows
+        self.in_memory = partition.source.in_memory
+        self.replayable = partition.source.replayable
+
+    def find(self, names: Sequence[str]) -> Source:
+        whole = self._partition
+        found = whole.source.find([*names, *whole.by])
+        if found is whole.source:
+            return self
+        return GroupSource(Partition(found, whole.by, whole.keys), self._group, self._rows)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self._partition.source.columns
+
+    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
+        return self._partition.source.kinds(names)
+
+    @property
+    def rows(self) -> int:
+        return self._rows
+
+    def each(self, request: Request, function: Callable[[Batch], State]) -> Iterator[State]:
+        whole = self._partition
+        if self.in_memory:
+            return map(function, whole.batches(request, self._group))
+        select = whole.selector(request, self._group)
+        return whole.source.each(whole.wider(request), lambda batch: function(select(batch)))
+
+    def run(self, request: Request, fold: Fold[Batch, State]) -> State:
+        return reduce(fold.merge, self.each(request, fold.start))

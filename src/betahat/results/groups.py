@@ -1,0 +1,153 @@
+"""The result of `ols_by`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from betahat.errors import BetahatError
+from betahat.models.groups.fitting import GroupModels
+from betahat.results.fit import Fit
+from betahat.views.numbers import counted
+from betahat.views.text import visible
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def shared_frame(values: np.ndarray, index: pd.Index, columns: list[str] | str) -> Any:
+    """A frame, or for one name a series, that shares its memory and so cannot write to it."""
+    import pandas as pd
+
+    values = values.view()
+    values.flags.writeable = False
+    if isinstance(columns, str):
+        return pd.Series(values, index, name=columns, copy=False)
+    return pd.DataFrame(values, index, pd.Index(columns), copy=False)
+
+
+def describe(heading: str, dropped: dict[str, int], coef: pd.DataFrame) -> str:
+    lines = [heading, *(f"Dropped {counted(n, 'row')}: {why}" for why, n in dropped.items())]
+    shown = coef if len(coef) <= 10 else coef.iloc[np.r_[:6, -6:0]]
+    shown = shown.rename(index=visible, columns=visible)
+    shown = shown.rename_axis([name and visible(name) for name in shown.index.names])
+    return "\n".join([*map(visible, lines), "", shown.to_string(max_rows=10, max_cols=8)])
+
+
+class Groups(Mapping[Any, Fit]):
+    """Frames with a row for each group, and a mapping from a group's label to its whole Fit.
+
+    With several `by` columns a label is a tuple. A group with no usable row has NaN in the frames,
+    and is not in the mapping.
+    """
+
+    def __init__(self, models: GroupModels) -> None:
+        self.models = models
+        self._frames: dict[str, pd.DataFrame] = {}
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        import pandas as pd
+
+        by, keys = self.models.partition.by, self.models.partition.keys
+        if len(by) == 1:
+            return pd.Index(self.models.labels[by[0]], name=by[0])
+        return pd.MultiIndex([key.levels for key in keys], [key.codes for key in keys], names=by)
+
+    def _by_term(self, name: str) -> pd.DataFrame:
+        if name not in self._frames:
+            reports = self.models.reports
+            self._frames[name] = shared_frame(getattr(reports, name), self._index, reports.names)
+        return self._frames[name].copy(deep=False)
+
+    @property
+    def coef(self) -> pd.DataFrame:
+        """The coefficients, a column for each term; NaN where a group does not define one."""
+        return self._by_term("coef")
+
+    @property
+    def se(self) -> pd.DataFrame:
+        """Classical standard errors."""
+        return self._by_term("se")
+
+    @property
+    def tvalue(self) -> pd.DataFrame:
+        """Each coefficient over its standard error."""
+        return self._by_term("tvalue")
+
+    @property
+    def pvalue(self) -> pd.DataFrame:
+        """Two-sided p-values."""
+        return self._by_term("pvalue")
+
+    @property
+    def stats(self) -> pd.DataFrame:
+        """A Fit's numbers by their names: `nobs`, `df_resid`, `rank`, `rss`, `sigma`, `r2`, ..."""
+        import pandas as pd
+
+        if "stats" not in self._frames:
+            self._frames["stats"] = pd.DataFrame(self.models.statistics, self._index)
+        return self._frames["stats"].copy(deep=False)
+
+    @property
+    def nobs(self) -> pd.Series:
+        """Rows used in each group, each counted by its frequency."""
+        return shared_frame(self.models.reports.nobs.astype(np.int64), self._index, "nobs").copy()
+
+    @property
+    def r2(self) -> pd.Series:
+        """Each group's R-squared."""
+        return shared_frame(self.models.reports.r2, self._index, "r2").copy()
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """Rows left out of all the groups together, counted by reason."""
+        return dict(self.models.dropped)
+
+    def _position(self, label: Any) -> int | None:
+        from pandas.errors import InvalidIndexError
+
+        try:
+            position = self._index.get_loc(label)
+        except (KeyError, TypeError, InvalidIndexError):
+            return None
+        whole = isinstance(position, int | np.integer)  # a part of a label gives a range
+        return int(position) if whole and self.models.reports.nobs[position] else None
+
+    def __contains__(self, label: object) -> bool:
+        return self._position(label) is not None
+
+    def __getitem__(self, label: Any) -> Fit:
+        position = self._position(label)
+        if position is None:
+            raise NoSuchGroup(
+                f"No group with a usable row has the label {label!r:.80}. The first that has is "
+                f"{next(iter(self))!r:.80}."
+            )
+        return Fit(self.models.model(position))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._index[self.models.reports.nobs > 0])
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self.models.reports.nobs))
+
+    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+
+    def __reduce__(self) -> tuple[type, tuple[GroupModels]]:
+        return Groups, (self.models,)
+
+    def __repr__(self) -> str:
+        models = self.models
+        groups, rows = counted(len(self._index), "group"), counted(int(self.nobs.sum()), "row")
+        heading = f"{models.design.formula}, by {', '.join(models.partition.by)}: {groups}, {rows}"
+        return describe(heading, models.dropped, self.coef)
+
+
+class NoSuchGroup(BetahatError, KeyError):
+    """A refusal that is also what a mapping must raise."""
+
+    __str__ = BetahatError.__str__
