@@ -74,6 +74,7 @@ def prepare(
     cluster: Any = None,
     lags: int | None = None,
     time: Any = None,
+    cluster_name: str = "cluster",
 ) -> tuple[Design, Source, Choice]:
     """What the arguments of `ols`, or of another `call` like it, ask for."""
     if X is None and y is None:
@@ -94,7 +95,7 @@ def prepare(
     else:
         if X is None or y is None or formula is not None or data is not None:
             raise BetahatError("Give both X and y, or else a formula and data.")
-        clusters = _cluster_arrays(cluster)
+        clusters = _cluster_arrays(cluster, cluster_name)
         given = {"weights": weights, "frequency": frequency, "time": time, **clusters}
         arrays = {name: values for name, values in given.items() if values is not None}
         weights, frequency, time = (name if name in arrays else None for name in list(given)[:3])
@@ -105,10 +106,10 @@ def prepare(
     return design, source, choice
 
 
-def _cluster_arrays(cluster: Any) -> dict[str, Any]:
+def _cluster_arrays(cluster: Any, name: str) -> dict[str, Any]:
     if isinstance(cluster, np.ndarray) and cluster.shape[1:] == (2,):
         cluster = list(cluster.T)
     pair = isinstance(cluster, Sequence) and len(cluster) in (1, 2)
     if pair and all(np.ndim(labels) == 1 for labels in cluster):
-        return {f"cluster{at + 1}": labels for at, labels in enumerate(cluster)}
-    return {} if cluster is None else {"cluster": cluster}
+        return {f"{name}{at + 1}": labels for at, labels in enumerate(cluster)}
+    return {} if cluster is None else {name: cluster}

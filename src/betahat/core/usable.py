@@ -49,6 +49,17 @@ class Usable:
         """Some of these rows, without their weights."""
         return Usable(self.block, len(rows), rows if self.kept is None else self.kept[rows], {})
 
+    def split(self, codes: np.ndarray, count: int) -> Iterator["Usable"]:
+        """The rows with each code, given for every row of the block, with their weights."""
+        codes = self.take(codes).astype(np.min_scalar_type(count))  # small types sort by radix
+        order, start = np.argsort(codes, kind="stable"), 0
+        for code, stop in enumerate(np.bincount(codes, minlength=count).cumsum().tolist()):
+            part = self.subset(rows := order[start:stop])
+            part.weights = None if self.weights is None else self.weights[rows]
+            part.frequency = None if self.frequency is None else self.frequency[rows]
+            part.dropped, start = {} if code else self.dropped, stop
+            yield part
+
     def where(self, row: int) -> str:
         return self.block.where(int(row if self.kept is None else self.kept[row]))
 

@@ -1,7 +1,8 @@
 """The shortest of the solutions, where columns are aliased.
 
-With the aliased columns X_a = X_k B, every solution has [I B] beta = beta_k. The shortest is
-[I B]' (I + BB')^-1 beta_k, a linear map that carries the covariance along with it.
+With the dependent columns X_a = X_k B, every solution has [I B] beta = c. The shortest is
+[I B]' (I + BB')^-1 c, a linear map that carries the covariance along with it. Which columns count
+as dependent is chosen afresh, so that B is small however wildly the columns' units differ.
 """
 
 from dataclasses import replace
@@ -9,14 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from betahat.numerics.double import Double
-from betahat.numerics.elimination import eliminate
-from betahat.numerics.solve import (
-    coefficients,
-    exact_variances,
-    residual_combinations,
-    spectral_norm,
-)
+from betahat.numerics.solve import residual_combinations
 from betahat.numerics.system import Solution, System
+
+_LARGEST_LOADING = 8  # as a power of two, in the original units
+_CANCELLED = 1e-13  # what is left of a loading, at this share of its former size, is rounding
+_CLEARLY_INVOLVED = 1e-3  # share of a relation that no rounding explains
 
 
 def minimum_norm(
@@ -28,41 +27,100 @@ def minimum_norm(
     """
     if not solution.aliased:
         return solution
-    aliased = np.array([relation.column for relation in solution.aliased])
-    kept = np.setdiff1d(np.arange(int(intercept), system.terms), aliased)
-    relations = Double.join([relation.combination[None] for relation in solution.aliased])
-    original = system.unshifted(relations)
-    loadings = -original[:, kept]
-    # Rounding noise on a column in tiny units would otherwise count as part of the relation.
-    tolerances = np.array([relation.tolerance for relation in solution.aliased])
-    loadings[np.abs(loadings.high) * system.norms()[0][kept] <= tolerances[:, None]] = 0.0
-    loadings = loadings.ldexp(exponents[aliased, None] - exponents[kept])
+    terms, responses = system.terms, len(solution.slopes)
+    betas = -system.unshifted(residual_combinations(system, solution.slopes))[:, :terms]
+    rows = Double.join([betas, system.unshifted(solution.whitener)])
+    shifted = Double.join([solution.slopes, solution.whitener])
 
-    # Scaling the rows of [I B] to unit length keeps the products in range.
-    balance = np.frexp(np.maximum(np.abs(loadings.high).max(0), 1))[1]
-    loadings = loadings.ldexp(-balance)
-    inner = loadings.T @ loadings + np.diag(np.ldexp(1.0, -2 * balance))
-    root = eliminate(inner, len(kept), lambda _: 0.0).whitened
+    norms = system.norms()[intercept][:terms]
+    balance = np.frexp(norms)[1]
+    relations = _relations(system, solution, norms, intercept)
+    dependent = np.array([relation.column for relation in solution.aliased])
+    shortest = _shortest(
+        rows.ldexp(balance),
+        relations.ldexp(balance - balance[dependent, None]),
+        dependent.copy(),
+        balance + exponents[:terms],
+    ).ldexp(-balance)
 
-    responses = len(solution.rss)
-    rows = Double.join([solution.slopes, solution.whitener])
-    betas = -system.unshifted(residual_combinations(system, solution.slopes))[:, : system.terms]
-    targets = Double.join([betas, system.unshifted(solution.whitener)])
-    targets = targets[:, kept].ldexp(-exponents[kept] - balance)
-    moves = ((targets @ root.T) @ (root @ loadings.T)).ldexp(exponents[aliased])
-    rows = rows + _balanced_product(moves, relations)
-
-    slopes, whitener = rows[:responses], rows[responses:]
+    if intercept:
+        # The fit at the shifted origin changes only by the constant in each relation.
+        constants = Double.join([relation.combination[:1] for relation in solution.aliased])
+        origin = shifted[:, 0] + ((shortest - rows)[:, dependent] * constants).T.sum()
+        shifted = shortest.copy()
+        shifted[:, 0] = origin
+        shortest[:responses, 0] = -system.unshifted_anchor(
+            residual_combinations(system, shifted[:responses])
+        )
+        shortest[responses:, 0] = system.unshifted_anchor(shifted[responses:])
+    else:
+        shifted = shortest.copy()
+        if system.lift is not None:
+            shifted[:, system.anchor] += (shortest * system.lift[:terms]).T.sum()
+            shifted[:responses, system.anchor] -= system.lift[terms:]
+    factor = shortest.high[responses:]
     return replace(
         solution,
-        slopes=slopes,
-        whitener=whitener,
-        coef=coefficients(system, slopes),
-        variances=exact_variances(system, whitener),
-        error=solution.error + 1e-30 * spectral_norm(root.high) ** 2,
+        slopes=shifted[:responses],
+        whitener=shifted[responses:],
+        coef=shortest.high[:responses] + 0.0,
+        variances=np.einsum("ij,ij->j", factor, factor),
     )
 
 
-def _balanced_product(left: Double, right: Double) -> Double:
-    exponents = np.frexp(np.abs(left.high).max(0))[1]
-    return left.ldexp(-exponents) @ right.ldexp(exponents[:, None])
+def _relations(system: System, solution: Solution, norms: np.ndarray, intercept: bool) -> Double:
+    """Combinations of the original columns that are zero, or constant where there is an intercept.
+
+    Rounding noise on a column in tiny units would pass for a large part of one, so it is removed.
+    """
+    relations = system.unshifted(Double.join([r.combination[None] for r in solution.aliased]))
+    own = np.array([relation.column for relation in solution.aliased])
+    tolerances = np.array([relation.tolerance for relation in solution.aliased])[:, None]
+    sizes = np.abs(relations.high)
+    noise = sizes <= tolerances * np.sqrt(solution.variances)
+    noise &= sizes * norms <= np.maximum(tolerances, _CLEARLY_INVOLVED * norms[own, None])
+    noise[:, 0] |= intercept
+    relations[noise] = 0.0
+    return relations
+
+
+def _shortest(rows: Double, relations: Double, dependent: np.ndarray, sizes: np.ndarray) -> Double:
+    """For columns of unit length that were 2 ** sizes long. Relation i is one at dependent[i]."""
+    _exchange(relations, dependent, sizes)
+    free = np.setdiff1d(np.flatnonzero(relations.high.any(0)), dependent)
+    result = rows.copy()
+    result[:, dependent] = 0.0
+    if not len(free):
+        return result
+    loadings = -relations[:, free]
+    targets = rows[:, free] + rows[:, dependent] @ loadings
+    shares = loadings.ldexp(2 * (sizes[dependent, None] - sizes[free]))
+    kept = targets @ _inverse(shares.T @ loadings + np.eye(len(free)))
+    result[:, free] = kept
+    result[:, dependent] = kept @ shares.T
+    return result
+
+
+@np.errstate(divide="ignore")
+def _exchange(relations: Double, dependent: np.ndarray, sizes: np.ndarray) -> None:
+    """Pivot, in place, until no dependent column is a large multiple of a free one."""
+    while True:
+        loadings = np.log2(np.abs(relations.high)) + (sizes[dependent, None] - sizes)
+        row, column = np.unravel_index(loadings.argmax(), loadings.shape)
+        if loadings[row, column] <= _LARGEST_LOADING:
+            return
+        pivot = relations[row] / relations[row, column]
+        others = np.flatnonzero(relations.high[:, column])
+        before = relations[others]
+        after = before - before[:, column, None] * pivot
+        after[np.abs(after.high) <= _CANCELLED * np.abs(before.high)] = 0.0
+        relations[others] = after
+        relations[row], dependent[row] = pivot, column
+
+
+def _inverse(matrix: Double) -> Double:
+    """Of a well-conditioned matrix, by two Newton steps from the inverse in float64."""
+    inverse = Double(np.linalg.inv(matrix.high))
+    for _ in range(2):
+        inverse = inverse + inverse.high @ (np.eye(len(matrix)) - matrix @ inverse).high
+    return inverse

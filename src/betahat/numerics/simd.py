@@ -187,12 +187,19 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def load_transposed(_: Any, address: Any, stride: Any) -> Any:
-    """Four adjacent float64 columns of LANES rows that lie `stride` bytes apart."""
+def load_transposed(_: Any, address: Any, stride: Any, positions: Any) -> Any:
+    """Four adjacent float64 columns of LANES rows that lie `stride` bytes apart.
+
+    `positions` is None for consecutive rows, or else the address of their numbers.
+    """
     four_columns = types.UniTuple(_WIDE, 4)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        at = [builder.add(args[0], builder.mul(args[1], args[1].type(i))) for i in range(LANES)]
+        index = args[1].type
+        which = [index(i) for i in range(LANES)]
+        if positions != types.none:
+            which = [_read(builder, builder.add(args[2], index(8 * i)), index) for i in range(LANES)]
+        at = [builder.add(args[0], builder.mul(args[1], i)) for i in which]
         rows = [_read(builder, address, ir.VectorType(_DOUBLE, 4)) for address in at]
         if LANES == 8:
             rows = [_pick(builder, *rows[i : i + 2], range(8)) for i in range(0, 8, 2)]
@@ -203,4 +210,4 @@ def load_transposed(_: Any, address: Any, stride: Any) -> Any:
         columns = [_pick(builder, *halves[j % 2], range(j // 2, 2 * LANES, 2)) for j in range(4)]
         return context.make_tuple(builder, four_columns, columns)
 
-    return four_columns(types.intp, types.intp), emit
+    return four_columns(types.intp, types.intp, positions), emit

@@ -62,6 +62,22 @@ class Moments:
             measured = Measured(*select(measured.design, measured.moments, formula))
         return present(measured.fit(singular))
 
+    def ridge(self, alpha: Any) -> Any:
+        """Ridge regression for one penalty or a list of them. The intercept is not penalised."""
+        from betahat.models.selection import ridge_path
+        from betahat.results.selection import RidgePath, by_response
+
+        paths = ridge_path(self.measured.design, self.measured.moments, alpha)
+        return by_response([RidgePath(path) for path in paths])
+
+    def best_subsets(self, criterion: str = "bic") -> Any:
+        """The best terms by "bic" or "aic": exact up to 25 terms, and stepwise beyond."""
+        from betahat.models.selection import best_subsets
+        from betahat.results.selection import Subsets, by_response
+
+        searches = best_subsets(self.measured.design, self.measured.moments, criterion)
+        return by_response([Subsets(search) for search in searches])
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the moments to a JSON file that holds no rows. `betahat.load` reads it."""
         from betahat.models.storage import save_moments

@@ -1,0 +1,53 @@
+"""`cross_validate`: the error on rows that the fit has not seen."""
+
+from typing import Any
+
+import numpy as np
+
+from betahat.api.regression import prepare, refuse_unknown
+
+
+def cross_validate(
+    formula: str | None = None,
+    data: Any = None,
+    folds: Any = 10,
+    alphas: Any = None,
+    seed: int = 0,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    weights: Any = None,
+    frequency: Any = None,
+    progress: bool | None = None,
+    threads: int | None = None,
+    **unknown: Any,
+) -> Any:
+    """Exact k-fold error for least squares and for each ridge penalty in `alphas`, in one pass.
+
+    `folds` is their number, dealt by `seed`, or gives each row's fold: a column's name with a
+    formula, an array with `X` and `y`. The other options are `ols`'s. Returns a CrossValidation,
+    or a dict of them by response.
+    """
+    from betahat.models.selection import validation
+    from betahat.results.selection import CrossValidation, by_response
+
+    refuse_unknown(unknown, cross_validate)
+    labelled = isinstance(folds, str) if X is None else np.ndim(folds) == 1
+    design, source, _ = prepare(
+        "cross_validate",
+        formula,
+        data,
+        X,
+        y,
+        intercept,
+        weights,
+        frequency,
+        threads,
+        progress,
+        cluster=folds if labelled else None,
+        cluster_name="folds",
+    )
+    rule = validation.fold_rule(design, folds, seed)
+    results = validation.cross_validate(design, source, rule, alphas)
+    return by_response([CrossValidation(result) for result in results])

@@ -1,0 +1,137 @@
+"""Ridge regression for any number of penalties, from the moments alone."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from betahat.core.basis import Basis
+from betahat.core.batch import Batch
+from betahat.core.design import Design
+from betahat.core.equations import normal_equations, require_rows
+from betahat.core.layout import Layout, layout_of
+from betahat.core.moments import Moments, Units
+from betahat.core.usable import usable
+from betahat.errors import BetahatError, warn
+from betahat.models.inputs import for_new_rows
+from betahat.models.selection.submodel import require_plain
+from betahat.numerics.double import Double
+from betahat.numerics.ridge import Path, Ridge, squared_errors
+
+MOST_PENALTIES = 10_000
+_FEW_DIGITS = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeModels:
+    """One response's ridge regressions in the user's units, with a row for each penalty."""
+
+    design: Design
+    layout: Layout
+    response: str
+    alphas: np.ndarray
+    coef: np.ndarray  # penalties x terms
+    rss: np.ndarray
+    df: np.ndarray
+    single: bool  # one penalty was asked for, and not a list of one
+    units: Units
+    slopes: Double  # penalties x terms, in those units
+
+    @property
+    def names(self) -> list[str]:
+        return self.layout.names
+
+    def only(self, at: int) -> "RidgeModels":
+        by_penalty = ("alphas", "coef", "rss", "df", "slopes")
+        return replace(self, single=True, **{n: getattr(self, n)[at : at + 1] for n in by_penalty})
+
+
+def as_penalties(option: str, given: Any) -> np.ndarray:
+    """A number or a list of them, as a vector."""
+    try:
+        alphas = np.array(given, ndmin=1)
+    except ValueError:
+        alphas = np.array([None])
+    if alphas.dtype.kind not in "fiu" or alphas.ndim != 1 or not 0 < len(alphas) <= MOST_PENALTIES:
+        raise BetahatError(
+            f"{option}={given!r:.80} is not a number, or a list of 1 to {MOST_PENALTIES:,} numbers."
+        )
+    if len(bad := alphas[~(np.isfinite(alphas) & (alphas >= 0))]):
+        raise BetahatError(
+            f"{option} holds {bad[0]:g}. A penalty is a finite number, zero or more."
+        )
+    return alphas.astype(np.float64) + 0.0
+
+
+def ridge_of(moments: Moments, layout: Layout) -> tuple[Ridge, Units]:
+    system, units = normal_equations(moments, layout)
+    exponents = units.scales[layout.numerics]
+    return Ridge(system, exponents, units.weight_exponent, moments.structure.intercept), units
+
+
+def warn_of_few_digits(error: float) -> None:
+    if not error < _FEW_DIGITS:
+        digits = max(int(-np.log10(error)), 0) if np.isfinite(error) else 0
+        warn(f"The design is so ill-conditioned that only {digits} digits of the fit are certain.")
+
+
+def ridge_path(design: Design, moments: Moments, alpha: Any) -> list[RidgeModels]:
+    """One for each response."""
+    require_plain(design, "Ridge regression")
+    alphas = as_penalties("alpha", alpha)
+    require_rows(moments)
+    layout = layout_of(moments)
+    ridge, units = ridge_of(moments, layout)
+    single = np.ndim(alpha) == 0
+    return ridge_models(design, layout, units, ridge, ridge.path(alphas), single)
+
+
+def ridge_models(
+    design: Design, layout: Layout, units: Units, ridge: Ridge, path: Path, single: bool
+) -> list[RidgeModels]:
+    warn_of_few_digits(path.error.max())
+    system, slopes = ridge.system, path.slopes
+    exponents = 2 * ridge.exponents[layout.terms :] + ridge.weight_exponent
+    with np.errstate(over="ignore"):
+        rss = np.ldexp(squared_errors(system.gram, slopes), exponents)
+    if not ridge.intercept and system.lift is not None:
+        # A constant column of the user's own can take any value in a new row, so shifts none.
+        units, slopes = replace(units, shift=np.zeros_like(units.shift)), slopes.copy()
+        moved = (slopes * system.lift[: layout.terms]).T.sum().T
+        slopes[:, :, system.anchor] += system.lift[layout.terms :] - moved
+    return [
+        RidgeModels(
+            design,
+            layout,
+            name,
+            path.alphas,
+            path.coef[:, at],
+            rss[:, at],
+            path.df,
+            single,
+            units,
+            slopes[:, at],
+        )
+        for at, name in enumerate(design.structure.response_names)
+    ]
+
+
+def predict(models: RidgeModels, data: Any) -> Any:
+    """A vector for one penalty, else a frame with a column for each."""
+    design, source = for_new_rows(models.design, data)
+    structure, units, rows = models.design.structure, models.units, source.rows
+    response = structure.response_names.index(models.response) - structure.responses
+    basis = Basis(models.layout, units)
+    combinations = basis.prepare(models.slopes, exact=True)
+
+    def predictions(batch: Batch) -> np.ndarray:
+        part = usable(design.encode(batch), design)
+        values = np.empty((part.size, len(models.alphas)))
+        for piece, shifted in basis.encode(part, rows).times(combinations):
+            values[piece] = shifted
+        values = np.ldexp(values, units.scales[response]) + units.shift[response]
+        if part.block.offset is not None:
+            values += part.take(part.block.offset)[:, None]
+        return part.spread(values)
+
+    return source.per_row(design.request, predictions, tuple(map(repr, models.alphas.tolist())))

@@ -1,0 +1,268 @@
+"""The estimators: scikit-learn's parameters, input checks and attributes."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn import linear_model
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils import assert_all_finite
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from betahat.core.design import Extras
+from betahat.core.moments import Moments
+from betahat.errors import BetahatError
+from betahat.formula import from_columns
+from betahat.formula.design import FormulaDesign
+from betahat.models.selection.ridge import as_penalties
+from betahat.models.solving import estimates
+from betahat.models.updating import Measured
+from betahat.numerics.factor import whitened_columns
+from betahat.results.fit import present
+from betahat.sklearn.problem import Problem
+from betahat.sklearn.solving import Solved, from_moments, solve_problem
+
+_CHECKS = {"accept_sparse": ["csr", "csc"], "ensure_all_finite": False}
+_PIECE_CELLS = 65_536
+
+
+def _is_plain(values: Any, dimensions: tuple[int, ...]) -> bool:
+    """Whether this is an array that scikit-learn's checks would return as it is."""
+    plain = type(values) is np.ndarray and values.dtype.kind in "fiub"
+    return plain and values.ndim in dimensions and values.size > 0
+
+
+class _LeastSquares(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    fit_intercept: bool
+    positive: bool
+
+    def _penalties(self, targets: int) -> np.ndarray:
+        return np.zeros(targets)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to these rows alone. A sample's weight multiplies its squared error."""
+        problem, vector = self._problem(X, y, sample_weight, reset=True)
+        alphas, name = self._penalties(problem.y.shape[1]), type(self).__name__
+        try:
+            solved = solve_problem(problem, alphas, self.positive, name)
+        except BetahatError:
+            problem.refuse_not_finite(name)
+            raise
+        if solved.moments is not None and solved.moments.dropped:
+            problem.refuse_not_finite(name)
+        return self._keep(solved, vector)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows. The result is that of one `fit` on all the rows so far."""
+        earlier = self._mergeable() if hasattr(self, "_solved") else None
+        problem, vector = self._problem(X, y, sample_weight, reset=earlier is None)
+        problem.refuse_not_finite(type(self).__name__)
+        moments = problem.exact_moments()
+        if earlier is not None:
+            if earlier.structure != moments.structure:
+                raise BetahatError(
+                    "The number of targets or fit_intercept differs from the earlier rows'. "
+                    "Call fit to start again."
+                )
+            moments = earlier.merge(moments)
+        alphas = self._penalties(problem.y.shape[1])
+        return self._keep(from_moments(moments, alphas, self.positive), vector)
+
+    def _mergeable(self) -> Moments:
+        if self._solved.moments is None or self._solved.route != "X'X":
+            raise BetahatError(
+                f"fit did not form X'X for these {self.n_features_in_:,} features, so rows cannot "
+                "be added. Call partial_fit for the first rows too, or fit all rows at once."
+            )
+        return self._solved.moments
+
+    def _problem(self, X: Any, y: Any, weights: Any, reset: bool) -> tuple[Problem, bool]:
+        """The checked data, and whether y was a vector. The kernel will show any NaN in X."""
+        self._validate_params()
+        if _is_plain(X, (2,)) and _is_plain(y, (1, 2)) and len(X) == len(y):
+            self._match_features(X, reset)
+        else:
+            X, y = validate_data(self, X, y, reset, y_numeric=True, multi_output=True, **_CHECKS)
+            y = y if isinstance(y, np.ndarray) else y.toarray()
+            y = y if y.dtype.kind in "fiub" else y.astype(np.float64)
+        if weights is not None:
+            weights = _check_sample_weight(weights, X, dtype=np.float64, ensure_non_negative=True)
+        problem = Problem(X, y.reshape(len(y), -1), weights, bool(self.fit_intercept))
+        if problem.is_sparse:
+            problem.refuse_not_finite(type(self).__name__)
+        return problem, y.ndim == 1
+
+    def _match_features(self, X: np.ndarray, reset: bool) -> None:
+        named = hasattr(self, "feature_names_in_")
+        if reset and not named:
+            self.n_features_in_ = X.shape[1]
+        elif named or X.shape[1] != getattr(self, "n_features_in_", None):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _keep(self, solved: Solved, vector: bool) -> Self:
+        first, coef = int(self.fit_intercept), solved.coef
+        self._solved, self._positive = solved, bool(self.positive)
+        self.coef_ = (coef[0, first:] if vector else coef[:, first:]).copy()
+        self.intercept_ = 0.0 if not first else coef[0, 0] if vector else coef[:, 0].copy()
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def predict(self, X: Any) -> np.ndarray:
+        """X @ coef_.T + intercept_, in float64."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        if _is_plain(X, (2,)):
+            self._match_features(X, reset=False)
+        else:
+            X = validate_data(self, X, reset=False, **_CHECKS)
+        with np.errstate(invalid="ignore"):
+            values = _times(X, self.coef_.T)
+        # NaN in X shows in the result, unless BLAS skips a zero coefficient.
+        if not (np.isfinite(values).all() and self.coef_.all()):
+            assert_all_finite(X, input_name="X", estimator_name=type(self).__name__)
+        values += self.intercept_
+        return values
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _times(X: Any, coef: np.ndarray) -> np.ndarray:
+    """Other types are widened a piece at a time, and not all at once."""
+    if not isinstance(X, np.ndarray) or X.dtype == np.float64:
+        return np.asarray(X @ coef, np.float64)
+    values, step = np.empty((len(X), *coef.shape[1:])), max(_PIECE_CELLS // X.shape[1], 1)
+    for start in range(0, len(X), step):
+        values[start : start + step] = X[start : start + step].astype(np.float64) @ coef
+    return values
+
+
+class LinearRegression(_LeastSquares):
+    """Exact least squares. Where many solutions fit equally well, it takes the shortest.
+
+    `fit_intercept` adds a constant, and `positive` keeps every coefficient at zero or above.
+    `copy_X`, `tol` and `n_jobs` are accepted as scikit-learn's, and change nothing: X is never
+    written to, there is no tolerance to set, and large fits use every core.
+
+    After a fit there are `coef_`, `intercept_`, `rank_`, `singular_`, `n_features_in_` and
+    `feature_names_in_`, as in scikit-learn, and the whole betahat Fit as `fit_`.
+    """
+
+    _parameter_constraints: ClassVar = linear_model.LinearRegression._parameter_constraints
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
+
+    def _moments(self, attribute: str) -> Moments:
+        if not hasattr(self, "_solved") or self._solved.moments is None:
+            raise AttributeError(f"{attribute} exists only after a fit that is not iterative.")
+        return self._solved.moments
+
+    @property
+    def rank_(self) -> int:
+        """The rank of X, after any centring."""
+        moments = self._moments("rank_")
+        return estimates(moments)[0].rank - moments.structure.intercept
+
+    @property
+    def singular_(self) -> np.ndarray:
+        """The singular values of X, after any centring and weighting."""
+        moments = self._moments("singular_")
+        estimate, first = estimates(moments)[0], moments.structure.intercept
+        units, terms = estimate.units, estimate.system.terms
+        factor = whitened_columns(estimate.system, estimate.solution, first)[:, first:terms]
+        exponents = units.scales[1 : 1 + terms - first] + units.weight_exponent // 2
+        found = np.linalg.svd(np.ldexp(factor, exponents), compute_uv=False)
+        values = np.zeros(min(moments.nobs + sum(moments.dropped.values()), self.n_features_in_))
+        values[: estimate.rank - first] = found[: estimate.rank - first]
+        return values
+
+    @property
+    def fit_(self) -> Any:
+        """The Fit, or a mapping of them by target. It holds moments, and no rows."""
+        moments = self._moments("fit_")
+        if self._positive or self._solved.route != "X'X":
+            raise AttributeError("fit_ does not exist after a positive fit, or one through XX'.")
+        structure = moments.structure
+        names = list(
+            getattr(self, "feature_names_in_", structure.numerics[1 : -structure.responses])
+        )
+        targets = list(structure.response_names)
+        while set(targets) & set(names):
+            targets = [f"{name}_" for name in targets]
+        formula = from_columns(names, targets, structure.intercept)
+        design = FormulaDesign(formula, dict.fromkeys(formula.columns, "number"), self._extras, {})
+        return present(
+            Measured(design, replace(moments, structure=design.structure)).fit("min_norm")
+        )
+
+    @property
+    def _extras(self) -> Extras:
+        return Extras("sample_weight") if self._moments("fit_").log_weights else Extras()
+
+
+class Ridge(_LeastSquares):
+    """The exact minimum of |y - Xw|^2 + alpha |w|^2. The intercept is not penalised.
+
+    `alpha` is one penalty, or one for each target. `fit_intercept` adds a constant, and `positive`
+    keeps every coefficient at zero or above. `copy_X`, `max_iter`, `tol`, `solver` and
+    `random_state` are accepted as scikit-learn's, and change nothing.
+
+    After a fit there are `coef_`, `intercept_`, `n_iter_`, `solver_`, `n_features_in_` and
+    `feature_names_in_`. `solver_` names the route taken: "X'X", "XX'" or "iterative".
+    """
+
+    _parameter_constraints: ClassVar = linear_model.Ridge._parameter_constraints
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+
+    def _penalties(self, targets: int) -> np.ndarray:
+        alphas = as_penalties("alpha", self.alpha)
+        if len(alphas) not in (1, targets):
+            raise BetahatError(
+                f"Number of targets and number of penalties do not correspond: {len(alphas)} != "
+                f"{targets}. Give one alpha, or one for each target."
+            )
+        return alphas.repeat(targets // len(alphas))
+
+    def _keep(self, solved: Solved, vector: bool) -> Self:
+        super()._keep(solved, vector)
+        if len(solved.coef) == 1:  # scikit-learn's Ridge flattens a single column of y
+            self.coef_ = self.coef_.ravel()
+        self.solver_, self.n_iter_ = solved.route, np.full(len(solved.coef), solved.iterations)
+        return self

@@ -1,0 +1,78 @@
+"""From training data or its moments to coefficients, by the route that suits their shape."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.equations import require_rows
+from betahat.core.layout import layout_of
+from betahat.core.moments import Moments
+from betahat.models.selection.ridge import ridge_of, warn_of_few_digits
+from betahat.models.solving import gather, least_squares, probe
+from betahat.numerics.nonnegative import nonnegative
+from betahat.sklearn.iterative import iterate
+from betahat.sklearn.problem import Problem
+from betahat.sklearn.wide import RowSpace
+
+_NARROW = 256  # columns that always go through X'X
+_MOST_FACTORED = 2_000  # past this, sparse and positive problems are solved by iteration
+
+
+@dataclass(frozen=True, slots=True)
+class Solved:
+    coef: np.ndarray  # targets x terms, after any intercept
+    route: str
+    moments: Moments | None = None  # of the columns, or on the route "XX'" of their row space
+    iterations: int = 1
+
+
+def solve_problem(problem: Problem, alphas: np.ndarray, positive: bool, estimator: str) -> Solved:
+    """`alphas` has a penalty for each target."""
+    rows, columns = problem.X.shape
+    wide = columns > max(_NARROW, 2 * rows) and not positive
+    large = (rows if wide else columns) > _MOST_FACTORED and (problem.is_sparse or positive)
+    if large or wide:
+        problem.refuse_not_finite(estimator)
+    if large:
+        coef, iterations = iterate(problem, alphas, positive)
+        return Solved(coef, "iterative", None, iterations)
+    if wide:
+        space = RowSpace(problem)
+        solved = from_moments(space.moments, alphas, False)
+        return Solved(space.coefficients(solved.coef), "XX'", space.moments)
+    if positive or problem.is_sparse:
+        return from_moments(problem.exact_moments(), alphas, positive)
+    design, source = problem.opened()
+    if not alphas.any():
+        moments, estimates = least_squares(design, source, "min_norm")
+        warn_of_few_digits(estimates[0].solution.error.max())
+        return Solved(np.array([estimate.coef for estimate in estimates]), "X'X", moments)
+    units, fast = probe(design, source)
+    if fast and (accurate := _penalised(gather(design, source, False, units), alphas, False)):
+        return accurate
+    return from_moments(gather(design, source, True, units), alphas, False)
+
+
+def from_moments(moments: Moments, alphas: np.ndarray, positive: bool) -> Solved:
+    if not positive:
+        solved = _penalised(moments, alphas, True)
+        assert solved is not None
+        return solved
+    require_rows(moments)
+    ridge, _ = ridge_of(moments, layout_of(moments))
+    coef = np.empty((len(alphas), ridge.system.terms))
+    for target, alpha in enumerate(alphas.tolist()):
+        system, _, scales = ridge.penalised(alpha)
+        found = nonnegative(system, ridge.intercept, target)
+        coef[target] = ridge.in_original_units(found, scales)[target]
+    return Solved(coef, "X'X", moments)
+
+
+def _penalised(moments: Moments, alphas: np.ndarray, final: bool) -> Solved | None:
+    require_rows(moments)
+    distinct = sorted(set(alphas.tolist()))
+    path = ridge_of(moments, layout_of(moments))[0].path_if_accurate(np.array(distinct), final)
+    if path is None:
+        return None
+    warn_of_few_digits(path.error.max())
+    return Solved(path.coef[np.searchsorted(distinct, alphas), range(len(alphas))], "X'X", moments)
