@@ -32,12 +32,15 @@ class Estimate:
         solution: Solution,
         response: int,
         minimum_norm: bool = False,
+        absorbed: int = 0,
     ) -> None:
         self.layout, self.units, self.system, self.solution = layout, units, system, solution
         self.response = response
         self.names = layout.names
         self.nobs, self.rank = system.nobs, solution.rank
-        self.parameters = self.rank  # K: absorbed effects count too
+        self.absorbed = absorbed  # the parameters of absorbed effects, the constant among them
+        self.parameters = self.rank + absorbed  # K
+        self.overall: float | None = None  # the response's variation before effects were absorbed
         self.rss = float(solution.rss[response])
         self.minimum_norm = minimum_norm
 
@@ -91,8 +94,7 @@ class Estimate:
 
     @cached_property
     def exact_coef(self) -> Double:
-        residual = residual_combinations(self.system, self.solution.slopes)[[self.response]]
-        return -self.system.unshifted(residual)[0, : self.system.terms]
+        return -self.system.unshifted(self.residual_combination)[0, : self.system.terms]
 
     @cached_property
     def factor(self) -> Double:
@@ -117,11 +119,15 @@ class Estimate:
             return np.sqrt(self.system.gram.high.diagonal())
         return self.system.norms()[0]
 
+    @property
+    def residual_combination(self) -> Double:
+        """(-beta, 1), as one row."""
+        return residual_combinations(self.system, self.solution.slopes)[[self.response]]
+
     @cached_property
     def residual(self) -> Combinations:
         """Applied to a row, its residual; to a row with no response, minus its shifted fit."""
-        vector = residual_combinations(self.system, self.solution.slopes)[[self.response]]
-        vector = self.in_basis(vector)
+        vector = self.in_basis(self.residual_combination)
         size = np.abs(vector.high[0]) @ self.basis_norms
         return self.basis.prepare(vector, bool(size > _CANCELLATION * math.sqrt(self.rss)))
 
@@ -147,17 +153,17 @@ class Estimate:
     @property
     def centred(self) -> bool:
         """Whether the design holds a constant, so that R2 is measured about the mean."""
-        return self.system.anchor is not None
+        return self.system.anchor is not None or self.absorbed > 0
 
     @cached_property
-    def explained(self) -> float:
-        """The explained sum of squares, formed directly so that a tiny one keeps its digits."""
+    def slope_squares(self) -> float:
+        """What the terms beside a constant explain, formed directly to keep a tiny one's digits."""
         gram, anchor, terms = self.system.gram, self.system.anchor, self.system.terms
         products = gram[self.response_column, :terms]
         if anchor is not None:
             mean = gram[self.response_column, anchor] / gram[anchor, anchor]
             products = products - gram[anchor, :terms] * mean
-        if self.rank <= self.centred or self.constant_response:
+        if self.rank <= (anchor is not None) or self.constant_response:
             return 0.0
         return max(float((products * self.solution.slopes[self.response]).sum().high), 0.0)
 
@@ -169,9 +175,22 @@ class Estimate:
         return bool(self.system.norms()[1][self.response_column] ** 2 <= 1e-28 * squares)
 
     @property
+    def within_explained(self) -> float:
+        """Of the variation that absorbed effects leave, which is all of it if there are none."""
+        return self.slope_squares
+
+    @property
+    def within_total(self) -> float:
+        return self.slope_squares + self.rss
+
+    @property
+    def explained(self) -> float:
+        return self.within_explained if self.overall is None else self.overall - self.rss
+
+    @property
     def total(self) -> float:
         """The sum of squares that R2 is measured against."""
-        return self.explained + self.rss
+        return self.within_total if self.overall is None else self.overall
 
     def slope_directions(self) -> tuple[np.ndarray, np.ndarray]:
         """Orthonormal whitened rows that span every term but the constant, and their estimates."""
@@ -190,8 +209,3 @@ class Estimate:
         normal[0] += math.copysign(1, normal[0])
         directions = np.eye(self.rank)[1:] - np.outer(normal[1:], normal / abs(normal[0]))
         return directions, directions @ whitened[:, 0]
-
-    @property
-    def slope_squares(self) -> float:
-        """The squared length of those estimates."""
-        return self.explained

@@ -61,6 +61,8 @@ def clustered(sample: Sample, choice: Choice, parameters: int) -> Covariance:
         f"{name} ({count:,} clusters)" for name, count in zip(names, counts, strict=True)
     )
     description = f"clustered by {by}, times G / (G - 1) * (n - 1) / (n - K)"
+    if parameters < estimate.parameters:
+        description += ", where K leaves out the effects nested in a cluster"
     return Covariance(choice, description, fewest - 1, meat, clusters=counts)
 
 

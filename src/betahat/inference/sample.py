@@ -40,7 +40,7 @@ class Sample:
                 weights = encoded.rows.weights
                 rss = float(errors @ (errors if weights is None else weights * errors))
             if not np.isfinite(rss):
-                raise _changed()
+                raise changed()
             return visit(encoded, errors), encoded.part.nobs, rss
 
         return start
@@ -80,10 +80,10 @@ def check_same_rows(estimate: Estimate, nobs: int, rss: float) -> None:
     """Refuse a later pass whose count or sum of squared residuals is not the fit's."""
     slack = max(1e-7, 100 * float(estimate.solution.error.max()))
     if nobs != estimate.nobs or not abs(rss - estimate.rss) <= slack * estimate.rss:
-        raise _changed()
+        raise changed()
 
 
-def _changed() -> BetahatError:
+def changed() -> BetahatError:
     return BetahatError(
         "The data has changed since it was fitted: a second pass found other rows or residuals. "
         "Fit it again, on data that stays as it is."

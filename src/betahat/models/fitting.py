@@ -13,6 +13,7 @@ from betahat.inference.clustered import clustered
 from betahat.inference.covariance import CLASSICAL, Choice, Covariance, classical
 from betahat.inference.heteroskedastic import heteroskedastic
 from betahat.inference.serial import newey_west
+from betahat.models.instruments import has_instruments
 from betahat.models.model import Model
 from betahat.models.solving import least_squares
 
@@ -25,14 +26,47 @@ def fit_models(design: Design, source: Source, choice: Choice, singular: str) ->
     """One model for each response, from a design that is not yet surveyed."""
     if singular != "drop":
         check_choice("singular", singular, SINGULAR)
-    if choice is not CLASSICAL or design.learnt:
+    if choice is not CLASSICAL or design.learnt or design.effects:
+        _refuse_leverages(design, choice)
         source = source.kept(design.request)
         design = design.surveyed(source)
+    if design.effects:
+        return _absorbing_models(design, source, choice, singular)
     moments, estimates = least_squares(design, source, singular)
     models = classical_models(design, moments, estimates, singular, source)
     if choice.kind == "iid":
         return models
     return [model.with_covariance(covariance_of(model, choice)) for model in models]
+
+
+def _absorbing_models(design: Design, source: Source, choice: Choice, singular: str) -> list[Model]:
+    from betahat.models.effects.absorbing import absorb
+
+    moments, absorptions = absorb(design, source, singular)
+    models = [
+        Model(design, moments, each.estimate, classical(each.estimate), singular, source, each)
+        for each in absorptions
+    ]
+    announce(models)
+    return [
+        replace(model, covariance=covariance_of(model, choice), absorption=each.released())
+        for model, each in zip(models, absorptions, strict=True)
+    ]
+
+
+def _refuse_leverages(design: Design, choice: Choice) -> None:
+    if choice.kind not in ("HC2", "HC3"):
+        return
+    if has_instruments(design.structure):
+        raise BetahatError(
+            f"{choice.kind} needs leverages, which have no agreed meaning in two-stage least "
+            "squares. Use vcov='HC1'."
+        )
+    if design.effects:
+        raise BetahatError(
+            f"{choice.kind} needs leverages, which absorbing the effects does not give. Use "
+            "vcov='HC1', or write the effects as terms, as in y ~ x + C(firm)."
+        )
 
 
 def classical_models(
@@ -53,7 +87,7 @@ def announce(models: list[Model]) -> None:
     solution = model.estimate.solution
     if solution.aliased and model.singular != "min_norm":
         cause = _relations(model.aliased, "=")
-        if model.nobs <= model.rank:
+        if model.nobs <= model.rank and not model.absorption:
             rows = "is 1 row" if model.nobs == 1 else f"are {model.nobs:,} rows"
             cause = f"there {rows} for {len(model.names):,} terms, and in them {cause}"
         if model.singular == "error":
@@ -87,11 +121,13 @@ def covariance_of(model: Model, choice: Choice) -> Covariance:
     estimate = model.estimate
     if choice.kind == "iid":
         return classical(estimate)
+    _refuse_leverages(model.design, choice)
     sample = model.sample(f"The {choice.kind} covariance")
     if estimate.df_resid < 1:
         return Covariance(choice, f"{choice.kind} (no residual degrees of freedom)", 0, np.nan)
     if choice.kind == "cluster":
-        return clustered(sample, choice, estimate.parameters)
+        absorbed = model.absorption.not_nested() if model.absorption else 0
+        return clustered(sample, choice, estimate.rank + absorbed)
     return newey_west(sample, choice) if choice.kind == "HAC" else heteroskedastic(sample, choice)
 
 

@@ -32,6 +32,8 @@ def _as_vector(estimate: Estimate, beta: Any) -> np.ndarray:
 
 def _products(model: Model, beta: Any) -> tuple[Double, Double]:
     """The errors as a combination of the system's columns, and their products with each column."""
+    if model.instrumented:
+        model.require_plain("The loss, with its gradient,")
     estimate, system = model.estimate, model.estimate.system
     errors = Double.zeros(len(system.gram))
     errors[: system.terms] = -np.ldexp(_as_vector(estimate, beta), -estimate.term_exponents)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,9 +15,13 @@ from betahat.errors import BetahatError
 from betahat.inference.covariance import Covariance
 from betahat.inference.distributions import f_pvalue, t_multiplier, t_pvalue
 from betahat.inference.sample import Sample
+from betahat.models.instruments import TwoStageEstimate
 from betahat.models.relations import describe_relation
 from betahat.models.reported import Absorbed, Instrumented
 from betahat.numerics.solve import spectral_norm
+
+if TYPE_CHECKING:
+    from betahat.models.effects.values import Absorption
 
 
 def _scaled(value: float, exponent: int) -> float:
@@ -36,8 +41,16 @@ class Model:
     covariance: Covariance
     singular: str
     source: Source | None  # None where the rows are gone, as after loading or merging
-    absorbed: Absorbed | None = None
-    instrumented: Instrumented | None = None
+    absorption: "Absorption | None" = None
+
+    @property
+    def absorbed(self) -> Absorbed | None:
+        return self.absorption.absorbed if self.absorption else None
+
+    @property
+    def instrumented(self) -> Instrumented | None:
+        estimate = self.estimate
+        return estimate.instrumented if isinstance(estimate, TwoStageEstimate) else None
 
     def require_plain(self, purpose: str) -> None:
         """Refuse what has a meaning only for least squares with no effects and no instruments."""
@@ -65,7 +78,11 @@ class Model:
         return self.source
 
     def sample(self, purpose: str) -> Sample:
-        return Sample(self.rows_for(purpose), self.design, self.estimate, not self.moments.dropped)
+        """With absorbed effects, its rows are demeaned."""
+        source = self.rows_for(purpose)
+        if self.absorption:
+            return self.absorption.sample()
+        return Sample(source, self.design, self.estimate, not self.moments.dropped)
 
     @property
     def names(self) -> list[str]:
@@ -140,7 +157,8 @@ class Model:
     @property
     def within_r2(self) -> float:
         """The share explained of what the absorbed effects leave; NaN without effects."""
-        return math.nan
+        total = self.estimate.within_total if self.absorption else 0.0
+        return self.estimate.within_explained / total if total > 0 else math.nan
 
     @property
     def adj_r2(self) -> float:

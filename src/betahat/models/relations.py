@@ -11,7 +11,7 @@ _MOST_NAMED = 6
 def describe_relation(estimate: Estimate, relation: Relation) -> str:
     """The term as a sum of earlier ones: "net + tax", "0.1 * Intercept", or "0 in every row"."""
     if not len(relation.involves):
-        return "0 in every row"
+        return "a sum of the absorbed effects" if estimate.absorbed else "0 in every row"
     shown = relation.involves[:_MOST_NAMED]
     exponents = estimate.term_exponents
     weights = -estimate.system.unshifted(relation.combination[None]).high[0, shown]
@@ -24,4 +24,5 @@ def describe_relation(estimate: Estimate, relation: Relation) -> str:
         text += estimate.names[column]
     rest = len(relation.involves) - len(shown)
     text = text[3:] if text.startswith(" +") else "-" + text[3:]
-    return f"{text} + ({rest:,} more terms)" if rest else text
+    text = f"{text} + ({rest:,} more terms)" if rest else text
+    return f"{text}, up to the absorbed effects" if estimate.absorbed else text

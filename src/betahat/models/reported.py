@@ -43,7 +43,9 @@ class Instrumented:
     wu_hausman: InstrumentTest
     sargan: InstrumentTest | None  # None where the model is exactly identified
     weak: tuple[str, ...]  # the endogenous terms whose instruments have an F below WEAK_F
+    conditional: tuple[InstrumentTest, ...] = ()  # with several terms, the F that decides `weak`
 
     @property
     def tests(self) -> tuple[InstrumentTest, ...]:
-        return (*self.first_stage, self.wu_hausman, *([self.sargan] if self.sargan else []))
+        last = (self.wu_hausman, self.sargan) if self.sargan else (self.wu_hausman,)
+        return self.first_stage + self.conditional + last

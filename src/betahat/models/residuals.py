@@ -19,20 +19,25 @@ def own_rows(model: Model, residuals: bool) -> Any:
     source, design = model.rows_for(f"{name.capitalize()} values"), model.design
     predictor, perfect = Predictor(model, design, source.rows), model.estimate.rss == 0
     zero_weights, complete = ZERO_WEIGHT in model.moments.dropped, not model.moments.dropped
-    estimability, seen = predictor.estimability, []
+    absorbing, seen = bool(design.effects), []
 
     def values(batch: Batch) -> np.ndarray:
         block = design.encode(batch)
         part = used = usable(block, design, not complete)
         if zero_weights:
             part = usable(_with_unit_weights(block), design, refuse_infinite=False)
-        encoded = predictor.basis.encode(part, predictor.rows, refuse_unseen=not zero_weights)
+        # A singleton has a level that the fit lacks, as a row of zero weight may.
+        encoded = predictor.basis.encode(part, predictor.rows, not (zero_weights or absorbing))
         errors = encoded.times_vector(predictor.residual).high
-        weights = used.total_weights
+        if encoded.unseen is not None:
+            errors[encoded.unseen] = np.nan
+        weights, nobs = used.total_weights, used.nobs
         squares = (used.take(part.spread(errors)) if zero_weights else errors) ** 2
         if weights is not None:
             squares *= np.ldexp(weights, -predictor.basis.units.weight_exponent)
-        seen.append((used.nobs, float(squares.sum())))
+        if absorbing and encoded.unseen is not None:
+            nobs, squares = nobs - int(np.isnan(squares).sum()), squares[~np.isnan(squares)]
+        seen.append((nobs, float(squares.sum())))
         if residuals:
             results = np.ldexp(errors, predictor.exponent)
             if perfect and not zero_weights:
@@ -40,10 +45,10 @@ def own_rows(model: Model, residuals: bool) -> Any:
         else:
             responses = design.structure.responses
             results = predictor.results(encoded.without_responses(responses))[:, 0]
+        if encoded.unseen is not None:
+            results[encoded.unseen] = np.nan
         if zero_weights:
-            for lacking in (encoded.unseen, estimability.broken(encoded)):
-                if lacking is not None:
-                    results[lacking] = np.nan
+            results = predictor.with_gaps(results, encoded)
         return part.spread(results[:, None])
 
     results = source.per_row(design.request, values, (name,))

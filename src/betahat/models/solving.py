@@ -6,14 +6,15 @@ from betahat.core.design import Design
 from betahat.core.equations import normal_equations, require_rows
 from betahat.core.estimate import Estimate
 from betahat.core.fold import Fold, Source
-from betahat.core.layout import layout_of
+from betahat.core.layout import Layout, layout_of
 from betahat.core.measuring import Measure, worth_compiling
 from betahat.core.moments import Moments, Units
 from betahat.core.usable import usable
+from betahat.models.instruments import has_instruments, two_stage, whole_equations
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.minimum_norm import minimum_norm
 from betahat.numerics.solve import solve, solve_if_accurate
-from betahat.numerics.system import PROMISE
+from betahat.numerics.system import PROMISE, System
 
 _PROBE_ROWS = 2048
 _CELLS_WORTH_PROBING = 600_000
@@ -31,14 +32,27 @@ def estimates(moments: Moments, singular: str = "drop") -> list[Estimate]:
     """One for each response, as accurate as the moments allow."""
     require_rows(moments)
     layout = layout_of(moments)
-    system, units = normal_equations(moments, layout)
+    if has_instruments(moments.structure):
+        system, units = whole_equations(moments, layout)
+    else:
+        system, units = normal_equations(moments, layout)
+    return solved(layout, units, system, singular)
+
+
+def solved(
+    layout: Layout, units: Units, system: System, singular: str, absorbed: int = 0
+) -> list[Estimate]:
+    """`absorbed` is what effects add to K."""
+    if has_instruments(layout.structure):
+        return two_stage(layout, units, system, singular, absorbed)
     solution = solve(system)
     shortest = singular == "min_norm" and bool(solution.aliased)
     if shortest:
         exponents = units.scales[layout.numerics]
-        solution = minimum_norm(system, solution, exponents, moments.structure.intercept)
+        solution = minimum_norm(system, solution, exponents, layout.structure.intercept)
     return [
-        Estimate(layout, units, system, solution, i, shortest) for i in range(len(solution.rss))
+        Estimate(layout, units, system, solution, response, shortest, absorbed)
+        for response in range(len(solution.rss))
     ]
 
 
@@ -58,7 +72,7 @@ def least_squares(design: Design, source: Source, singular: str) -> tuple[Moment
     and could not always be repeated.
     """
     units, fast = probe(design, source) if source.in_memory else (None, False)
-    if fast:
+    if fast and not has_instruments(design.structure):
         moments = gather(design, source, False, units)
         if accurate := _estimates_if_accurate(moments):
             return moments, accurate

@@ -56,7 +56,7 @@ def solve_if_accurate(system: System) -> Solution | None:
     solution = Solution(slopes, Double(whitener), coef, variances, rss, rss, magnification)
     solution.error = _error(system, solution, norms, rounding, rounding)
     if not solution.error.max() < PROMISE and rss.min() > 1e-10 * gram.diagonal()[terms:].max():
-        _refine(system, solution, norms)
+        refine(system, solution, norms)
         solution.error = _error(system, solution, norms, system.rounding + 1e-28, rounding)
     return solution if solution.error.max() < PROMISE and solution.rss.min() > 0 else None
 
@@ -64,7 +64,9 @@ def solve_if_accurate(system: System) -> Solution | None:
 def _near_noise(system: System, norms: np.ndarray, magnification: float) -> bool:
     """Whether some combination could be as small as the rounding of its large offsets."""
     noise = 0.0 if system.noise is None else float((system.noise / norms).max())
-    if system.lift is not None:
+    if system.stored:
+        noise += ALIAS_TOLERANCE * float((system.stored[0] / norms).max())
+    elif system.lift is not None:
         noise += ALIAS_TOLERANCE * norms[system.anchor] * np.abs(system.lift.high / norms).max()
     return noise * system.terms * magnification > 0.1
 
@@ -110,7 +112,7 @@ def coefficients(system: System, slopes: Double) -> np.ndarray:
     return 0.0 - system.unshifted(residual_combinations(system, slopes)).high[:, : system.terms]
 
 
-def _refine(system: System, solution: Solution, norms: np.ndarray) -> None:
+def refine(system: System, solution: Solution, norms: np.ndarray) -> None:
     """One Newton step from the exact gradient, which also gives an exact RSS."""
     whitener, residuals = solution.whitener.high, residual_combinations(system, solution.slopes)
     exponents = np.frexp(norms)[1]
@@ -150,7 +152,7 @@ class _ZeroTest:
 
     def __init__(self, system: System, rounding: float) -> None:
         self.system, self.shifted = system, np.sqrt(system.gram.high.diagonal())
-        self.uncentred, self.centred = system.norms()
+        self.uncentred, self.centred = system.stored or system.norms()
         self.noise = np.zeros(len(self.shifted)) if system.noise is None else system.noise
         self.resolution = math.sqrt(2 * rounding)
 
@@ -189,6 +191,9 @@ def solve_exactly(system: System) -> Solution:
     left_over = result.left_over.ldexp(exponents[result.others, None] - exponents)
     remainders = result.remainders / scale**2
 
+    if system.anchor in result.others:
+        _avoid_anchor(system, whitener, left_over, result.others.tolist().index(system.anchor))
+
     count = len(result.others) - (len(scale) - terms)
     slopes, rss = -left_over[count:, :terms], remainders[terms:].copy()
     coef, variances = coefficients(system, slopes), exact_variances(system, whitener)
@@ -223,6 +228,14 @@ def solve_exactly(system: System) -> Solution:
     )
     solution.error = _error(system, solution, test.shifted, rounding, rounding)
     return solution
+
+
+def _avoid_anchor(system: System, whitener: Double, left_over: Double, own: int) -> None:
+    """Move what the shifts put on an aliased anchor to the earlier columns that it duplicates."""
+    relation = left_over[own].copy()
+    for rows in (whitener, left_over):
+        rows[:] = rows - system.unshifted_anchor(rows)[:, None] * relation[: rows.shape[1]]
+    left_over[own] = relation
 
 
 def exact_variances(system: System, whitener: Double) -> np.ndarray:

@@ -26,6 +26,7 @@ class System:
     lift: Double | None = None  # present where there is an anchor
     diagonal: slice | None = None  # many columns that are orthogonal to each other
     noise: np.ndarray | None = None  # norm of each column's error beyond that of storing it
+    stored: tuple[np.ndarray, np.ndarray] | None = None  # `norms` before any projection
 
     def unshifted(self, combinations: Double) -> Double:
         """Rows that combine the shifted columns, as combinations of the original ones."""
@@ -69,6 +70,7 @@ class System:
             None if self.lift is None else self.lift[columns],
             diagonal,
             None if self.noise is None else self.noise[columns],
+            self.stored and (self.stored[0][columns], self.stored[1][columns]),
         )
 
 

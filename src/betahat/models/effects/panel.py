@@ -1,0 +1,105 @@
+"""The pass that tabulates a panel's levels, and what a fit keeps of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from betahat.models.effects.census import Census
+from betahat.models.effects.groups import Groups, connect, redundant_levels
+from betahat.models.effects.piles import Pile, merge_each
+from betahat.models.effects.placed import Placed, PlacedRows
+from betahat.models.effects.tables import Nesting, level_sums, pair_cells, pair_table, pairs_of
+from betahat.models.effects.within import Within
+from betahat.numerics.absorption import Equations
+from betahat.numerics.double import Double
+from betahat.numerics.sliced import leading_bits, power_above
+
+
+@dataclass(frozen=True, slots=True)
+class Panel:
+    used: np.ndarray  # which levels have rows, once the singletons are gone
+    sizes: tuple[int, ...]  # how many of each effect's do
+    groups: dict[tuple[int, int], Groups]
+    nested: frozenset[int]  # the effects that are nested in a cluster
+
+    def parameters(self, clustered: bool = False) -> int:
+        """What the effects and the constant add to K."""
+        counted = [e for e in range(len(self.sizes)) if not (clustered and e in self.nested)]
+        levels = sum(self.sizes[effect] - 1 for effect in counted)
+        return 1 + levels - redundant_levels(counted, self.groups)
+
+
+def tabulate(
+    rows: PlacedRows, census: Census, within: Within
+) -> tuple[Panel, Equations, np.ndarray]:
+    """The last is the weighted sum of each column by level."""
+    levels, clusters = rows.levels, census.clusters
+    spans, count, effects = levels.spans, levels.count, levels.design.effects
+    pairs = pairs_of(spans)
+    trials = [(e, name) for name in clusters for e in range(len(spans)) if effects[e] != name]
+
+    def start(placed: Placed) -> list[Any]:
+        (values, _), numbers = within.demean(placed)
+        part, codes, weights = placed.part, placed.codes, numbers.weights
+        if weights is not None:
+            values *= weights[:, None]
+        states: list[Any] = [level_sums(values, codes, count, numbers.compiled)]
+        states += [pair_cells(codes, spans, pair, weights) for pair in pairs or [(0,)]]
+        owners = {
+            name: codes[effects.index(name)]
+            if name in effects
+            else index.codes(part.labels(part.block.keys[name]))
+            for name, index in clusters.items()
+        }
+        return states + [Nesting.of(codes[e], spans[e], owners[name]) for e, name in trials]
+
+    sums, *states = rows.fold(start, merge_each)
+    cells, nestings = states[: len(pairs) or 1], states[len(pairs) or 1 :]
+    nested = {e for (e, _), found in zip(trials, nestings, strict=True) if found.owners is not None}
+    nested |= {effects.index(name) for name in clusters if name in effects}
+    sizes = [span.stop - span.start for span in spans]
+
+    def finish(at: int) -> tuple[Any, Groups]:
+        table = pair_table(cells[at], sizes[pairs[at][0]], sizes[pairs[at][1]])
+        return table, connect(pairs[at], table)
+
+    threaded = rows.map if within.compiled else map
+    finished = dict(zip(pairs, threaded(finish, range(len(pairs))), strict=True))
+    tables = {pair: table for pair, (table, _) in finished.items()}
+    weights = np.empty(count)
+    if pairs:
+        largest = pairs[0][0]
+        weights[spans[largest]] = tables[pairs[0]].sum(1)
+        for _, effect in pairs[: len(spans) - 1]:
+            weights[spans[effect]] = tables[largest, effect].sum(0)
+    else:
+        weights[:] = pair_table(cells[0], count, 1).sum(1)
+    used = census.counts > 0
+    panel = Panel(
+        used,
+        tuple(int(np.count_nonzero(used[span])) for span in spans),
+        {pair: groups for pair, (_, groups) in finished.items()},
+        frozenset(nested),
+    )
+    return panel, Equations(spans, weights, tables, within.compiled), sums.total()[0]
+
+
+def exact_sums(rows: PlacedRows, within: Within, bounds: np.ndarray) -> np.ndarray:
+    """The weighted sums by level of what is left of each column, which nearly cancel.
+
+    No sum of absolute values exceeds its column's bound. So the leading bits of every term lie on
+    one grid and add exactly, and the rest is too small for its rounding to matter.
+    """
+    count, ceilings = rows.levels.count, power_above(4 * bounds)
+
+    def start(placed: Placed) -> Pile:
+        strip, numbers = within.demean(placed)
+        values = Double(*strip)
+        if numbers.weights is not None:
+            values = values * numbers.weights[:, None]
+        leading = leading_bits(values.high, np.resize(ceilings, values.shape[1]), 51)
+        both = np.hstack([leading, (values.high - leading) + values.low])
+        return level_sums(both, placed.codes, count, numbers.compiled)
+
+    return np.add(*np.hsplit(rows.fold(start, Pile.merge).total()[0], 2))

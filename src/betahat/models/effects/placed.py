@@ -1,0 +1,139 @@
+"""The rows of a fit with each one's levels found: what every pass after the first reads."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from betahat.core.batch import Batch, Kind, Request
+from betahat.core.design import Design
+from betahat.core.fold import Fold, Source, State
+from betahat.core.usable import Usable, usable
+from betahat.inference.sample import changed
+from betahat.models.effects.index import LevelIndex
+from betahat.sources.threads import ordered_map
+
+SINGLETON = "singleton"
+
+_PIECE_CELLS = 2_200_000  # of demeaned columns at a time, which factors can make many
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    part: Usable
+    codes: np.ndarray  # effects x rows, int32: the levels of all effects are numbered in one run
+
+    def take(self, rows: np.ndarray) -> "Placed":
+        part = self.part
+        weights, frequency = (w if w is None else w[rows] for w in (part.weights, part.frequency))
+        subset = replace(part.subset(rows), weights=weights, frequency=frequency)
+        return Placed(subset, self.codes.take(rows, 1))
+
+    def pieces(self, width: int) -> Iterator["Placed"]:
+        count = -(-self.part.size * width // _PIECE_CELLS)
+        if count <= 1:
+            return iter([self])
+        return map(self.take, np.array_split(np.arange(self.part.size), count))
+
+
+@dataclass(frozen=True, slots=True)
+class Levels:
+    """The levels of a design's effects. It can travel to a worker."""
+
+    design: Design
+    indexes: tuple[LevelIndex, ...]
+    alone: np.ndarray | None = None  # the levels of singleton rows, where there are any
+
+    @property
+    def spans(self) -> list[slice]:
+        ends = np.cumsum([0, *map(len, self.indexes)]).tolist()
+        return [slice(*pair) for pair in pairwise(ends)]
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.indexes))
+
+    def place(self, batch: Batch) -> Placed:
+        return self.place_part(usable(self.design.encode(batch), self.design))
+
+    def place_part(self, part: Usable) -> Placed:
+        codes = np.empty((len(self.indexes), part.size), np.int32)
+        for name, index, span, row in zip(
+            self.design.effects, self.indexes, self.spans, codes, strict=True
+        ):
+            found = index.codes(part.labels(part.block.keys[name]))
+            if found.min(initial=0) < 0:
+                raise changed()
+            np.add(found, span.start, out=row)
+        return self.without_singletons(Placed(part, codes))
+
+    def without_singletons(self, placed: Placed) -> Placed:
+        if self.alone is None:
+            return placed
+        kept = np.flatnonzero(~reduce(np.logical_or, map(self.alone.take, placed.codes)))
+        if len(kept) == placed.part.size:
+            return placed
+        shorter = placed.take(kept)
+        shorter.part.dropped = placed.part.dropped | {SINGLETON: placed.part.size - len(kept)}
+        return shorter
+
+
+@dataclass(frozen=True)
+class PlacedRows(Source):
+    """A source whose batches are Placed rows, in pieces that stay small at `width` columns.
+
+    It reads the rows again for each pass, unless it was given them to hold.
+    """
+
+    source: Source
+    levels: Levels
+    size: int  # complete rows, which a stream could not tell beforehand
+    held: list[Placed] | None = None
+    width: int = 1
+
+    @property
+    def distributed(self) -> bool:  # type: ignore[override]
+        return self.source.distributed
+
+    @property
+    def rows(self) -> int:
+        return self.size
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.source.columns
+
+    def find(self, names: Sequence[str]) -> Source:
+        return replace(self, source=self.source.find(names))
+
+    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
+        return self.source.kinds(names)
+
+    def map(self, function: Callable[[Any], State], items: Iterable[Any]) -> Iterator[State]:
+        """On as many threads of this machine as the source may use."""
+        return ordered_map(function, items, getattr(self.source, "threads", None))
+
+    def run(self, request: Request, fold: Fold[Any, State]) -> State:
+        start = partial(_fold_pieces, fold, self.width)
+        if self.held is not None:
+            return reduce(fold.merge, self.map(start, self.held))
+        place = self.levels.place
+        return self.source.run(request, Fold(lambda batch: start(place(batch)), fold.merge))
+
+    def each(self, request: Request, function: Callable[[Any], State]) -> Iterator[State]:
+        listed = Fold[Any, list[State]](lambda placed: [function(placed)], list.__add__)
+        start, place = partial(_fold_pieces, listed, self.width), self.levels.place
+        for states in self.source.each(request, lambda batch: start(place(batch))):
+            yield from states
+
+    def fold(
+        self, start: Callable[[Placed], State], merge: Callable[[State, State], State]
+    ) -> State:
+        return self.run(self.levels.design.request, Fold(start, merge))
+
+
+def _fold_pieces(fold: Fold[Placed, State], width: int, placed: Placed) -> State:
+    return reduce(fold.merge, map(fold.start, placed.pieces(width)))

@@ -1,0 +1,133 @@
+"""The design's columns with the effects taken out, as a design of its own."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+
+from betahat.core.basis import Basis, Encoded
+from betahat.core.block import Block
+from betahat.core.design import Design
+from betahat.core.layout import Layout
+from betahat.core.measuring import worth_compiling
+from betahat.core.moments import Units
+from betahat.core.structure import Part, Structure
+from betahat.models.effects.placed import Placed
+from betahat.numerics.by_level import subtract
+from betahat.numerics.rows import Rows
+from betahat.numerics.strip import Strip
+
+
+def demeaned_columns(layout: Layout) -> np.ndarray:
+    """Every column of the layout but the intercept, which the effects absorb."""
+    return np.arange(int(layout.structure.intercept), layout.size)
+
+
+def within_structure(layout: Layout) -> Structure:
+    """A plain numeric column for each demeaned one."""
+    structure, first = layout.structure, int(layout.structure.intercept)
+    parts = tuple(
+        Part(
+            part.term,
+            (tuple(layout.names[span]),),
+            tuple(range(span.start + 1 - first, span.stop + 1 - first)),
+            part.role,
+        )
+        for part, span in zip(structure.parts[first:], layout.spans[first:], strict=True)
+    )
+    numerics = (structure.numerics[0], *layout.names[first:], *structure.response_names)
+    return Structure(numerics, structure.responses, (), parts)
+
+
+def within_units(layout: Layout, units: Units) -> Units:
+    """Demeaned columns keep their scales, and need no shift."""
+    numerics = np.append(0, layout.numerics[demeaned_columns(layout)])
+    exponents = None if units.exponents is None else units.exponents[numerics]
+    return Units(np.zeros(len(numerics)), exponents, units.weight_exponent)
+
+
+@dataclass(frozen=True, eq=False)
+class Within(Design):
+    """It encodes Placed rows. With no tables yet, its columns are only shifted."""
+
+    original: Design
+    basis: Basis
+    rows: int
+    tables: tuple[np.ndarray, ...] = ()  # levels x columns: the effects, then their corrections
+    exact: bool = False  # whether to keep what rounding loses in demeaning
+
+    def __post_init__(self) -> None:
+        original = self.original
+        self.__dict__.update(
+            formula=original.formula,
+            extras=original.extras,
+            request=original.request,
+            structure=within_structure(self.basis.layout),
+        )
+
+    @cached_property
+    def units(self) -> Units:
+        return within_units(self.basis.layout, self.basis.units)
+
+    @property
+    def width(self) -> int:
+        return len(self.structure.numerics) - 1
+
+    @property
+    def compiled(self) -> bool:
+        return worth_compiling(self.rows, 0, self.width + len(self.original.effects))
+
+    def demean(self, placed: Placed) -> tuple[Strip, Rows]:
+        """In working units and padded, with the rows that they were made from."""
+        rows = self._expanded(self.basis.encode(placed.part, self.rows))
+        rows.compiled = self.compiled
+        return subtract(rows, placed.codes, list(self.tables), self.exact), rows
+
+    def _expanded(self, encoded: Encoded) -> Rows:
+        layout, rows = self.basis.layout, encoded.rows
+        columns = demeaned_columns(layout)
+        if not layout.slots and np.array_equal(layout.numerics[columns], np.arange(1, rows.width)):
+            return rows
+        every = slice(0, rows.size)
+        if self.exact:
+            numbers = rows.exact(every)
+            parts = [numbers.high, numbers.low]
+        else:
+            parts = [rows.rounded(every)]
+        expanded = []
+        for values in parts:
+            raw = np.zeros((layout.raw_size, rows.size))
+            raw[layout.dense] = values[layout.numerics[layout.dense]]
+            for column, numeric in encoded.indicators:
+                raw[column, np.arange(rows.size)] = values[numeric]
+            for targets, sources in layout.subtractions:
+                raw[targets] -= raw[sources]
+            expanded.append(raw[columns[0] : layout.size].T)
+        shift = np.zeros(len(columns) + 1)
+        return replace(rows, strips=(Strip(*expanded),), kept=None, shift=shift, exponents=None)
+
+    def encode(self, batch: Any) -> Block:
+        """Only the rows that the fit uses."""
+        part, exponents = batch.part, self.units.exponents
+        columns = [
+            values[:, : self.width] for values in self.demean(batch)[0] if values is not None
+        ]
+        if exponents is not None:
+            columns = [np.ldexp(values, exponents[1:]) for values in columns]
+        block = part.block
+        return Block(
+            part.size,
+            (Strip(*columns),),
+            (),
+            part.where,
+            part.weights,
+            part.frequency,
+            keys={name: part.labels(block.keys[name]) for name in self.extras.keys},
+            time=None if block.time is None else part.take(block.time),
+        )
+
+    def _only_original(self, *_: Any) -> NoReturn:
+        raise TypeError("Only the original design reads other data, or is saved.")
+
+    with_extras = for_prediction = check = to_dict = _only_original

@@ -1,0 +1,240 @@
+"""Estimates by two-stage least squares, and the tests of their instruments."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from betahat.core.basis import Basis, Combinations
+from betahat.core.equations import normal_equations
+from betahat.core.estimate import Estimate
+from betahat.core.layout import Layout
+from betahat.core.moments import Moments, Units
+from betahat.core.structure import Structure
+from betahat.errors import BetahatError, listing
+from betahat.models.reported import WEAK_F, Instrumented, InstrumentTest
+from betahat.numerics.double import Double
+from betahat.numerics.minimum_norm import minimum_norm
+from betahat.numerics.solve import spectral_norm
+from betahat.numerics.system import Solution, System
+from betahat.numerics.two_stage import Columns, Stages
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from betahat.models.model import Model
+
+
+def has_instruments(structure: Structure) -> bool:
+    return bool(structure.parts) and structure.parts[-1].role != "regressor"
+
+
+def columns_of(layout: Layout) -> Columns:
+    roles = np.repeat(
+        [part.role for part in layout.structure.parts],
+        [span.stop - span.start for span in layout.spans],
+    )
+    groups = [np.flatnonzero(roles == role) for role in ("regressor", "endogenous", "instrument")]
+    return Columns(groups[0], groups[1], groups[2], np.arange(layout.terms, layout.size))
+
+
+def whole_equations(moments: Moments, layout: Layout) -> tuple[System, Units]:
+    """Of all columns. They stay shifted only if both stages have the constant."""
+    system, units = normal_equations(moments, layout)
+    if system.anchor is None or system.anchor in columns_of(layout).exogenous:
+        return system, units
+    unshifted = moments.in_units(replace(units, shift=np.zeros_like(units.shift)))
+    system, units = normal_equations(unshifted, layout)
+    return replace(system, anchor=None, lift=None), units
+
+
+def without_instruments(layout: Layout) -> Layout:
+    parts = tuple(part for part in layout.structure.parts if part.role != "instrument")
+    return Layout(replace(layout.structure, parts=parts), layout.levels)
+
+
+@dataclass(frozen=True, slots=True)
+class FirstStage:
+    layout: Layout  # with the instruments
+    system: System
+    slopes: Double  # endogenous terms x (exogenous terms, then instruments)
+    projected: System  # the second stage's equations
+
+    def estimate(
+        self, units: Units, solution: Solution, response: int, shortest: bool, absorbed: int
+    ) -> TwoStageEstimate:
+        layout = without_instruments(self.layout)
+        estimate = TwoStageEstimate(
+            layout, units, self.projected, solution, response, shortest, absorbed
+        )
+        estimate.first = self
+        return estimate
+
+
+class TwoStageEstimate(Estimate):
+    """Its system is the second stage. Its basis has the instruments too, which scores need."""
+
+    first: FirstStage
+    instrumented: Instrumented
+
+    @cached_property
+    def basis(self) -> Basis:
+        return replace(super().basis, layout=self.first.layout)
+
+    def in_basis(self, combinations: Double) -> Double:
+        narrow, terms = super().in_basis(combinations), self.layout.terms
+        if narrow.shape[1] == terms:
+            return narrow
+        unused = Double.zeros(len(narrow), self.first.layout.terms - terms)
+        return Double.join([narrow[:, :terms], unused, narrow[:, terms:]], 1)
+
+    @cached_property
+    def basis_norms(self) -> np.ndarray:
+        system, intercept = self.first.system, self.layout.structure.intercept
+        return np.sqrt(system.gram.high.diagonal()) if intercept else system.norms()[0]
+
+    @cached_property
+    def _projected_whitener(self) -> Double:
+        """The whitener of [W X^], as combinations of W and Z."""
+        first, whitener = self.first, self.solution.whitener
+        columns = columns_of(first.layout)
+        rows = Double.zeros(len(whitener), first.layout.terms)
+        rows[:, columns.exogenous] = whitener[:, columns.exogenous]
+        for index, column in enumerate(columns.endogenous):
+            rows[:, columns.first_stage] += whitener[:, column, None] * first.slopes[index]
+        return rows if self.layout.structure.intercept else first.system.unshifted(rows)
+
+    @cached_property
+    def magnification(self) -> float:
+        scaled = self._projected_whitener.high * self.basis_norms[: self.first.layout.terms]
+        return max(super().magnification, spectral_norm(scaled))
+
+    @cached_property
+    def score_whitener(self) -> Combinations:
+        return self.basis.prepare(self._projected_whitener, self.whitener.exact)
+
+    @property
+    def within_total(self) -> float:
+        return 0.0 if self.constant_response else self.system.norms()[1][self.response_column] ** 2
+
+    @property
+    def within_explained(self) -> float:
+        """Negative where the residuals vary more than the response does."""
+        return self.within_total - self.rss
+
+
+def two_stage(
+    layout: Layout, units: Units, system: System, singular: str, absorbed: int = 0
+) -> list[Estimate]:
+    """One estimate for each response. `absorbed` is what effects add to K."""
+    stages = Stages(system, columns_of(layout))
+    _refuse_unidentified(stages, layout.names)
+    solution = stages.solution()
+    first = FirstStage(layout, system, stages.first.slopes, stages.projected)
+    found = _instrumented(stages, solution, layout.names, system.nobs - absorbed)
+    shortest = singular == "min_norm" and bool(solution.aliased)
+    if shortest:
+        exponents = units.scales[without_instruments(layout).numerics]
+        solution = minimum_norm(stages.projected, solution, exponents, layout.structure.intercept)
+    estimates: list[Estimate] = []
+    for response, instrumented in enumerate(found):
+        estimate = first.estimate(units, solution, response, shortest, absorbed)
+        estimate.instrumented = instrumented
+        estimates.append(estimate)
+    return estimates
+
+
+def _refuse_unidentified(stages: Stages, names: list[str]) -> None:
+    if not stages.unidentified:
+        return
+    columns = stages.columns
+    endogenous = [names[column] for column in _kept(columns.endogenous, stages.ordinary)]
+    idle = [names[columns.first_stage[relation.column]] for relation in stages.first.aliased]
+    idle = [name for name in idle if name in {names[column] for column in columns.instruments}]
+    if (useful := len(columns.instruments) - len(idle)) < len(endogenous):
+        cause = f"it needs an instrument for each of {listing(endogenous)}, and has {useful:,}" + (
+            f" beside {listing(idle)}, which the rest of the model duplicates" if idle else ""
+        )
+    else:
+        lost = listing(names[column] for column in stages.unidentified)
+        cause = f"the instruments explain nothing of {lost} that the other terms do not"
+    raise BetahatError(
+        f"The model is under-identified: {cause}. Add an instrument, or treat fewer terms as "
+        "endogenous."
+    )
+
+
+def _kept(columns: np.ndarray, solution: Solution) -> np.ndarray:
+    return np.setdiff1d(columns, [relation.column for relation in solution.aliased]).astype(np.intp)
+
+
+def _f_test(name: str, gain: float, rss: float, df: int, df_resid: int) -> InstrumentTest:
+    if df < 1 or df_resid < 1 or not gain + rss > 0:
+        return InstrumentTest(name, math.nan, df, df_resid)
+    statistic = max(gain, 0) / df / (rss / df_resid) if rss > 0 else math.inf
+    return InstrumentTest(name, float(statistic), df, df_resid)
+
+
+def _instrumented(
+    stages: Stages, solution: Solution, names: list[str], free: int
+) -> list[Instrumented]:
+    """The classical tests, for each response. `free` is n less the absorbed parameters."""
+    columns, first, ordinary = stages.columns, stages.first, stages.ordinary
+    endogenous, exogenous = _kept(columns.endogenous, ordinary), _kept(columns.exogenous, ordinary)
+    excluded, df_first = first.rank - len(exogenous), free - first.rank
+    among = endogenous - len(columns.exogenous)
+    strength = tuple(
+        _f_test(f"First-stage F ({names[column]})", gain, rss, excluded, df_first)
+        for column, gain, rss in zip(
+            endogenous, stages.first_stage_gains()[among], first.rss[among], strict=True
+        )
+    )
+    spare = excluded - len(endogenous)
+    conditional: tuple[InstrumentTest, ...] = ()
+    if len(endogenous) > 1:
+        conditional = tuple(
+            _f_test(f"Conditional F ({names[c]})", *stages.conditional(c), spare + 1, df_first)
+            for c in endogenous
+        )
+    weak = tuple(
+        names[column]
+        for column, test in zip(endogenous, conditional or strength, strict=True)
+        if test.statistic < WEAK_F
+    )
+    augmented, explained = stages.augmented(), stages.explained_residuals(solution.slopes)
+    added, nobs = augmented.rank - ordinary.rank, stages.system.nobs
+    found = []
+    for index, rss in enumerate(solution.rss.tolist()):
+        left = augmented.rss[index]
+        hausman = _f_test(
+            "Wu-Hausman", ordinary.rss[index] - left, left, added, free - augmented.rank
+        )
+        statistic = nobs * float(explained[index]) / rss if rss > 0 else math.nan
+        found.append(
+            Instrumented(
+                tuple(names[column] for column in columns.endogenous),
+                tuple(names[column] for column in columns.instruments),
+                strength,
+                hausman,
+                InstrumentTest("Sargan", statistic, spare, None) if spare > 0 else None,
+                weak,
+                conditional,
+            )
+        )
+    return found
+
+
+def instrument_tests(model: Model) -> pd.DataFrame:
+    """A row for each test: `statistic`, `df`, `df_denominator` (NaN for chi-squared), `pvalue`."""
+    import pandas as pd
+
+    if model.instrumented is None:
+        raise BetahatError("This fit has no instruments. They are written as in y ~ w | x ~ z.")
+    tests = model.instrumented.tests
+    columns = ("statistic", "df", "df_denominator", "pvalue")
+    values = np.array([[getattr(test, name) for name in columns] for test in tests], float)
+    return pd.DataFrame(values, [test.name for test in tests], columns)

@@ -1,0 +1,144 @@
+"""Two-stage least squares from one cross-product matrix.
+
+The system's columns are the exogenous terms W, the endogenous ones X, the instruments Z and the
+responses. The first stage gives X^ = [W Z] P', and the second regresses y on [W X^], whose
+cross-products follow from P. Residuals use X itself.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat.numerics.double import Double
+from betahat.numerics.solve import residual_combinations, solve, solve_exactly
+from betahat.numerics.system import ALIAS_TOLERANCE, Solution, System
+
+_DOUBLE_ROUNDING = 1e-31
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """Positions in the whole system."""
+
+    exogenous: np.ndarray
+    endogenous: np.ndarray
+    instruments: np.ndarray
+    responses: np.ndarray
+
+    @property
+    def regressors(self) -> np.ndarray:
+        return np.concatenate([self.exogenous, self.endogenous])
+
+    @property
+    def first_stage(self) -> np.ndarray:
+        return np.concatenate([self.exogenous, self.instruments])
+
+
+def times_gram(combinations: Double, gram: Double, norms: np.ndarray) -> Double:
+    """Combinations of columns of these `norms`, times those columns' rows of a matrix."""
+    exponents = np.frexp(norms)[1]
+    return combinations.ldexp(exponents) @ gram.ldexp(-exponents[:, None])
+
+
+class Stages:
+    """`solution` is that of `projected`, with the residuals of `structural`."""
+
+    def __init__(self, system: System, columns: Columns) -> None:
+        self.system, self.columns = system, columns
+        self.norms = np.sqrt(system.gram.high.diagonal())
+        self.structural = system.subset(columns.regressors, columns.responses)
+        self.ordinary = solve(self.structural)
+        # The second stage magnifies the first one's error by as much as the instruments are weak.
+        self.first = solve_exactly(system.subset(columns.first_stage, columns.endogenous))
+        self.projected, self._roundings = self._project()
+        self.second = solve(self.projected)
+
+    def _project(self) -> tuple[System, np.ndarray]:
+        """The second stage's equations, and the error of each X^'X^ in them."""
+        system, columns, structural = self.system, self.columns, self.structural
+        given, endogenous = columns.first_stage, columns.endogenous
+        wanted = np.concatenate([endogenous, columns.responses])
+        products = times_gram(
+            self.first.slopes, system.gram[np.ix_(given, wanted)], self.norms[given]
+        )
+        gram, later = structural.gram.copy(), slice(len(columns.exogenous), None)
+        gram[endogenous, later] = products
+        gram[later, endogenous] = products.T
+        gram[endogenous, endogenous] *= gram.high[endogenous, endogenous] > 0
+
+        loadings, stored = np.abs(self.first.slopes.high), system.stored or system.norms()
+        sizes = loadings @ self.norms[given]
+        roundings = (system.rounding + _DOUBLE_ROUNDING) * sizes * (sizes + self.norms[endogenous])
+        carried = ALIAS_TOLERANCE * stored[0] + (0 if system.noise is None else system.noise)
+        noise = np.zeros(len(gram)) if structural.noise is None else structural.noise.copy()
+        noise[endogenous] += np.sqrt(2 * roundings) + loadings @ carried[given]
+        stored = structural.stored or structural.norms()
+        return replace(structural, gram=gram, noise=noise, stored=stored, diagonal=None), roundings
+
+    @property
+    def unidentified(self) -> list[int]:
+        """Terms that are distinct from the others, but whose projections are not."""
+        aliased = {relation.column for relation in self.ordinary.aliased}
+        return [r.column for r in self.second.aliased if r.column not in aliased]
+
+    def residual_products(self, slopes: Double) -> tuple[Double, Double]:
+        """Each response's residuals as a combination of [W X y], and their products with all."""
+        used = np.concatenate([self.columns.regressors, self.columns.responses])
+        residuals = residual_combinations(self.structural, slopes)
+        return residuals, times_gram(residuals, self.system.gram[used], self.norms[used])
+
+    def solution(self) -> Solution:
+        ordinary, second, columns = self.ordinary, self.second, self.columns
+        # Where least squares leaves no residual, any instrument gives its coefficients.
+        perfect = ordinary.rss == 0
+        slopes, coef = second.slopes.copy(), np.where(perfect[:, None], ordinary.coef, second.coef)
+        slopes[perfect] = ordinary.slopes[perfect]
+        residuals, products = self.residual_products(slopes)
+        products = products[:, np.concatenate([columns.regressors, columns.responses])]
+        rss = np.where(perfect, 0, np.maximum((products * residuals).T.sum().high, ordinary.rss))
+        lost = self._roundings @ second.variances[columns.endogenous] * self.system.nobs**0.5
+        return replace(
+            second,
+            slopes=slopes,
+            coef=coef,
+            rss=rss,
+            error=np.maximum(second.error, ordinary.error) + lost,
+            aliased=ordinary.aliased,
+            near_duplicates=ordinary.near_duplicates,
+        )
+
+    def first_stage_gains(self) -> np.ndarray:
+        """For each endogenous term, the sum of squares that the instruments add to W's."""
+        columns = self.columns
+        shorter = solve(self.system.subset(columns.exogenous, columns.endogenous))
+        return shorter.rss - self.first.rss
+
+    def conditional(self, column: int) -> tuple[float, float]:
+        """What the other terms leave of this one: the squares that the first stage explains of
+        it, and those that it does not (Sanderson and Windmeijer, 2016)."""
+        whitener, variance = self.second.whitener, self.second.variances[column]
+        endogenous = self.columns.endogenous
+        shares = (whitener[:, endogenous] * whitener[:, column, None]).sum() / variance
+        block = np.ix_(endogenous, endogenous)
+        errors = self.structural.gram[block] - self.projected.gram[block]
+        return 1 / variance, float(((errors * shares).T.sum() * shares).sum().high)
+
+    def augmented(self) -> Solution:
+        """The responses on W, X and X^."""
+        structural, endogenous = self.structural, self.columns.endogenous
+        system = self.projected.subset(
+            np.concatenate([self.columns.regressors, endogenous]),
+            np.arange(structural.terms, len(structural.gram)),
+        )
+        original = np.delete(
+            np.arange(len(system.gram)), structural.terms + np.arange(len(endogenous))
+        )
+        system.gram[np.ix_(original, original)] = structural.gram
+        return solve(system)
+
+    def explained_residuals(self, slopes: Double) -> np.ndarray:
+        """For each response, the residuals' sum of squares that W and Z explain."""
+        given = self.columns.first_stage
+        products = self.residual_products(slopes)[1][:, given].T
+        whitened = times_gram(self.first.whitener, products, self.norms[given]).high
+        return np.square(whitened).sum(0)
