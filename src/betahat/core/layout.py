@@ -57,7 +57,7 @@ class Layout:
             else:
                 self.numerics[span] = part.numerics
         self.dense = np.flatnonzero(dense)
-        self.plain = self.size == width and dense.all() and (self.numerics == self.dense).all()
+        self.plain = self.size == width and not self.slots and (self.numerics == self.dense).all()
 
     def left_out(self, axis: FactorAxis) -> int:
         """The level that has no column where the axis is reduced."""
