@@ -41,10 +41,16 @@ def heteroskedastic(sample: Sample, choice: Choice) -> Covariance:
                 pieces = leverages.whitened(encoded, full)
                 undefined = [z / np.linalg.norm(z, axis=1)[:, None] for z in pieces]
             squares /= (1 - leverage) ** power
-        return measure.of_finite(encoded.reweighted(squares)), undefined
+        part = encoded.reweighted(squares)
+        if not squares.all():  # the kernels choose their units from rows of positive weight
+            weighty = np.flatnonzero(squares)
+            part = replace(part.subset(weighty), weights=squares[weighty])
+        return measure.of_finite(part), undefined
 
     moments, undefined = sample.run(visit, lambda a, b: (a[0].merge(b[0]), a[1] + b[1]))
-    meat = _whitened(estimate, basis.layout.raw_gram(moments.in_units(units)))
+    meat = np.zeros((estimate.rank, estimate.rank))
+    if moments.nobs:
+        meat = _whitened(estimate, basis.layout.raw_gram(moments.in_units(units)))
     if choice.kind == "HC1":
         meat *= estimate.nobs / estimate.df_resid
     return Covariance(

@@ -17,7 +17,7 @@ from betahat.errors import check_choice
 from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import by_name
 from betahat.inference.directions import complement, orthonormalise
-from betahat.models.increments import Increment, effects_of, times_gram, whitened
+from betahat.models.increments import Increment, between, effects_of, whitened
 from betahat.models.model import Model
 from betahat.numerics.double import Double
 from betahat.numerics.solve import solve_exactly
@@ -39,8 +39,8 @@ def anova(model: Model, type: int | str) -> "pd.DataFrame":
     check_choice("type", type, _TYPES)
     model.require_plain("anova()")
     estimate, terms = model.estimate, _terms(model)
-    split, increments = _increments(model, terms, _TYPES[type])
-    tests = [increment.test(model.covariance, split.whole.effects.high) for increment in increments]
+    increments = _increments(model, terms, _TYPES[type])
+    tests = [increment.test(model.covariance) for increment in increments]
     df = np.array([*(increment.df for increment in increments), model.df_resid])
     squares = np.array([*(increment.squares for increment in increments), estimate.rss])
     with np.errstate(all="ignore"):
@@ -66,71 +66,65 @@ def _terms(model: Model) -> _Terms:
     }
 
 
-def _increments(model: Model, terms: _Terms, type: int) -> tuple["_Split", list[Increment]]:
-    estimate, system = model.estimate, model.estimate.system
-    robust = isinstance(model.covariance.meat, np.ndarray)
+def _increments(model: Model, terms: _Terms, type: int) -> list[Increment]:
+    estimate, system, solution = model.estimate, model.estimate.system, model.estimate.solution
 
-    def attempt(solution: Solution) -> tuple[_Split, list[Increment]]:
-        split = _Split(estimate, solution, robust)
-        return split, list(split.sequential(terms) if type == 1 else split.marginal(terms))
+    def attempt(solution: Solution) -> list[Increment]:
+        split = _Split(estimate, solution, isinstance(model.covariance.meat, np.ndarray))
+        return list(split.sequential(terms) if type == 1 else split.marginal(terms))
 
-    split, increments = attempt(
-        solve_exactly(system) if estimate.minimum_norm else estimate.solution
-    )
+    if estimate.minimum_norm or system.anchor:  # which is then not the first column
+        solution = solve_exactly(system)
+    increments = attempt(solution)
     largest = system.gram.high[estimate.response_column, estimate.response_column]
     smallest = min((each.squares for each in increments if each.df), default=largest)
-    rough = not split.whole.solution.whitener.low.any() and system.rounding < 1e-25
-    if rough and smallest < _SMALL_SHARE * estimate.solution.magnification**2 * largest:
-        split, increments = attempt(solve_exactly(system))
-    if estimate.rss == 0:  # with no residual to measure against, rounding would pass for an effect
-        increments = [
-            each if each.squares > 1e-28 * largest else Increment(each.df, 0.0, np.empty((0, 0)))
-            for each in increments
-        ]
-    return split, increments
+    rough = system.rounding < 1e-25 and not solution.whitener.low.any()
+    if rough and smallest < _SMALL_SHARE * solution.magnification**2 * largest:
+        increments = attempt(solve_exactly(system))
+    if estimate.rss > 0:
+        return increments
+    # With no residual to measure against, rounding would pass for an effect.
+    return [
+        each if each.squares > 1e-28 * largest else Increment(each.df, 0) for each in increments
+    ]
 
 
 class _Regression:
-    """The response on some of the fit's columns."""
+    """The response on some of the fit's columns. Rows here combine all of the fit's terms."""
 
-    def __init__(self, estimate: Estimate, columns: np.ndarray, solution: Solution | None = None):
-        self.estimate, self.columns, self.system = estimate, columns, estimate.system
-        self.response = estimate.response_column
-        if solution is None:
-            if self.system.anchor not in columns:  # then all of them precede it, and are unshifted
-                self.system = replace(self.system, anchor=None, lift=None)
-            self.system = self.system.subset(columns, np.array([self.response]))
-            self.response, solution = len(columns), solve_exactly(self.system)
-        self.solution = solution
+    def __init__(self, estimate: Estimate, whitener: Double, slopes: Double) -> None:
+        self.estimate, self.whitener, self.slopes = estimate, whitener, slopes
+
+    @staticmethod
+    def on(estimate: Estimate, columns: np.ndarray) -> "_Regression":
+        system = estimate.system
+        if system.anchor not in columns:  # then all of them precede it, and are not shifted
+            system = replace(system, anchor=None, lift=None)
+        solution = solve_exactly(system.subset(columns, np.array([estimate.response_column])))
+        rows = Double.zeros(1 + solution.rank, system.terms)
+        rows[:, columns] = Double.join([solution.slopes, solution.whitener])
+        return _Regression(estimate, rows[1:], rows[:1])
 
     @cached_property
     def effects(self) -> Double:
-        return effects_of(self.system, self.solution.whitener, self.response)
+        return effects_of(self.estimate, self.whitener, not self.estimate.system.anchor)
 
-    @cached_property
-    def explained(self) -> Double:
-        """An error in the slopes enters only squared."""
-        terms, gram = self.system.terms, self.system.gram
-        slopes = self.solution.slopes[[self.response - terms]]
-        fitted = times_gram(self.system, slopes, slice(terms))
-        return (slopes[0] * (gram[self.response, :terms] * 2.0 - fitted[0])).sum()
+    def fitted(self, count: int) -> Double:
+        """The fit on the first rows of the whitener alone."""
+        return (self.effects[:count, None] * self.whitener[:count]).sum()[None]
 
     @cached_property
     def axes(self) -> np.ndarray:
         """Its whitened basis, in the fit's."""
-        if self.system is self.estimate.system:
-            return np.eye(self.solution.rank)
-        combinations = Double.zeros(self.solution.rank, self.estimate.system.terms)
-        combinations[:, self.columns] = self.solution.whitener
-        return whitened(self.estimate, combinations)
+        return whitened(self.estimate, self.whitener)
 
 
 class _Split:
     """Divides what a fit explains among its terms."""
 
     def __init__(self, estimate: Estimate, solution: Solution, robust: bool) -> None:
-        self.estimate, self.robust = estimate, robust
-        self.whole = _Regression(estimate, np.arange(estimate.system.terms), solution)
+        self.estimate, self.solution, self.robust = estimate, solution, robust
+        self.whole = _Regression(estimate, solution.whitener, solution.slopes[[estimate.response]])
         self.kept = np.ones(estimate.system.terms, bool)
         self.kept[[relation.column for relation in solution.aliased]] = False
 
@@ -139,32 +133,34 @@ class _Split:
 
         The exception is a large factor's indicators, which it takes first.
         """
-        whole, block = self.whole, self.estimate.system.diagonal
-        leading, rows = whole, np.cumsum(self.kept) - 1
-        if block:
-            leading = _Regression(self.estimate, np.flatnonzero(self.kept[: block.start]))
+        block, rows = self.estimate.system.diagonal, np.cumsum(self.kept) - 1
+        leading = block and _Regression.on(self.estimate, np.flatnonzero(self.kept[: block.start]))
+        axes = np.eye(self.solution.rank if self.robust else 0)
         for _, columns in terms.values():
-            own = rows[columns[self.kept[columns]]]
-            if block and len(columns) and columns[0] <= block.start <= columns[-1]:
-                yield self._around_block(leading, own)
+            if not len(own := rows[columns[self.kept[columns]]]):
+                yield Increment(0, 0.0)
+            elif not (block and leading) or columns[0] > block.start:
+                yield self._along(self.whole.effects.high[own], axes[own] if self.robust else None)
+            elif columns[-1] < block.start:
+                directions = leading.axes[own] if self.robust else None
+                yield self._along(leading.effects.high[own], directions)
             else:
-                source = leading if block and len(columns) and columns[0] < block.start else whole
-                effects = source.effects.high[own]
-                directions = source.axes[own] if self.robust else None
-                yield Increment(len(own), float(effects @ effects), directions)
+                yield self._around_block(leading, own[0], own[-1] + 1)
 
-    def _around_block(self, leading: _Regression, own: np.ndarray) -> Increment:
+    def _along(self, effects: np.ndarray, directions: np.ndarray | None) -> Increment:
+        along = None if directions is None else (directions, effects)
+        return Increment(len(effects), float(effects @ effects), along)
+
+    def _around_block(self, leading: _Regression, start: int, stop: int) -> Increment:
         """What is explained up to the end of the block's term, less what is before it."""
-        if not len(own):
-            return Increment(0, 0.0)
-        start, stop = own[0], own[-1] + 1
+        if self.robust:
+            directions = np.zeros((stop - start, self.solution.rank))
+            directions[:, :stop] = complement(leading.axes[:start, :stop])
+            gap = self.whole.fitted(stop) - leading.fitted(start)
+            return between(self.estimate, gap, stop - start, directions)
         after, before = self.whole.effects[:stop], leading.effects[:start]
-        squares = max(float(((after * after).sum() - (before * before).sum()).high), 0.0)
-        if not self.robust:
-            return Increment(len(own), squares)
-        directions = np.zeros((len(own), self.whole.solution.rank))
-        directions[:, :stop] = complement(leading.axes[:start, :stop])
-        return Increment(len(own), squares, directions)
+        squares = (after * after).sum() - (before * before).sum()
+        return Increment(stop - start, max(float(squares.high), 0.0))
 
     def marginal(self, terms: _Terms) -> Iterator[Increment]:
         """Each term after all the others that do not contain it."""
@@ -187,31 +183,30 @@ class _Split:
         given, both = int(self.kept[above].sum()), both[self.kept[both]]
         if given == len(both):
             return Increment(0, 0.0)
-        solution, response = self.whole.solution, self.estimate.response
+        solution, response = self.solution, self.estimate.response
         if len(both) == 1 and not self.robust:
             slope = solution.slopes.high[response, both[0]]
             return Increment(1, float(slope**2 / solution.variances[both[0]]))
         rows, slopes = solution.whitener[:, both].T, solution.slopes[response, both]
         directions, effects = orthonormalise(rows, slopes, given)
-        return Increment(len(effects), float(effects @ effects), directions)
+        return self._along(effects, directions)
 
     def _frees_aliased(self, dropped: np.ndarray) -> bool:
         """Whether some column that stays would be aliased no longer."""
         gone = np.zeros(len(self.kept), bool)
         gone[dropped] = True
-        relations = self.whole.solution.aliased
+        relations = self.solution.aliased
         return any(not gone[each.column] and gone[each.involves].any() for each in relations)
 
     def _by_refitting(self, above: np.ndarray, both: np.ndarray) -> Increment:
-        larger = (
-            _Regression(self.estimate, np.delete(self.whole.columns, above))
-            if len(above)
-            else self.whole
-        )
-        smaller = _Regression(self.estimate, np.delete(self.whole.columns, both))
-        if (df := larger.solution.rank - smaller.solution.rank) < 1:
+        estimate, columns = self.estimate, np.arange(len(self.kept))
+        larger = _Regression.on(estimate, np.delete(columns, above)) if len(above) else self.whole
+        smaller = _Regression.on(estimate, np.delete(columns, both))
+        if (df := len(larger.whitener) - len(smaller.whitener)) < 1:
             return Increment(0, 0.0)
-        squares = max(float((larger.explained - smaller.explained).high), 0.0)
-        if not self.robust:
-            return Increment(df, squares)
-        return Increment(df, squares, complement(smaller.axes @ larger.axes.T) @ larger.axes)
+        directions = None
+        if self.robust and larger is self.whole:
+            directions = complement(smaller.axes)
+        elif self.robust:
+            directions = complement(smaller.axes @ larger.axes.T) @ larger.axes
+        return between(estimate, larger.slopes - smaller.slopes, df, directions)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ import numpy as np
 from betahat.errors import BetahatError
 from betahat.formula.matrix import by_name
 from betahat.inference.covariance import classical
-from betahat.models.increments import Increment, effects_of
+from betahat.models.increments import Increment
 from betahat.models.model import Model
 from betahat.models.nesting import increment
 
@@ -30,7 +31,10 @@ def compare(models: Sequence[Model]) -> "pd.DataFrame":
     steps = [(math.nan,) * 4]
     for smaller, larger in pairwise(models):
         _check_same_data(smaller, larger)
-        steps.append(_step(increment(smaller, larger), larger, models[-1]))
+        gain = increment(smaller, larger)
+        if not gain.df or not smaller.estimate.rss:  # what is left is rounding
+            gain = replace(gain, squares=0.0)
+        steps.append(_step(gain, larger, models[-1]))
     columns = {
         "df_resid": np.array([model.df_resid for model in models]),
         "rss": np.array([model.rss for model in models]),
@@ -42,15 +46,12 @@ def compare(models: Sequence[Model]) -> "pd.DataFrame":
 @np.errstate(over="ignore")
 def _step(gain: Increment, model: Model, largest: Model) -> tuple[float, ...]:
     """A robust test uses the fit's covariance; a classical one, as in R, the largest's sigma."""
-    estimate, squares = model.estimate, gain.squares if gain.df else 0.0
     if model.covariance.choice.kind == "iid":
         by = 2 * (model.residual_exponent - largest.residual_exponent)
-        rescaled = Increment(gain.df, math.ldexp(squares, by))
-        test = rescaled.test(classical(largest.estimate), np.empty(0))
+        test = Increment(gain.df, math.ldexp(gain.squares, by)).test(classical(largest.estimate))
     else:
-        effects = effects_of(estimate.system, estimate.solution.whitener, estimate.response_column)
-        test = gain.test(model.covariance, effects.high)
-    return gain.df, float(np.ldexp(squares, 2 * model.residual_exponent)), *test
+        test = gain.test(model.covariance)
+    return gain.df, float(np.ldexp(gain.squares, 2 * model.residual_exponent)), *test
 
 
 def _check_same_data(first: Model, second: Model) -> None:

@@ -16,23 +16,33 @@ from betahat.numerics.system import System
 class Increment:
     df: int
     squares: float  # in working units
-    directions: np.ndarray | None = None  # orthonormal and whitened; a robust test needs them
+    # For a robust test: the new directions, orthonormal and whitened, and the fit along them.
+    along: tuple[np.ndarray, np.ndarray] | None = None
 
-    def test(self, covariance: Covariance, effects: np.ndarray) -> tuple[float, float]:
-        """F and its p-value. `effects` is the response in the whitened basis."""
+    def test(self, covariance: Covariance) -> tuple[float, float]:
+        """F and its p-value."""
         if not self.df:
             return math.nan, math.nan
-        if isinstance(covariance.meat, np.ndarray):
-            assert self.directions is not None
-            fstat = covariance.wald(self.directions, self.directions @ effects)
-        elif covariance.meat == 0:
+        if not np.any(covariance.meat):
             fstat = math.inf if self.squares else math.nan
+        elif isinstance(covariance.meat, np.ndarray):
+            assert self.along is not None
+            fstat = covariance.wald(*self.along)
         else:
             fstat = self.squares / self.df / covariance.meat
         return fstat, f_pvalue(fstat, self.df, covariance.df)
 
 
-def times_gram(system: System, combinations: Double, columns: slice = slice(None)) -> Double:
+def between(estimate: Estimate, gap: Double, df: int, directions: np.ndarray | None) -> Increment:
+    """From the difference of two nested fits, as one row that combines the estimate's terms."""
+    products = times_gram(estimate.system, gap, slice(gap.shape[1]))
+    squares = max(float((products * gap).T.sum().high[0]), 0.0)
+    if directions is None:
+        return Increment(df, squares)
+    return Increment(df, squares, (directions, directions @ whitened(estimate, gap)[0]))
+
+
+def times_gram(system: System, combinations: Double, columns: slice | list[int]) -> Double:
     """The products of combinations of the system's leading columns with some of its columns."""
     width = combinations.shape[1]
     balance = np.frexp(np.sqrt(system.gram.high.diagonal()[:width]))[1]
@@ -50,6 +60,13 @@ def whitened(estimate: Estimate, combinations: Double) -> np.ndarray:
     return (products.ldexp(-balance) @ whitener.ldexp(balance).T).high
 
 
-def effects_of(system: System, whitener: Double, response: int) -> Double:
-    """The response's coordinates along each row of a whitener."""
-    return times_gram(system, whitener, slice(response, response + 1))[:, 0]
+def effects_of(estimate: Estimate, whitener: Double, shifted: bool = True) -> Double:
+    """The response's coordinates along each row of a whitener.
+
+    Its shift moves only those along rows that are not orthogonal to the constant.
+    """
+    system, response = estimate.system, estimate.response_column
+    effects = times_gram(system, whitener, [response])[:, 0]
+    if shifted or system.anchor is None or system.lift is None:
+        return effects
+    return effects + times_gram(system, whitener, [system.anchor])[:, 0] * system.lift[response]

@@ -16,7 +16,7 @@ from betahat.core.moments import Moments
 from betahat.errors import BetahatError, listing
 from betahat.inference.directions import complement
 from betahat.models.auxiliary import Auxiliary
-from betahat.models.increments import Increment, effects_of, times_gram, whitened
+from betahat.models.increments import Increment, between, effects_of, times_gram, whitened
 from betahat.models.model import Model
 from betahat.models.solving import estimates
 from betahat.numerics.double import Double
@@ -71,7 +71,7 @@ def _translated(smaller: Estimate, larger: Estimate, combinations: Double) -> Do
 def _products(estimate: Estimate, combinations: Double) -> tuple[Double, np.ndarray]:
     """Of the combinations with each other, and a bound on each one's error."""
     system = estimate.system
-    products = (times_gram(system, combinations)[:, None] * combinations).T.sum()
+    products = (times_gram(system, combinations, slice(None))[:, None] * combinations).T.sum()
     sizes = np.abs(combinations.high) @ np.sqrt(system.gram.high.diagonal())
     return products, 30 * (system.rounding + 1e-30) * np.outer(sizes, sizes)
 
@@ -84,20 +84,20 @@ def _by_moments(smaller: Model, larger: Model) -> Increment | None:
         return None
     own = Double.join([_widened(small, _probes(small)), _residual(small)])
     with np.errstate(all="ignore"):
-        moved = Double.join([_translated(small, large, own), _residual(large)])
+        moved = _translated(small, large, own)
         (expected, error), (found, other) = _products(small, own), _products(large, moved)
         by = 2 * (smaller.residual_exponent - larger.residual_exponent)
         expected, error = np.ldexp([expected.high, error], by)
         norms = np.sqrt(np.abs(expected.diagonal()))
-        slack = error + other[:3, :3] + 1e-12 * np.outer(norms, norms)
-        if not (np.abs(found.high[:3, :3] - expected) <= slack).all():
+        slack = error + other + 1e-12 * np.outer(norms, norms)
+        if not (np.abs(found.high - expected) <= slack).all():
             return None
-    # Both losses are at their minimum in the same moments, so the slopes' errors enter squared.
-    squares = max(float((found[2, 2] - found[3, 3]).high), 0.0) if small.rss else 0.0
-    if not _robust(larger):
-        return Increment(large.rank - small.rank, squares)
-    axes = whitened(large, _translated(small, large, _widened(small, small.solution.whitener)))
-    return Increment(large.rank - small.rank, squares, complement(axes))
+    directions = None
+    if _robust(larger):
+        axes = _translated(small, large, _widened(small, small.solution.whitener))
+        directions = complement(whitened(large, axes))
+    gap = (moved[2:] - _residual(large))[:, : large.system.terms]
+    return between(large, gap, large.rank - small.rank, directions)
 
 
 def _by_rows(smaller: Model, larger: Model) -> Increment:
@@ -159,12 +159,12 @@ def _by_rows(smaller: Model, larger: Model) -> Increment:
             f"It is not true that {pair}: their responses or offsets differ in some rows. Fit both "
             "to the same rows, in the same order."
         )
-    effects = _unshifted_effects(gap)
-    squares = math.ldexp(float(effects @ effects), 2 * exponent)
+    effects = np.ldexp(_effects(gap), exponent)
+    squares = float(effects @ effects)
     if not robust:
         return Increment(large.rank - small.rank, squares)
-    axes = np.array([_unshifted_effects(each) for each in spanned]).reshape(-1, large.rank)
-    return Increment(large.rank - small.rank, squares, complement(axes))
+    directions = complement(np.array([_effects(each) for each in spanned]).reshape(-1, large.rank))
+    return Increment(large.rank - small.rank, squares, (directions, directions @ effects))
 
 
 def _weights(encoded: Encoded) -> np.ndarray | float:
@@ -172,11 +172,5 @@ def _weights(encoded: Encoded) -> np.ndarray | float:
     return 1.0 if weights is None else weights
 
 
-def _unshifted_effects(estimate: Estimate) -> np.ndarray:
-    """The response itself in the whitened basis, with its shift put back."""
-    system, whitener = estimate.system, estimate.solution.whitener
-    effects = effects_of(system, whitener, estimate.response_column)
-    if system.anchor is not None and system.lift is not None:
-        constant = effects_of(system, whitener, system.anchor)
-        effects = effects + constant * system.lift[estimate.response_column]
-    return effects.high
+def _effects(estimate: Estimate) -> np.ndarray:
+    return effects_of(estimate, estimate.solution.whitener, shifted=False).high
