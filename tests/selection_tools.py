@@ -8,7 +8,7 @@ VANISHING = fmpq(1, 10**1500)  # a penalty whose solution is the shortest, to ev
 
 
 def exact_ridge(X, y, alpha, weights=None, intercept=True):
-    """The coefficients, and their standard errors were the residual variance y's own."""
+    """The coefficients, their variances for errors of variance one, and the pieces."""
     design = matrix(np.column_stack([np.ones(len(y)), X]) if intercept else X)
     factors = [fmpq(1)] * len(y) if weights is None else [rational(w) for w in weights]
     weighted = scale_rows(design, factors).transpose()
@@ -19,15 +19,24 @@ def exact_ridge(X, y, alpha, weights=None, intercept=True):
     inverse = gram.inv()
     coef = inverse * (weighted * matrix(y))
     spread = inverse * plain * inverse
-    return coef.entries(), [spread[j, j] for j in range(gram.nrows())], (design, factors, coef)
+    return (
+        coef.entries(),
+        [spread[j, j] for j in range(gram.nrows())],
+        (design, factors, coef, inverse),
+    )
 
 
-def ridge_error(got, X, y, alpha, weights=None, intercept=True):
-    """The worst error against |coefficient| + standard error."""
-    coef, variances, (design, factors, vector) = exact_ridge(X, y, alpha, weights, intercept)
+def ridge_error(got, X, y, alpha, weights=None, intercept=True, posterior=False):
+    """The worst error against |coefficient| + standard error, or + the posterior's spread."""
+    coef, variances, (design, factors, vector, inverse) = exact_ridge(
+        X, y, alpha, weights, intercept
+    )
     residuals = matrix(y) - design * vector
     variance = (residuals.transpose() * scale_rows(residuals, factors))[0, 0] / len(y)
-    errors = []
+    if posterior and alpha:
+        variances = [inverse[j, j] for j in range(len(coef))]
+        variance += rational(alpha) * sum(b * b for b in coef[intercept:]) / len(y)
+    errors = [0.0]
     for value, exact, spread in zip(got, coef, variances, strict=True):
         se = root(variance * spread) if variance * spread else 0
         errors.append(to_float(abs(rational(value) - exact) / (abs(exact) + rational(se + 1e-300))))

@@ -166,7 +166,8 @@ def test_the_fit_is_an_attribute_and_a_pickle_holds_no_rows():
     frame = pd.DataFrame(X, columns=["a b", "y", "c"])
     model = LinearRegression().fit(frame, y)
     fit = bh.ols(X=frame, y=y)
-    assert len(saved := pickle.dumps(model)) < 5000
+    saved = pickle.dumps(model)
+    assert len(saved) < 5000
     pd.testing.assert_frame_equal(pickle.loads(saved).fit_.tidy(), fit.tidy(), rtol=1e-11)
     assert_allclose(model.fit_.predict(frame), model.predict(frame), atol=1e-12)
     assert not hasattr(LinearRegression(positive=True).fit(X, y), "fit_")

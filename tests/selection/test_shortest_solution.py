@@ -46,7 +46,18 @@ def test_ridge_on_dependent_columns(seed):
     alphas = np.array([0, 1e-40, 1e-22, 1e-10, 1]) * min(max(np.abs(X).max(), 1e-100), 1e100) ** 2
     path = bh.moments(X=X, y=y, weights=weights, intercept=intercept).ridge(alphas)
     for alpha, coef in zip(alphas, path.coef.to_numpy(), strict=True):
-        assert ridge_error(coef, X, y, alpha, weights, intercept) < 1e-12
+        assert ridge_error(coef, X, y, alpha, weights, intercept, posterior=True) < 1e-12
+
+
+def test_a_constant_column_that_earlier_columns_duplicate():
+    rng = np.random.default_rng(0)
+    flag, x, y = rng.integers(0, 2, 30), rng.normal(50, 1, 30), rng.normal(9, 1, 30)
+    X = np.column_stack([flag, 1 - flag, np.ones(30), x])
+    with pytest.warns(bh.BetahatWarning, match="x3 = x1 . x2"):
+        fit = bh.ols(X=X, y=y, intercept=False)
+    plain = bh.ols(X=X[:, [0, 1, 3]], y=y, intercept=False)
+    assert_allclose([fit.coef.dropna(), fit.se.dropna()], [plain.coef, plain.se], 1e-12)
+    assert_allclose(fit.predict(X), plain.fitted(), 1e-12)
 
 
 def test_rounding_in_a_relation_does_not_reach_a_column_in_tiny_units():

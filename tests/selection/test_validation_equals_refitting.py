@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import cloudpickle
 import numpy as np
 import pandas as pd
@@ -75,7 +77,7 @@ def test_folds_depend_on_neither_batches_nor_source(rows, tmp_path):
     frame.to_parquet(tmp_path / "rows.parquet")
     frame.to_csv(tmp_path / "rows.csv")
     cuts = [0, 0, 1, 120, 120, 290, rows // 2 + 150, rows]
-    pieces = [frame[a:b] for a, b in zip(cuts, cuts[1:], strict=False)]
+    pieces = [frame[a:b] for a, b in pairwise(cuts)]
     whole = bh.cross_validate("y ~ x + g", frame, **options)
     assert_array_equal(np.bincount(whole.folds()), whole.sizes)
     for data in (pieces, iter(pieces), tmp_path / "rows.parquet", tmp_path / "rows.csv"):
@@ -93,7 +95,7 @@ def test_the_fold_travels_and_merges_in_any_grouping():
             kinds = self.kinds(request.names)
             a, b, c, d = (
                 cloudpickle.loads(cloudpickle.dumps(fold.start(self._batch(request, kinds, *edge))))
-                for edge in zip(edges, edges[1:], strict=False)
+                for edge in pairwise(edges)
             )
             return fold.merge(a, fold.merge(b, fold.merge(c, d)))
 

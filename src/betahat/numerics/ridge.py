@@ -14,7 +14,7 @@ import numpy as np
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.double import Double
 from betahat.numerics.minimum_norm import minimum_norm
-from betahat.numerics.solve import residual_combinations, solve, solve_if_accurate
+from betahat.numerics.solve import refine, residual_combinations, solve, solve_if_accurate
 from betahat.numerics.system import PROMISE, Solution, System
 
 _LONG_PATH = 4
@@ -66,10 +66,7 @@ class Ridge:
             self._try_spectrum(alphas, path)
         for at in np.flatnonzero(~(path.error < PROMISE)):
             penalised, penalties, scales = self.penalised(float(alphas[at]))
-            if not final:
-                solution = solve_if_accurate(penalised)
-            else:
-                solution = self.unpenalised if penalised is system else solve(penalised)
+            solution = self._solve(penalised) if final else solve_if_accurate(penalised)
             if solution is None:
                 return None
             slopes = solution.slopes.ldexp(-scales[: system.terms])
@@ -118,6 +115,15 @@ class Ridge:
             penalties,
             scales,
         )
+
+    def _solve(self, penalised: System) -> Solution:
+        if penalised is self.system:
+            return self.unpenalised
+        if (solution := solve_if_accurate(penalised)) is None:
+            return solve(penalised)
+        # A shrunken coefficient can be far smaller than the error that the solver allows it.
+        refine(penalised, solution, np.sqrt(penalised.gram.high.diagonal()))
+        return solution
 
     def _leave_null_space(self, path: Path, at: int) -> None:
         """A tiny penalty leaves the null space to rounding. The true solution has none of it."""

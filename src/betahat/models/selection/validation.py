@@ -7,6 +7,7 @@ so a huge value in one fold leaves no trace in the fit that holds it out.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import accumulate
 from numbers import Integral
 from typing import Any
@@ -145,13 +146,7 @@ def _training(
     """From the last fold to the first, the moments of all the others."""
     after = None
     for name in reversed(folds):
-        earlier = before.get(name)
-        if earlier is None or after is None:
-            others = earlier or after
-        else:
-            others = earlier.merge(after)
-        assert others is not None
-        yield name, others
+        yield name, reduce(Moments.merge, filter(None, (before.get(name), after)))
         after = folds[name] if after is None else folds[name].merge(after)
 
 
