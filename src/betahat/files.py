@@ -8,6 +8,8 @@ from typing import Any, BinaryIO
 
 from betahat.errors import BetahatError
 
+_unfinished: set[str] = set()
+
 
 def as_path(path: Any) -> str:
     """A path as text, with `~` expanded."""
@@ -44,6 +46,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def _beside(target: str) -> Iterator[BinaryIO]:
     # Hidden, so that a reader of the whole folder passes over it.
     temporary = os.path.join(os.path.dirname(target), f".betahat-{os.urandom(8).hex()}.tmp")
+    _unfinished.add(temporary)
     try:
         with open(temporary, "xb") as file:
             with suppress(FileNotFoundError):
@@ -54,5 +57,16 @@ def _beside(target: str) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         os.replace(temporary, target)
     finally:
-        with suppress(FileNotFoundError):
-            os.unlink(temporary)
+        _discard(temporary)
+
+
+def _discard(temporary: str) -> None:
+    with suppress(OSError):
+        os.unlink(temporary)
+    _unfinished.discard(temporary)
+
+
+def discard_unfinished() -> None:
+    """For a process that is about to end in the middle of writing."""
+    for temporary in list(_unfinished):
+        _discard(temporary)

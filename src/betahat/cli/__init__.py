@@ -2,13 +2,13 @@
 
 import io
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Sequence
 
 from betahat.cli.arguments import parser
 from betahat.cli.messages import say
+from betahat.cli.signals import stop_on_signals
 from betahat.errors import BetahatError
 
 _CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE stopped
@@ -16,9 +16,7 @@ _CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE stopped
 
 def main() -> int:
     """The whole process."""
-    # Python would wait for a running kernel. Until an output is written, there is nothing to undo.
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    stop_on_signals()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -26,9 +24,6 @@ def main() -> int:
             return run(sys.argv[1:])
         finally:
             sys.stdout.flush()
-    except KeyboardInterrupt as stop:
-        signal.raise_signal(*stop.args)
-        raise
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
         if isinstance(error, BrokenPipeError):

@@ -96,7 +96,7 @@ def parser() -> argparse.ArgumentParser:
     _predict(command(predict, "MODEL DATA", "predict new rows from a saved model", _PREDICT_END))
     showing = command(show, "MODEL", "print a saved model")
     showing.add_argument("model", metavar="MODEL", help=_MODEL)
-    _printing(showing.add_argument_group("output").add_argument)
+    _printing(showing)
     _merge(command(merge, "MODEL... -o MODEL", "join models fitted on different rows", _MERGE_END))
     return top
 
@@ -108,10 +108,10 @@ def _fit(command: _Parser) -> None:
     add = command.add_argument_group("model").add_argument
     add("--weights", metavar="COLUMN", help="weigh each row by this column")
     add("--frequency", metavar="COLUMN", help="count each row this many times")
+    add("--by", metavar="COLUMN", action="append", help="one fit for each group (repeatable)")
     add(
         "--singular",
         metavar="RULE",
-        default="drop",
         help="for collinear terms: drop (default), min_norm or error",
     )
 
@@ -121,8 +121,7 @@ def _fit(command: _Parser) -> None:
     add("--lags", metavar="N", type=int, help="for HAC: how many lags")
     add("--time", metavar="COLUMN", help="for HAC: the order of the rows")
 
-    add = command.add_argument_group("output").add_argument
-    _printing(add)
+    add = _printing(command)
     add("--report", metavar="FILE", help="write one HTML page with plots and diagnostics")
     add("--save", metavar="FILE", help="save the model as JSON, without its rows")
     _reading(command)
@@ -145,14 +144,18 @@ def _predict(command: _Parser) -> None:
 
 def _merge(command: _Parser) -> None:
     command.add_argument("models", metavar="MODEL", nargs="+", help="saved fits or moments")
-    add = command.add_argument_group("output").add_argument
+    add = _printing(command)
     add("-o", "--output", metavar="FILE", required=True, help="where to save the joined model")
-    _printing(add)
 
 
-def _printing(add: Callable[..., object]) -> None:
-    add("--json", action="store_true", help="print one JSON object in place of the table")
-    add("--explain", action="store_true", help="also derive the fit, on these numbers")
+def _printing(command: _Parser) -> Callable[..., Any]:
+    """Returns what adds more options to the same group."""
+    group = command.add_argument_group("output")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--json", action="store_true", help="print one JSON object in place of the summary")
+    add("--csv", action="store_true", help="print the coefficients as CSV instead")
+    add("--explain", action="store_true", help="after the summary, derive the fit step by step")
+    return group.add_argument
 
 
 def _reading(command: _Parser) -> None:

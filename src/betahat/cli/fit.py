@@ -3,13 +3,14 @@
 from argparse import Namespace
 
 from betahat.api.regression import prepare
-from betahat.cli.paths import check_outputs, data_of, undoing_on_signal
+from betahat.cli.paths import check_outputs, data_of
 from betahat.cli.printing import print_models
 from betahat.errors import BetahatError
 from betahat.models.fitting import fit_models
 from betahat.models.model import Model
 
 _PASSED_ON = ("weights", "frequency", "threads", "progress", "vcov", "cluster", "lags", "time")
+_NOT_BY_GROUP = ("vcov", "cluster", "lags", "time", "singular", "explain", "report", "save")
 
 
 def fit(options: Namespace) -> None:
@@ -19,6 +20,8 @@ def fit(options: Namespace) -> None:
             f"The last argument, {options.formula!r:.80}, is not a formula. Put the data first, "
             'and the whole formula in quotes: betahat fit data.csv "y ~ x".'
         )
+    if options.by:
+        return _fit_groups(options)
     check_outputs({"--save": options.save, "--report": options.report}, options.data)
     passed = {name: getattr(options, name) for name in _PASSED_ON}
     design, source, choice = prepare(
@@ -28,10 +31,25 @@ def fit(options: Namespace) -> None:
         if design.structure.responses > 1:
             raise BetahatError("A report is of one response. Run the command once for each.")
         source = source.kept(design.request)  # its plots read the rows again
-    models = fit_models(design, source, choice, options.singular)
-    with undoing_on_signal():
-        _write_files(models, options)
+    models = fit_models(design, source, choice, options.singular or "drop")
+    _write_files(models, options)
     print_models(models, options)
+
+
+def _fit_groups(options: Namespace) -> None:
+    from betahat.api.groups import ols_by
+    from betahat.cli.groups import print_groups
+
+    for name in _NOT_BY_GROUP:
+        if (value := getattr(options, name)) is not None and value is not False:
+            raise BetahatError(
+                f"--{name} does not apply with --by, which prints each group's coefficients and "
+                "classical errors. Leave it out, or fit one group's rows alone."
+            )
+    passed = {name: getattr(options, name) for name in _PASSED_ON if name not in _NOT_BY_GROUP}
+    fitted = ols_by(options.formula, data_of(options), options.by, **passed)
+    results = fitted.values() if isinstance(fitted, dict) else [fitted]
+    print_groups([groups.models for groups in results], options)
 
 
 def _write_files(models: list[Model], options: Namespace) -> None:

@@ -1,12 +1,10 @@
 """The files that a command reads and writes. No output may take the place of an input."""
 
 import os
-import signal
 import stat
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, NoReturn
+from contextlib import suppress
 
 from betahat.errors import BetahatError
 from betahat.files import as_path
@@ -60,20 +58,3 @@ def _identity(file: str | int) -> tuple[int, int] | None:
         if stat.S_ISREG(status.st_mode):
             return status.st_dev, status.st_ino
     return None
-
-
-@contextmanager
-def undoing_on_signal() -> Iterator[None]:
-    """Within this, Ctrl-C and `kill` raise, so that a half-written output is removed."""
-
-    def stop(number: int, _: Any) -> NoReturn:
-        raise KeyboardInterrupt(number)
-
-    fatal = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) == signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, stop)
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from betahat.cli.cells import csv_line
-from betahat.cli.paths import check_outputs, data_of, undoing_on_signal
+from betahat.cli.formats import csv_line
+from betahat.cli.paths import check_outputs, data_of
 from betahat.cli.saved import load_models
 from betahat.errors import BetahatError
 from betahat.files import replacing
@@ -49,7 +49,7 @@ def predict(options: Namespace) -> None:
     if output is None:
         write(sys.stdout.buffer, names, batches)
     else:
-        with undoing_on_signal(), replacing(output) as file:
+        with replacing(output) as file:
             write(file, names, batches)
     predictors[0].warn_of_gaps()
 
@@ -73,7 +73,7 @@ def _write_csv(file: BinaryIO, names: list[str], batches: _Batches) -> None:
         csv.write_csv(table, lines, csv.WriteOptions(include_header=False))
         return bytes(lines.getvalue()).replace(b"nan", b"NaN")
 
-    header = csv_line(names).encode()  # held back, so that an early refusal prints nothing
+    header = f"{csv_line(names)}\n".encode()  # held back, so that an early refusal prints nothing
     for lines in batches(as_lines):
         file.write(header + lines)
         header = b""

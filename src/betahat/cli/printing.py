@@ -1,15 +1,15 @@
-"""Fits on standard output, as tables or as one JSON object."""
+"""Fits on standard output: summaries, CSV or JSON."""
 
-import json
-import math
 from argparse import Namespace
 from typing import Any
 
 import numpy as np
 
+from betahat.cli.formats import BY_TERM, by_term, csv_line, print_json, strict
 from betahat.models.model import Model
+from betahat.views.summary import summary
 
-_BY_TERM = ("coef", "se", "tvalue", "pvalue")
+_LEVEL = 0.95
 _STATISTICS = (
     *("nobs", "df_resid", "rank", "rss", "sigma", "r2", "adj_r2", "within_r2", "fstat"),
     *("f_pvalue", "loglik", "aic", "bic", "digits", "condition"),
@@ -17,44 +17,31 @@ _STATISTICS = (
 
 
 def print_models(models: list[Model], options: Namespace) -> None:
+    """`models` has one for each response."""
     if options.json:
-        records = {model.response: _record(model, options.explain) for model in models}
-        print_json(records if len(models) > 1 else records.popitem()[1])
-        return
-    from betahat.views.summary import summary
+        print_json([_record(model) for model in models])
+    elif options.csv:
+        print(csv_line(["response", "term", *BY_TERM, "lower", "upper"]))
+        for model in models:
+            arrays = [*(getattr(model, name) for name in BY_TERM), *model.confint(_LEVEL)]
+            for row in zip(model.names, *(values.tolist() for values in arrays), strict=True):
+                print(csv_line([model.response, *row]))
+    elif options.explain:
+        from betahat.views.explain import explain
 
-    pieces: list[str] = []
-    for model in models:
-        pieces += [summary(model), _explanation(model)] if options.explain else [summary(model)]
-    print("\n\n".join(pieces))
-
-
-def print_json(record: dict[str, Any]) -> None:
-    print(json.dumps(record, indent=2, allow_nan=False))
-
-
-def strict(value: float) -> float | None:
-    """JSON has no NaN and no infinity."""
-    return value if math.isfinite(value) else None
+        print("\n\n".join(f"{summary(model)}\n\n{explain(model)}" for model in models))
+    else:
+        print("\n\n".join(map(summary, models)))
 
 
-def _explanation(model: Model) -> str:
-    from betahat.views.explain import explain
-
-    return str(explain(model))
-
-
-def _record(model: Model, explained: bool) -> dict[str, Any]:
-    def by_term(values: np.ndarray) -> dict[str, float | None]:
-        return dict(zip(model.names, map(strict, values.tolist()), strict=True))
-
-    lower, upper = model.confint(0.95)
+def _record(model: Model) -> dict[str, Any]:
+    names, (lower, upper) = model.names, model.confint(_LEVEL)
     record = {
         "formula": model.design.formula,
         "response": model.response,
         "vcov": model.covariance.choice.kind,
-        **{name: by_term(getattr(model, name)) for name in _BY_TERM},
-        "confint": {"lower": by_term(lower), "upper": by_term(upper)},
+        **{name: by_term(names, getattr(model, name)) for name in BY_TERM},
+        "confint": {"lower": by_term(names, lower), "upper": by_term(names, upper)},
         **{name: strict(np.asarray(getattr(model, name)).item()) for name in _STATISTICS},
         "aliased": model.aliased,
         "dropped": model.dropped,
@@ -64,4 +51,4 @@ def _record(model: Model, explained: bool) -> dict[str, Any]:
             test.name: {"statistic": strict(test.statistic), "pvalue": strict(test.pvalue)}
             for test in model.instrumented.tests
         }
-    return record | {"explain": _explanation(model)} if explained else record
+    return record

@@ -3,7 +3,7 @@
 import os
 from argparse import Namespace
 
-from betahat.cli.paths import check_outputs, undoing_on_signal
+from betahat.cli.paths import check_outputs
 from betahat.cli.printing import print_models
 from betahat.errors import BetahatError, warn
 from betahat.models.model import Model
@@ -32,12 +32,11 @@ def merge(options: Namespace) -> None:
         warn("A file is named more than once, so its rows count more than once.")
     total, first_fit = _sum(options.models)
     models = total.fit(first_fit[0].singular if first_fit else "drop")
-    with undoing_on_signal():
-        if first_fit:
-            models = [models[model.estimate.response] for model in first_fit]
-            save_models(models, options.output)
-        else:
-            save_moments(total, options.output)
+    if first_fit:
+        models = [models[model.estimate.response] for model in first_fit]
+        save_models(models, options.output)
+    else:
+        save_moments(total, options.output)
     print_models(models, options)
 
 

@@ -84,7 +84,8 @@ def _new_rows(design: Design, more: Any, arrays: dict[str, Any]) -> tuple[Design
     if more is not None or not {"X", "y"} <= options.keys():
         raise BetahatError("Call update(more) with a table, or update(X=X, y=y) with arrays.")
     X, y = options.pop("X"), options.pop("y")
-    extras = Extras(*(name if name in options else None for name in ("weights", "frequency")))
+    weights, frequency = (name if name in options else None for name in ("weights", "frequency"))
+    extras = Extras(weights, frequency)
     return from_arrays(X, y, design.structure.intercept, extras, options)
 
 

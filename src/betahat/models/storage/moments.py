@@ -8,7 +8,8 @@ from betahat.core.cells import CellTable, FactorSet, Pairs, plan
 from betahat.core.levels import Tally, check_width
 from betahat.core.moments import Moments, Units
 from betahat.core.structure import MAX_COLUMNS, Structure
-from betahat.models.storage.values import Entry, write_array, write_double, write_labels
+from betahat.models.storage.values import Entry, squares, write_array, write_double, write_labels
+from betahat.numerics.double import Double
 
 _LARGEST_EXPONENT = 1100  # float64 spans 2 ** -1074 to 2 ** 1024
 
@@ -25,11 +26,10 @@ def read_units(entry: Entry, width: int) -> Units:
     exponents, limits = entry["exponents"], (-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
     weight_exponent = entry["weight_exponent"].whole(*limits)
     entry["weight_exponent"].require(weight_exponent % 2 == 0, "is odd")
-    return Units(
-        entry["shift"].array(width),
-        exponents.wholes(width, *limits).astype(np.intc) if exponents.given else None,
-        weight_exponent,
-    )
+    scales = exponents.wholes(width, *limits).astype(np.intc) if exponents.given else None
+    units = Units(entry["shift"].array(width), scales, weight_exponent)
+    entry["shift"].require(np.isfinite(squares(units.working_shift)), "is out of range")
+    return units
 
 
 def write_moments(moments: Moments) -> dict[str, Any]:
@@ -71,6 +71,8 @@ def read_moments(entry: Entry, structure: Structure) -> Moments:
     dropped = {name: entry["dropped"][name].whole(1) for name in entry["dropped"].of_type(dict)}
     gram = entry["gram"].double(width, width)
     entry["gram"].require((gram.high[0, 0] > 0) == (nobs > 0) and gram.high.diagonal().min() >= 0)
+    rounding = entry["rounding"].array(width, least=0)
+    entry["rounding"].require(np.isfinite(squares(rounding)), "is out of range")
     tallies: tuple[Tally, ...] = ()
     tables: dict[FactorSet, CellTable] = {}
     if nobs and structure.factors:
@@ -84,7 +86,7 @@ def read_moments(entry: Entry, structure: Structure) -> Moments:
         structure,
         read_units(entry["units"], width),
         gram,
-        entry["rounding"].array(width, least=0),
+        rounding,
         nobs,
         entry["log_weights"].number(),
         dropped,
@@ -122,4 +124,5 @@ def _read_table(entry: Entry, pairs: Pairs, sizes: list[int]) -> CellTable:
     position = {tuple(pair.wholes(2).tolist()): at for at, pair in enumerate(products)}
     entry["products"].require(position.keys() == pairs.position.keys())
     sums = entry["sums"].double(count, len(position))
-    return CellTable(cells, sums[:, [position[pair] for pair in pairs.position]])
+    order = [position[pair] for pair in pairs.position]
+    return CellTable(cells, Double(sums.high.take(order, 1), sums.low.take(order, 1)))

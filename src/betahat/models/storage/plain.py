@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from betahat.core.design import Design
 from betahat.core.equations import normal_equations
 from betahat.core.estimate import Estimate
@@ -11,6 +13,7 @@ from betahat.models.model import Model
 from betahat.models.storage.moments import read_moments, write_moments
 from betahat.models.storage.solution import read_solution, write_solution
 from betahat.models.storage.values import Entry
+from betahat.numerics.solve import exact_variances
 
 
 def write_entries(models: list[Model]) -> dict[str, Any]:
@@ -31,6 +34,9 @@ def read_entries(document: Entry, design: Design, singular: str) -> list[Model]:
     document["solution"].require(solution.rank <= moments.nobs)
     # The equations only rearrange the moments, in arithmetic that every machine rounds alike.
     system, units = normal_equations(moments, layout)
+    document["moments"].require(np.isfinite(system.norms()[0]).all())
+    variances = exact_variances(system, solution.whitener)
+    document["solution"].require(np.allclose(variances, solution.variances, rtol=1e-6, atol=0))
     shortest = singular == "min_norm" and bool(solution.aliased)
     estimates = [Estimate(layout, units, system, solution, i, shortest) for i in range(responses)]
     return [Model(design, moments, each, classical(each), singular, None) for each in estimates]

@@ -6,7 +6,14 @@ import numpy as np
 
 from betahat.core.estimate import Estimate
 from betahat.inference.covariance import KINDS, Choice, Covariance
-from betahat.models.storage.values import Entry, write_array, write_double, write_number
+from betahat.models.storage.values import (
+    LARGEST_COUNT,
+    Entry,
+    squares,
+    write_array,
+    write_double,
+    write_number,
+)
 from betahat.numerics.system import Relation, Solution
 
 
@@ -35,14 +42,18 @@ def _write_relation(relation: Relation) -> dict[str, Any]:
 
 def read_solution(entry: Entry, terms: int, responses: int) -> Solution:
     aliased = _read_relations(entry["aliased"], terms)
+    rss = entry["rss"].array(responses, least=0)
+    entry["rss"].require((rss[rss > 0] / LARGEST_COUNT).all(), "is out of range")
+    magnification = entry["magnification"].number(0)
+    entry.require(np.isfinite(squares(np.append(rss, magnification))), "is out of range")
     return Solution(
         slopes=entry["slopes"].double(responses, terms),
         whitener=entry["whitener"].double(terms - len(aliased), terms),
         coef=entry["coef"].array(responses, terms),
         variances=entry["variances"].array(terms, least=0),
-        rss=entry["rss"].array(responses, least=0),
+        rss=rss,
         error=entry["error"].array(responses, least=0, finite=False),
-        magnification=entry["magnification"].number(0),
+        magnification=magnification,
         aliased=aliased,
         near_duplicates=_read_relations(entry["near_duplicates"], terms),
     )
@@ -85,6 +96,7 @@ def read_covariance(entry: Entry, estimate: Estimate) -> Covariance:
         lags.whole() if lags.given else None,
         time.text() if time.given else None,
     )
+    meat.require(meat.value != 0 or not estimate.rss)
     undefined = None
     if entry["undefined"].given:
         count = entry["undefined"]["shape"].items(2)[0].whole(1, rank)

@@ -17,6 +17,7 @@ _NOT_FINITE = ("nan", "inf", "-inf")
 _LABEL_TYPE = re.compile(
     r"text|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[([YMWDhms]|[mun]s)\]"
 )
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _FEWEST_ZEROS = 3  # a shorter run takes more room to count than to store
 
 
@@ -57,6 +58,11 @@ def write_labels(levels: np.ndarray) -> dict[str, Any]:
     }
 
 
+def squares(array: np.ndarray) -> float:
+    flat = array.ravel("K")
+    return float(flat @ flat)
+
+
 class Damage(BetahatError):
     """A fault in a saved file. The loader adds the file's name and the remedy."""
 
@@ -76,7 +82,7 @@ class Entry:
 
     def of_type(self, expected: type[Value]) -> Value:
         self.require(type(self.value) is expected, "is of the wrong type")
-        return self.value  # type: ignore[no-any-return]
+        return self.value
 
     def __getitem__(self, name: str) -> "Entry":
         entry = Entry(self.of_type(dict).get(name), f"{self.place}.{name[:80]}".lstrip("."))
@@ -101,11 +107,11 @@ class Entry:
 
     def choice(self, *choices: Value) -> Value:
         self.require(self.of_type(type(choices[0])) in choices)
-        return self.value  # type: ignore[no-any-return]
+        return self.value
 
     def whole(self, least: int = 0, most: int = LARGEST_COUNT) -> int:
         self.require(least <= self.of_type(int) <= most, "is out of range")
-        return self.value  # type: ignore[no-any-return]
+        return self.value
 
     def wholes(
         self, count: int | None = None, least: int = 0, most: int = LARGEST_COUNT
@@ -140,18 +146,23 @@ class Entry:
         return flat.reshape(shape, order="F" if by_column else "C")
 
     def double(self, *shape: int) -> Double:
-        return Double(self["high"].array(*shape), self["low"].array(*shape))
+        """In working units, which exist to keep every square in range."""
+        high, low = (self[part].array(*shape) for part in ("high", "low"))
+        self.require(math.isfinite(squares(high) + squares(low)), "is out of range")
+        return Double(high, low)
 
     def labels(self) -> np.ndarray:
         """Distinct levels."""
         name, listed = self["type"].text(), self["values"]
         self["type"].require(_LABEL_TYPE.fullmatch(name), "is not a type of label")
         dtype = np.dtype(object if name == "text" else name)
+        values: list[Any]
         if dtype.kind == "f":
             values = [item.number(finite=False) for item in listed.items()]
         else:
             values, expected = listed.of_type(list), {"O": str, "b": bool}.get(dtype.kind, int)
             listed.require(set(map(type, values)) <= {expected}, "is of the wrong type")
+        listed.require(name != "text" or not _SURROGATE.search("".join(values)), "is not text")
         try:
             with np.errstate(over="raise"):
                 levels = np.array(values, dtype)

@@ -1,0 +1,42 @@
+"""CSV that a spreadsheet will not run, and JSON that any parser will read."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from betahat.views.text import visible
+
+BY_TERM = ("coef", "se", "tvalue", "pvalue")
+_FORMULA_START = re.compile(r"\s*(?!-\d+(\.\d+)?(e[-+]\d+)?$)[-+=@]")
+
+
+def csv_line(cells: Iterable[str | float]) -> str:
+    return ",".join(_text(cell) if isinstance(cell, str) else _number(cell) for cell in cells)
+
+
+def _number(value: float) -> str:
+    return "NaN" if math.isnan(value) else repr(value)
+
+
+def _text(text: str) -> str:
+    text = visible(text)
+    if _FORMULA_START.match(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if {",", '"', ";"} & set(text) else text
+
+
+def strict(value: float) -> float | None:
+    """JSON has no NaN and no infinity."""
+    return value if math.isfinite(value) else None
+
+
+def by_term(names: list[str], values: Any) -> dict[str, float | None]:
+    return dict(zip(names, map(strict, values.tolist()), strict=True))
+
+
+def print_json(records: list[dict[str, Any]]) -> None:
+    """One object: the record itself, or several by their responses."""
+    whole = records[0] if len(records) == 1 else {each["response"]: each for each in records}
+    print(json.dumps(whole, indent=2, allow_nan=False))

@@ -1,0 +1,101 @@
+"""The fits of `betahat fit --by` on standard output: a table, CSV or JSON."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from betahat.cli.formats import BY_TERM, by_term, csv_line, print_json, strict
+from betahat.core.labels import spell
+from betahat.models.groups.fitting import GroupModels
+from betahat.views.numbers import counted, number, share
+from betahat.views.text import GAP, WIDTH, shorten, text_table, visible, width, wrap
+
+_WIDEST_NAME = 30
+_IN_CSV = ("nobs", "r2")
+
+
+def print_groups(results: list[GroupModels], options: Namespace) -> None:
+    """`results` has one for each response."""
+    if options.json:
+        print_json([_record(models) for models in results])
+    elif options.csv:
+        print(csv_line([*results[0].labels, "response", "term", *BY_TERM, *_IN_CSV]))
+        for models in results:
+            for row in _csv_rows(models):
+                print(csv_line(row))
+    else:
+        print("\n\n".join(piece for models in results for piece in _pieces(models)))
+
+
+def _labels(models: GroupModels) -> list[tuple[str, ...]]:
+    return list(zip(*map(spell, models.labels.values()), strict=True))
+
+
+def _record(models: GroupModels) -> dict[str, Any]:
+    reports, by = models.reports, list(models.labels)
+    arrays = {name: getattr(reports, name) for name in BY_TERM}
+    statistics = {name: values.tolist() for name, values in models.statistics.items()}
+    groups = [
+        {
+            "group": dict(zip(by, label, strict=True)),
+            **{name: by_term(reports.names, values[at]) for name, values in arrays.items()},
+            **{name: strict(values[at]) for name, values in statistics.items()},
+        }
+        for at, label in enumerate(_labels(models))
+    ]
+    common = {"formula": models.design.formula, "response": models.response, "by": by}
+    return common | {"groups": groups, "dropped": models.dropped}
+
+
+def _csv_rows(models: GroupModels) -> Iterator[list[str | float]]:
+    reports, statistics = models.reports, models.statistics
+    arrays = [getattr(reports, name) for name in BY_TERM]
+    for at, label in enumerate(_labels(models)):
+        common = [statistics[name][at].item() for name in _IN_CSV]
+        for row in zip(reports.names, *(values[at].tolist() for values in arrays), strict=True):
+            yield [*label, models.response, *row, *common]
+
+
+def _pieces(models: GroupModels) -> Iterator[str]:
+    """A title, as many tables as the terms need to fit the page, and notes."""
+    reports, statistics, by = models.reports, models.statistics, ", ".join(models.labels)
+    which = f" for {models.response}" if models.design.structure.responses > 1 else ""
+    yield _paragraph(f"Least squares{which} by {by}: {models.design.formula}")
+
+    def column(name: str, upper: Any, lower: Any = None) -> list[str]:
+        """Two lines for each group."""
+        pairs = zip(upper, [""] * len(upper) if lower is None else lower, strict=True)
+        return [shorten(visible(name), _WIDEST_NAME), *(cell for pair in pairs for cell in pair)]
+
+    names = column(by, [", ".join(label) for label in _labels(models)])
+    columns = [
+        column("Rows", [f"{count:,}" for count in statistics["nobs"].tolist()]),
+        column("R-squared", [share(value) for value in statistics["r2"].tolist()]),
+    ]
+    for name, coef, se in zip(reports.names, reports.coef.T, reports.se.T, strict=True):
+        errors = [f"({number(value, 3)})" for value in se.tolist()]
+        columns.append(column(name, [number(value) for value in coef.tolist()], errors))
+    room = WIDTH - min(max(width(visible(name)) for name in names), _WIDEST_NAME)
+    for block in _blocks(columns, room):
+        header, *rows = zip(names, *block, strict=True)
+        yield text_table(header, rows)
+
+    notes = ["Classical standard errors are in parentheses."]
+    notes += [f"Dropped {counted(count, 'row')}: {why}." for why, count in models.dropped.items()]
+    yield "\n".join(map(_paragraph, notes))
+
+
+def _blocks(columns: list[list[str]], room: int) -> list[list[list[str]]]:
+    blocks: list[list[list[str]]] = []
+    used = room
+    for column in columns:
+        needed = len(GAP) + max(map(width, column))
+        if (used := used + needed) > room:
+            blocks.append([])
+            used = needed
+        blocks[-1].append(column)
+    return blocks
+
+
+def _paragraph(text: str) -> str:
+    return "\n".join(wrap(visible(text), rest=GAP))
