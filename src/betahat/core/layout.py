@@ -20,7 +20,7 @@ from betahat.core.structure import Factor, FactorAxis, Part, Structure
 from betahat.errors import BetahatError, listing
 from betahat.numerics.double import Double
 
-_MANY_LEVELS = 64
+MANY_LEVELS = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +112,7 @@ class Layout:
         runs = [
             span
             for part, span in zip(self.structure.parts, self.spans, strict=True)
-            if span.stop - span.start >= _MANY_LEVELS
+            if span.stop - span.start >= MANY_LEVELS
             and len(part.numerics) == 1
             and all(self.structure.factors[f].contrast == "treatment" for f in part.factors)
         ]
@@ -121,7 +121,10 @@ class Layout:
     def raw_gram(self, moments: Moments) -> Double:
         if self.plain:
             return moments.gram
-        gram, numerics = Double.zeros(self.raw_size, self.raw_size), self.numerics[self.dense]
+        gram, numerics = (
+            Double.mostly_zeros(self.raw_size, self.raw_size),
+            self.numerics[self.dense],
+        )
         gram[self.dense[:, None], self.dense] = moments.gram[numerics[:, None], numerics]
         if not self.slots:
             return gram

@@ -11,7 +11,6 @@ from betahat.core.labels import Labels, cross
 from betahat.errors import BetahatError, warn
 from betahat.inference.covariance import Choice, Covariance
 from betahat.inference.sample import Sample
-from betahat.numerics.double import Double
 from betahat.numerics.products import cell_sums
 
 _MANY_COLUMNS = 256
@@ -26,7 +25,7 @@ def clustered(sample: Sample, choice: Choice, parameters: int) -> Covariance:
         and estimate.rank > _MANY_COLUMNS
         and estimate.magnification < 2000
     )
-    scores: Callable[..., Any] = _sparse_scores if sparse else _whitened_scores
+    scores: Callable[..., Any] = _sparse_scores if sparse else _scores
 
     def visit(encoded: Encoded, errors: np.ndarray) -> KeyedSums:
         keys = [encoded.part.labels(encoded.part.block.keys[name]).used() for name in names]
@@ -43,12 +42,16 @@ def clustered(sample: Sample, choice: Choice, parameters: int) -> Covariance:
                 f"Column {name!r} has one cluster in the rows used, and clustered errors need "
                 "two or more. Cluster by another column, or use vcov='HC1'."
             )
+    stacked = whitener.dense.high
+    if estimate.layout.slots:
+        stacked = np.vstack([stacked, whitener.raw.high])
+    if not sparse and not whitener.exact:
+        sums = sums @ stacked
     meat = sums.T @ sums
     if len(keys) == 2:
         first, second = (sum_rows(sums, key.codes, len(key.levels)) for key in keys)
         meat = first.T @ first + second.T @ second - meat
     if sparse:
-        stacked = np.vstack([whitener.dense.high, whitener.raw.high])
         meat = stacked.T @ (meat @ stacked)
     fewest, nobs = min(counts), estimate.nobs
     meat *= fewest / (fewest - 1) * (nobs - 1) / (nobs - parameters)
@@ -67,10 +70,10 @@ def clustered(sample: Sample, choice: Choice, parameters: int) -> Covariance:
 
 
 def _dense_scores(
-    encoded: Encoded, weights: np.ndarray, codes: np.ndarray, count: int, exact: bool
-) -> Double:
+    encoded: Encoded, weights: np.ndarray, codes: np.ndarray, count: int
+) -> np.ndarray:
     columns = np.arange(encoded.rows.width)
-    return cell_sums(encoded.rows.weighted(weights), codes, count, 0 * columns, columns, exact)
+    return cell_sums(encoded.rows.weighted(weights), codes, count, 0 * columns, columns, False).high
 
 
 def _indicator_scores(encoded: Encoded, weights: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -80,21 +83,23 @@ def _indicator_scores(encoded: Encoded, weights: np.ndarray) -> list[tuple[np.nd
     ]
 
 
-def _whitened_scores(
+def _scores(
     encoded: Encoded, weights: np.ndarray, codes: np.ndarray, count: int, whitener: Combinations
 ) -> np.ndarray:
+    """By cluster: of the numeric and then the raw columns, or already whitened where exact."""
     if whitener.exact:
         sums = np.zeros((count, whitener.raw.shape[1]))
         for piece, rows in encoded.times(whitener):
             np.add.at(sums, codes[piece], rows * weights[piece, None])
         return sums
-    sums = _dense_scores(encoded, weights, codes, count, False).high @ whitener.dense.high
-    size = len(whitener.raw)
-    if encoded.indicators:
-        by_column = np.zeros(count * size)
-        for columns, values in _indicator_scores(encoded, weights):
-            by_column += np.bincount(codes * np.intp(size) + columns, values, count * size)
-        sums += by_column.reshape(count, size) @ whitener.raw.high
+    dense = _dense_scores(encoded, weights, codes, count)
+    if not encoded.indicators:
+        return dense
+    width = dense.shape[1]
+    sums = np.zeros((count, width + len(whitener.raw)))
+    sums[:, :width], starts = dense, codes * np.intp(sums.shape[1]) + width
+    for columns, values in _indicator_scores(encoded, weights):
+        np.add.at(sums.ravel(), starts + columns, values)
     return sums
 
 
@@ -106,7 +111,7 @@ def _sparse_scores(
     shape = (count, len(whitener.raw))
     entries = _indicator_scores(encoded, weights)
     by_column = sum(sparse.csr_array((values, (codes, at)), shape=shape) for at, values in entries)
-    dense = sparse.csr_array(_dense_scores(encoded, weights, codes, count, False).high)
+    dense = sparse.csr_array(_dense_scores(encoded, weights, codes, count))
     return sparse.hstack([dense, by_column], "csr")
 
 

@@ -224,7 +224,7 @@ class Model:
             gram += lift[:, None] * gram[system.anchor]
         lengths = np.where(norms > 0, norms, 1)[kept]
         largest = spectral_norm(gram[np.ix_(kept, kept)] / lengths / lengths[:, None])
-        return math.sqrt(largest) * spectral_norm(estimate.factor.high * norms)
+        return math.sqrt(largest) * spectral_norm(estimate.factor.high, norms)
 
     @cached_property
     def aliased(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ from betahat.core.design import Design
 from betahat.core.equations import normal_equations, require_rows
 from betahat.core.estimate import Estimate
 from betahat.core.fold import Fold, Source
-from betahat.core.layout import Layout, layout_of
+from betahat.core.layout import MANY_LEVELS, Layout, layout_of
 from betahat.core.measuring import Measure, worth_compiling
 from betahat.core.moments import Moments, Units
 from betahat.core.usable import usable
@@ -108,7 +108,9 @@ def probe(design: Design, source: Source) -> tuple[Units | None, bool]:
     moments = measure.of_finite(part)
     if moments.nobs <= 2 * width or moments.units.exponents is not None:
         return None, fast
-    if fast and not design.structure.factors:
+    if fast and design.structure.factors:
+        fast = all(len(tally.levels) < MANY_LEVELS for tally in moments.tallies)
+    elif fast:
         system, _ = normal_equations(moments, layout_of(moments))
         system.nobs, system.rounding = rows, 100 * UNIT / rows**0.5
         fast = solve_if_accurate(system) is not None

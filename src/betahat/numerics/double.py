@@ -1,5 +1,6 @@
 """Arrays of double-double numbers, with NumPy's operators."""
 
+import mmap
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -28,6 +29,17 @@ class Double:
     @staticmethod
     def zeros(*shape: int) -> "Double":
         return Double(np.zeros(shape))
+
+    @staticmethod
+    def mostly_zeros(rows: int, columns: int) -> "Double":
+        """A matrix that takes memory only where it is written, as for thousands of levels.
+
+        NumPy asks for huge pages, so that writing a diagonal would commit the whole matrix.
+        """
+        if rows * columns < 1_000_000:
+            return Double.zeros(rows, columns)
+        memory = mmap.mmap(-1, 16 * rows * columns, access=mmap.ACCESS_COPY)
+        return Double(*np.frombuffer(memory).reshape(2, rows, columns))
 
     @staticmethod
     def join(pieces: Sequence["Double"], axis: int = 0) -> "Double":

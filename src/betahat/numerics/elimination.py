@@ -31,7 +31,7 @@ class Elimination:
 def eliminate(
     gram: Double, pivots: int, bound: Callable[[np.ndarray], float], diagonal: slice = slice(0)
 ) -> Elimination:
-    """Eliminate the first `pivots` columns of a matrix whose diagonal is near one.
+    """Eliminate the first `pivots` columns.
 
     `bound` gives, for a combination of columns, the norm at or below which it counts as zero.
     The columns in `diagonal` are orthogonal to each other, as a factor's indicators are. Taking
@@ -42,7 +42,8 @@ def eliminate(
     result = _eliminate(gram, candidates, bound, diagonal)
     if diagonal.stop:
         aliased = result.others[candidates[result.others]]
-        latest = _latest_columns(result.left_over.high[candidates[result.others]])
+        relations = result.left_over.high[candidates[result.others]]
+        latest = _latest_columns(relations * np.sqrt(gram.high.diagonal()))
         if set(latest) != set(aliased):
             candidates[latest] = False
             result = _eliminate(gram, candidates, bound, diagonal)
@@ -71,22 +72,26 @@ def _eliminate(
     rest = np.concatenate([pivots, np.flatnonzero(~candidates)])
     position = np.argsort(np.concatenate([block, rest]))
 
-    reduced, combinations = gram[np.ix_(rest, rest)], Double(np.eye(len(rest)))
+    # Exact products need columns of like size, so all work is on a matrix with a diagonal near one.
+    balance = -np.frexp(np.sqrt(gram.high.diagonal().clip(0)))[1]
+    reduced = gram[np.ix_(rest, rest)].ldexp(balance[rest, None] + balance[rest])
+    combinations, scale = Double(np.eye(len(rest))), np.ldexp(1.0, balance)
     if len(block):
-        border = gram[np.ix_(rest, block)]
-        projections = border / gram.diagonal()[block]
+        border = gram[np.ix_(rest, block)].ldexp(balance[rest, None] + balance[block])
+        projections = border / gram.diagonal()[block].ldexp(2 * balance[block])
         reduced = reduced - projections @ border.T
         combinations = Double.join([-projections, combinations], 1)
     rows = Double.join([reduced, combinations], 1)
-    sweep = _Sweep(rows, len(pivots), lambda row: bound(row[position]))
+    sweep = _Sweep(rows, len(pivots), lambda row: bound(row[position] * scale))
     sweep.run(0, len(pivots))
     sweep.update(0, len(pivots), len(rest))
 
     remainders = np.empty(size)
     remainders[block] = gram.high.diagonal()[block]
     remainders[rest] = np.where(sweep.used, sweep.remainders, rows.high.diagonal())
-    combinations = rows[:, len(rest) :][:, position]
-    whitened = Double.zeros(len(block) + int(sweep.used.sum()), size)
+    remainders[rest] /= scale[rest] ** 2
+    combinations = rows[:, len(rest) :][:, position].ldexp(balance)
+    whitened = Double.mostly_zeros(len(block) + int(sweep.used.sum()), size)
     whitened[len(block) :] = combinations[sweep.used]
     if len(block):
         roots = gram.diagonal()[block].sqrt()
@@ -94,7 +99,8 @@ def _eliminate(
     others = np.flatnonzero(~sweep.used)
     others = others[np.argsort(rest[others])]
     kept = np.concatenate([block, rest[sweep.used]])
-    return Elimination(kept, whitened, combinations[others], rest[others], remainders)
+    left_over = combinations[others].ldexp(-balance[rest[others], None])
+    return Elimination(kept, whitened, left_over, rest[others], remainders)
 
 
 class _Sweep:

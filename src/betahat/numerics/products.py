@@ -38,7 +38,7 @@ def cell_sums(
     if rows.compiled:
         from betahat.numerics import row_kernel
 
-        return row_kernel.cell_sums(rows, codes, cells, left, right)
+        return row_kernel.cell_sums(rows, codes, cells, left, right, exact)
     return matrix_kernel.cell_sums(rows, codes, cells, left, right, exact)
 
 

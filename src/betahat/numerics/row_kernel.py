@@ -5,46 +5,100 @@ from typing import Any
 import numpy as np
 
 from betahat.numerics.arithmetic import two_sum
-from betahat.numerics.compiling import kernel
+from betahat.numerics.compiling import inline, kernel, step
 from betahat.numerics.double import Double
-from betahat.numerics.panel import PANEL_ROWS, PITCH, STEP, allocate_exact, describe, pack, times
+from betahat.numerics.panel import (
+    PANEL_ROWS,
+    PITCH,
+    STEP,
+    allocate,
+    allocate_exact,
+    describe,
+    pack,
+    times,
+)
 from betahat.numerics.rows import Rows
-from betahat.numerics.simd import LANES, load, peek, splat, store
+from betahat.numerics.simd import (
+    LANES,
+    load,
+    load_four,
+    load_four_transposed,
+    prefetch,
+    splat,
+    store,
+)
 from betahat.numerics.vector_kernel import address_of, weights_of
+
+_AHEAD = 16  # rows by which the fetching of cells leads
+
+
+@step
+def _products(panels: Any, weighted: bool, pairs: Any, count: int, out: int) -> None:
+    """Up to four pairs' products into columns 0 to 3 of `out`, and their low parts into 4 to 7."""
+    weights, high, low = panels
+    for pair in range(len(pairs)):
+        a, b = pairs[pair, 0] * PITCH, pairs[pair, 1] * PITCH
+        for at in range(0, 8 * count, STEP):
+            value, error = load(high + b + at), load(low + b + at)
+            if a:
+                value, error = times(value, error, load(high + a + at), load(low + a + at))
+            if weighted:
+                value, error = times(value, error, load(weights + at), splat(0.0))
+            store(out + pair * PITCH + at, value)
+            store(out + (4 + pair) * PITCH + at, error)
+
+
+@inline
+def _accumulate(at: int, value: Any, error: Any, exact: bool) -> None:
+    first, carry = two_sum(load_four(at), value)
+    store(at, first)
+    if exact:  # a third word keeps a long run of additions from wearing down the second
+        second, carry = two_sum(load_four(at + 32), carry)
+        second, error = two_sum(second, error)
+        store(at + 32, second)
+        store(at + 64, load_four(at + 64) + (carry + error))
+    else:
+        store(at + 32, load_four(at + 32) + (carry + error))
 
 
 @kernel
-def _cell_sums(source: Any, panels: Any, weights: Any, codes: Any, pairs: Any, sums: Any) -> None:
+def _cell_sums(
+    source: Any, panels: Any, weights: Any, codes: Any, pairs: Any, products: int, sums: Any
+) -> None:
     raw_low, high, low = panels
-    size = source[2]
+    size, exact, cell = source[2], sums.shape[2] == 3, sums.strides[1]
     for start in range(0, size, PANEL_ROWS):
         count = min(PANEL_ROWS, size - start)
         pack(source, start, count, raw_low, high, low)
-        for i in range(count):
-            cell = codes[start + i]
-            for pair in range(len(pairs)):
-                a, b = pairs[pair, 0] * PITCH + 8 * i, pairs[pair, 1] * PITCH + 8 * i
-                value, error = peek(high + b), peek(low + b)
-                if pairs[pair, 0]:
-                    value, error = times(value, error, peek(high + a), peek(low + a))
-                if len(weights):
-                    value, error = times(value, error, weights[start + i], 0.0)
-                # A third word keeps a long run of additions from wearing down the second.
-                sums[cell, pair, 0], carry = two_sum(sums[cell, pair, 0], value)
-                middle, carry = two_sum(sums[cell, pair, 1], carry)
-                sums[cell, pair, 1], error = two_sum(middle, error)
-                sums[cell, pair, 2] += carry + error
+        for i in range(count if len(weights) else 0):  # the constant has no low part to gather
+            store(raw_low + 8 * i, weights[start + i])
+        for group in range(len(sums)):
+            _products(panels, len(weights) > 0, pairs[4 * group : 4 * group + 4], count, products)
+            table = np.intp(sums.ctypes.data) + group * sums.strides[0]
+            for i in range(0, count, 4):
+                values = load_four_transposed(products + 8 * i, PITCH, None)
+                errors = load_four_transposed(products + 4 * PITCH + 8 * i, PITCH, None)
+                for row in range(min(4, count - i)):
+                    prefetch(table + codes[min(start + i + row + _AHEAD, size - 1)] * cell)
+                    _accumulate(
+                        table + codes[start + i + row] * cell, values[row], errors[row], exact
+                    )
 
 
 def cell_sums(
-    rows: Rows, codes: np.ndarray, cells: int, left: np.ndarray, right: np.ndarray
+    rows: Rows, codes: np.ndarray, cells: int, left: np.ndarray, right: np.ndarray, exact: bool
 ) -> Double:
-    """Sums of w z_left z_right by cell, cells x pairs."""
+    """Sums of w z_left z_right by cell, cells x pairs. Four pairs are added at a time."""
     source, _alive = describe(rows)
-    _memory, panels = allocate_exact(rows.width)
-    sums, pairs = np.zeros((cells, len(left), 3)), np.column_stack([left, right]).astype(np.intp)
-    _cell_sums(source, panels, weights_of(rows), np.require(codes, np.intp, "CW"), pairs, sums)
-    return Double(*two_sum(sums[..., 0], sums[..., 1])) + sums[..., 2]
+    (_memory, panels), (_more, products) = allocate_exact(rows.width), allocate(8)
+    pairs, codes = np.column_stack([left, right]).astype(np.intp), np.require(codes, np.intp, "CW")
+    sums = np.zeros((-(-len(pairs) // 4), cells, 3 if exact else 2, 4))
+    _cell_sums(source, panels, weights_of(rows), codes, pairs, products, sums)
+    first, second, *third = (
+        word.reshape(cells, 4 * len(sums))[:, : len(pairs)] for word in sums.transpose(2, 1, 0, 3)
+    )
+    total = Double(*two_sum(first, second))
+    return total + third[0] if exact else total
 
 
 @kernel

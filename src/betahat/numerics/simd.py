@@ -186,28 +186,40 @@ def total(_: Any, vector: Any) -> Any:
     return types.float64(_WIDE), emit
 
 
-@intrinsic
-def load_transposed(_: Any, address: Any, stride: Any, positions: Any) -> Any:
-    """Four adjacent float64 columns of LANES rows that lie `stride` bytes apart.
+def _transposer(vector: Vector) -> Any:
+    lanes = vector.lanes
 
-    `positions` is None for consecutive rows, or else the address of their numbers.
-    """
-    four_columns = types.UniTuple(_WIDE, 4)
+    @intrinsic
+    def load_transposed(_: Any, address: Any, stride: Any, positions: Any) -> Any:
+        """Four adjacent float64 columns of `lanes` rows that lie `stride` bytes apart.
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        index = args[1].type
-        which = [index(i) for i in range(LANES)]
-        if positions != types.none:
-            which = [_read(builder, builder.add(args[2], index(8 * i)), index) for i in range(LANES)]
-        at = [builder.add(args[0], builder.mul(args[1], i)) for i in which]
-        rows = [_read(builder, address, ir.VectorType(_DOUBLE, 4)) for address in at]
-        if LANES == 8:
-            rows = [_pick(builder, *rows[i : i + 2], range(8)) for i in range(0, 8, 2)]
-        halves = [
-            [_pick(builder, *rows[i : i + 2], range(start, 2 * LANES, 2)) for i in (0, 2)]
-            for start in (0, 1)
-        ]
-        columns = [_pick(builder, *halves[j % 2], range(j // 2, 2 * LANES, 2)) for j in range(4)]
-        return context.make_tuple(builder, four_columns, columns)
+        `positions` is None for consecutive rows, or else the address of their numbers.
+        """
+        four_columns = types.UniTuple(vector, 4)
 
-    return four_columns(types.intp, types.intp, positions), emit
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            index = args[1].type
+            which = [index(i) for i in range(lanes)]
+            if positions != types.none:
+                which = [
+                    _read(builder, builder.add(args[2], index(8 * i)), index) for i in range(lanes)
+                ]
+            at = [builder.add(args[0], builder.mul(args[1], i)) for i in which]
+            rows = [_read(builder, address, ir.VectorType(_DOUBLE, 4)) for address in at]
+            if lanes == 8:
+                rows = [_pick(builder, *rows[i : i + 2], range(8)) for i in range(0, 8, 2)]
+            halves = [
+                [_pick(builder, *rows[i : i + 2], range(start, 2 * lanes, 2)) for i in (0, 2)]
+                for start in (0, 1)
+            ]
+            columns = [
+                _pick(builder, *halves[j % 2], range(j // 2, 2 * lanes, 2)) for j in range(4)
+            ]
+            return context.make_tuple(builder, four_columns, columns)
+
+        return four_columns(types.intp, types.intp, positions), emit
+
+    return load_transposed
+
+
+load_transposed, load_four_transposed = _transposer(_WIDE), _transposer(_FOUR)

@@ -82,15 +82,19 @@ def _invert_lower(lower: np.ndarray) -> np.ndarray:
     return lower
 
 
-def spectral_norm(matrix: np.ndarray) -> float:
-    """The largest singular value: exact for a small matrix, else within a few percent."""
+def spectral_norm(matrix: np.ndarray, scales: np.ndarray | None = None) -> float:
+    """The largest singular value, with the columns times `scales`.
+
+    It is exact for a small matrix, and else a little low.
+    """
     if min(matrix.shape) <= _SMALL:
+        matrix = matrix if scales is None else matrix * scales
         return float(np.linalg.svd(matrix, compute_uv=False)[0]) if matrix.size else 0.0
-    vector = np.sqrt(np.einsum("ij,ij->j", matrix, matrix)) * np.cos(
-        np.arange(matrix.shape[1]) ** 2
-    )
-    for _ in range(10):
-        vector = (matrix @ (vector / np.linalg.norm(vector))) @ matrix
+    scales = np.ones(matrix.shape[1]) if scales is None else scales
+    vector = np.sqrt(np.einsum("ij,ij->j", matrix, matrix)) * scales
+    vector *= np.cos(np.arange(len(vector)) ** 2)
+    for _ in range(6):
+        vector = (matrix @ (vector * scales / np.linalg.norm(vector))) @ matrix * scales
     return math.sqrt(np.linalg.norm(vector))
 
 
@@ -171,30 +175,23 @@ def solve_exactly(system: System) -> Solution:
     """By elimination in double-double, whatever the condition."""
     terms, rounding = system.terms, system.rounding + _DOUBLE_ROUNDING
     test = _ZeroTest(system, rounding)
-    exponents = np.frexp(test.shifted)[1]
-    scale = np.ldexp(1.0, -exponents)
-    balanced = Double(system.gram.high * scale, system.gram.low * scale)
-    balanced.high *= scale[:, None]
-    balanced.low *= scale[:, None]
     result = eliminate(
-        balanced,
+        system.gram,
         terms,
-        lambda combination: test.bound(combination * scale, test.uncentred),
+        lambda combination: test.bound(combination, test.uncentred),
         system.diagonal or slice(0),
     )
-    del balanced
-    whitener = result.whitened[:, :terms]
-    lengths = (test.shifted * scale)[:terms]
-    magnification = spectral_norm(whitener.high) * float(lengths.max(initial=0))
-    whitener.high *= scale[:terms]
-    whitener.low *= scale[:terms]
-    left_over = result.left_over.ldexp(exponents[result.others, None] - exponents)
-    remainders = result.remainders / scale**2
+    whitener, left_over, remainders = (
+        result.whitened[:, :terms],
+        result.left_over,
+        result.remainders,
+    )
+    magnification = spectral_norm(whitener.high, test.shifted[:terms])
 
     if system.anchor in result.others:
         _avoid_anchor(system, whitener, left_over, result.others.tolist().index(system.anchor))
 
-    count = len(result.others) - (len(scale) - terms)
+    count = len(result.others) - (len(remainders) - terms)
     slopes, rss = -left_over[count:, :terms], remainders[terms:].copy()
     coef, variances = coefficients(system, slopes), exact_variances(system, whitener)
     for index, residual in enumerate(left_over.high[count:]):
