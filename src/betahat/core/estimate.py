@@ -64,6 +64,11 @@ class Estimate:
         )
 
     @property
+    def residual_exponent(self) -> int:
+        """A weighted residual is 2 ** this times that in working units."""
+        return self.response_exponent + self.units.weight_exponent // 2
+
+    @property
     def term_exponents(self) -> np.ndarray:
         """Coefficient j in the user's units is 2 ** this times that in working units."""
         return self.response_exponent - self.units.scales[self.layout.numerics[: self.layout.terms]]

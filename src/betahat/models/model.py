@@ -138,8 +138,7 @@ class Model:
 
     @property
     def residual_exponent(self) -> int:
-        """A weighted residual is 2 ** this times that in working units."""
-        return self.estimate.response_exponent + self.estimate.units.weight_exponent // 2
+        return self.estimate.residual_exponent
 
     @property
     def rss(self) -> float:
