@@ -89,6 +89,12 @@ class RidgePath:
         """For each row of `new`, a value for each penalty; NaN if the row is incomplete."""
         return predict(self.models, new)
 
+    def plot(self, ax: Any = None) -> Any:
+        """A matplotlib figure of the coefficients against the penalty."""
+        from betahat.views.plots import plot_ridge_path
+
+        return plot_ridge_path(self.models, ax)
+
     def __repr__(self) -> str:
         models = self.models
         title = f"Ridge regression: {shorten(models.design.formula, 200)}"

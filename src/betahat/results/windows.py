@@ -87,6 +87,12 @@ class Windows:
         """Rows that are in no fit, counted by reason."""
         return dict(self.models.dropped)
 
+    def plot(self, terms: Any = None, ax: Any = None, level: float = 0.95) -> Any:
+        """A matplotlib figure of the coefficients through time, a panel for each of `terms`."""
+        from betahat.views.plots import plot_rolling
+
+        return plot_rolling(self.models, terms, level, ax)
+
     def __reduce__(self) -> tuple[type, tuple[WindowModels, pd.Index | None]]:
         return Windows, (self.models, self._index)
 

@@ -99,6 +99,7 @@ class _Derivation:
 
     def __init__(self, model: Model) -> None:
         self.fit, extras = model, model.design.extras
+        self.intercept = model.estimate.layout.structure.intercept
         self.terms = _elided(len(model.names), _MOST_SHOWN)
         self.shown = [term for term in self.terms if term is not None]
         self.products = Products(model, self.shown)
@@ -120,8 +121,7 @@ class _Derivation:
         return _grid(self.terms, [0], lambda i, _: _entry(scaled, self.shown.index(i)))
 
     def model(self) -> Blocks:
-        fit, intercept = self.fit, self.fit.names[:1] == ["Intercept"]
-        intercept = intercept and fit.design.structure.intercept
+        fit, intercept = self.fit, self.intercept
         n, k, rows = fit.nobs, len(fit.names), _elided(fit.nobs, 4)
         if fit.design.extras.frequency:
             rows = _elided(max(n, 5), 4)[:-1]  # n counts observations; the rows are not counted
@@ -245,10 +245,10 @@ class _Derivation:
         ]
 
     def equations(self) -> Blocks:
-        fit, k = self.fit, len(self.fit.names)
+        k = len(self.fit.names)
         meaning = "Each entry is a sum over the rows of one column times another"
         meaning += ", times the weight." if self.W else "."
-        if fit.design.structure.intercept and not (self.W or fit.absorbed):
+        if self.intercept and not self.W:
             meaning += " So the first counts the rows, and those beside it are the columns' totals."
         if k > len(self.shown):
             meaning += f" Dots stand for the other {counted(k - len(self.shown), 'term')}."
@@ -275,7 +275,7 @@ class _Derivation:
             ]
         remedy = (
             "Of all the solutions, the fit takes the one of least norm"
-            + (", the intercept left out of it" if fit.design.structure.intercept else "")
+            + (", the intercept left out of it" if self.intercept else "")
             + ". The generalised inverse $G$ gives it."
             if fit.estimate.minimum_norm
             else "The fit leaves each such term out, and inverts what remains. With zeros in the "
@@ -286,7 +286,8 @@ class _Derivation:
                 f"Here ${self.gram}$ has no inverse: it has {counted(len(fit.names), 'column')}, "
                 f"but its rank is {fit.rank:,}. In the columns of ${self.X}$, ",
                 Name(facts.relations(fit.aliased)),
-                f". So the bowl has a flat floor, along which many $beta$ fit equally well. {remedy}",
+                f". So the bowl has a flat floor, along which many $beta$ fit equally well. ",
+                remedy,
             ),
             Equation("G =", inverse),
         ]
@@ -329,7 +330,7 @@ class _Derivation:
             return blocks
         variance = brief_scaled(fit.estimate.residual_variance, 2 * fit.residual_exponent, _DIGITS)
         errors = (
-            "Times a diagonal entry of the inverse, it is that coefficient's squared standard error."
+            "Times the inverse's diagonal, it gives the squared standard errors."
             if fit.covariance.choice.kind == "iid"
             else "The standard errors do not assume that every row has this variance. They are "
         )

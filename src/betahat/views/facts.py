@@ -143,7 +143,9 @@ def _instrument_notes(model: Model) -> list[Note]:
         return []
     said = f"{some_of(instrumented.endogenous)}, by {some_of(instrumented.instruments)}."
     found = [Note("Instrumented", said)]
-    skipped = instrumented.first_stage[_MOST_RELATIONS:]
+    skipped = (
+        instrumented.first_stage[_MOST_RELATIONS:] + instrumented.conditional[_MOST_RELATIONS:]
+    )
     for test in (test for test in instrumented.tests if test not in skipped):
         law = f"F({test.df}, {test.df_denominator})" if test.df_denominator else f"chi2({test.df})"
         said = f"{law} = {statistic(test.statistic)}, {p_equals(test.pvalue)}."

@@ -154,7 +154,8 @@ def _mathml(formula: str) -> str:
         return _SYMBOLS[symbol][0] if symbol in _SYMBOLS else to_html(symbol)
 
     def operator(symbol: str) -> str:
-        form = ' form="infix"' if symbol == "=" else ""
+        tight = symbol == "-" and "- " not in formula
+        form = ' form="prefix"' if tight else ' form="infix"' if symbol in "=+" else ""
         return f'<mo stretchy="false"{form}>{spell(symbol)}</mo>'
 
     def element(token: re.Match[str]) -> str:

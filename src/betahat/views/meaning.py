@@ -54,15 +54,12 @@ class Meanings:
 
     def __init__(self, model: Model) -> None:
         self.model, self.parsed = model, named_design(model).parsed
-        self.layout = layout = model.estimate.layout
+        self.layout = layout = (model.absorption or model.estimate).basis.layout
+        self.first = int(bool(model.absorbed) and layout.structure.intercept)  # an absorbed one
         self.nodes = {node.name: node for node in self.parsed.variables.values()}
         self.lower, self.upper = model.confint(0.95)
         self.response, self.base = _logarithm(self.nodes[model.response])
-        self.parts = [
-            (part, span)
-            for part, span in zip(layout.structure.parts, layout.spans, strict=True)
-            if span.start < len(model.names) and span.stop > span.start
-        ]
+        self.parts = list(zip(layout.structure.parts, layout.spans, strict=True))
         self.terms = [
             self.parsed.variables_in([term])
             for term in self.parsed.regressors + self.parsed.endogenous
@@ -75,8 +72,9 @@ class Meanings:
         if term in model.estimate.undefined:
             relation = _name(relations({name: model.aliased[name]}))
             return ["It has no coefficient of its own, because ", relation, "."]
-        part, span = next((part, span) for part, span in self.parts if term < span.stop)
-        said = self._reading(part, term, term - span.start)
+        column = term + self.first
+        part, span = next((part, span) for part, span in self.parts if column < span.stop)
+        said = self._reading(part, term, column - span.start)
         if term in self.entangled and part.axes:
             said.append(" It is tied to an aliased term, and the data cannot tell them apart.")
         elif part.axes and self.lower[term] < 0 < self.upper[term]:

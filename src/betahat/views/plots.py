@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from betahat.errors import BetahatError, check_choice, require, suggestion
 from betahat.models.model import Model
@@ -17,7 +15,8 @@ from betahat.views.charts.layers import Chart
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from betahat.views.charts.series import Windows
+    from betahat.models.rolling.fitting import WindowModels
+    from betahat.models.selection.ridge import RidgeModels
 
 _OVERVIEW = ("line", "coefficients", "residuals", "qq", "scale_location", "leverage", "loss")
 _MOST_PANELS = 6
@@ -57,24 +56,25 @@ def _overview(model: Model, options: Mapping[str, Any]) -> list[Chart]:
     return charts[:_MOST_PANELS]
 
 
-def plot_rolling(
-    groups: Mapping[str, Windows], names: Sequence[str], x_label: str, ax: Any = None
-) -> Figure:
-    """A panel for each term, with a line and its band for each group's windows."""
+def plot_rolling(windows: WindowModels, terms: Any, level: float, ax: Any) -> Figure:
+    """A panel for each term, with a line and its band for each group."""
     _require_matplotlib()
     from betahat.views.charts import series
 
-    return series.rolling(groups, names, x_label, ax)
+    names = windows.reports.names
+    if terms is None:
+        first = int(windows.design.structure.intercept and len(names) > 1)
+        terms = names[first : first + _MOST_PANELS]
+    return series.rolling(windows, gallery.positions(names, terms), level, ax)
 
 
-def plot_ridge_path(
-    alphas: np.ndarray, coef: np.ndarray, names: Sequence[str], ax: Any = None
-) -> Figure:
-    """A line for each term, from `coef` of penalties x terms. The ten largest are named."""
+def plot_ridge_path(path: RidgeModels, ax: Any) -> Figure:
+    """A line for each term but the intercept. The ten largest are named."""
     _require_matplotlib()
     from betahat.views.charts import series
 
-    return series.ridge_path(alphas, coef, names, ax)
+    first = int(path.design.structure.intercept and len(path.names) > 1)
+    return series.ridge_path(path.alphas, path.coef[:, first:], path.names[first:], ax)
 
 
 def _require_matplotlib() -> None:

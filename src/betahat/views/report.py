@@ -209,9 +209,7 @@ def _checks(model: Model, diagnosis: Diagnosis | None) -> str:
 
 
 def _finding(finding: Finding) -> str:
-    kind, verdict = (
-        ("flagged", "Take care") if finding.flagged else ("passed", "No sign of trouble")
-    )
+    kind, verdict = ("flagged", "Take care") if finding.flagged else ("passed", "Looks fine")
     figures = f"{finding.name} {statistic(finding.statistic)}"
     if math.isnan(finding.statistic):
         kind, verdict, figures = "untested", "Not tested", finding.name
@@ -219,7 +217,8 @@ def _finding(finding: Finding) -> str:
         figures += f", {p_equals(finding.pvalue)}"
     return (
         f'<div class="card {kind}"><h3>{_QUESTIONS.get(finding.name, finding.name)}</h3>'
-        f'<p><b>{verdict}.</b> {to_html(finding.meaning)}</p><p class="aside">{to_html(figures)}</p></div>'
+        f"<p><b>{verdict}.</b> {to_html(finding.meaning)}</p>"
+        f'<p class="aside">{to_html(figures)}</p></div>'
     )
 
 

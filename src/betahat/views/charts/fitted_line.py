@@ -66,8 +66,8 @@ def fitted_line(model: Model, focus: Focus, scatter: Scatter, level: float) -> C
     lines: list[Layer] = []
     for group in np.unique(groups).tolist():
         x, residuals = (kept[name][groups == group] for name in PAIR)
-        ends = (x.min(), x.max()) if scatter.complete else (grid.x.low, grid.x.high)
-        steps = np.linspace(*ends, _STEPS)
+        low, high = (x.min(), x.max()) if scatter.complete else (grid.x.low, grid.x.high)
+        steps = np.linspace(low, high, _STEPS)
         fit, _, lower, upper = curve(steps, group).T
         heights = curve(x, group)[:, 0]
         if np.isnan(heights).any():
@@ -86,7 +86,7 @@ def fitted_line(model: Model, focus: Focus, scatter: Scatter, level: float) -> C
 
 
 def _lifted(grid: Grid, curve: _Curve) -> Grid:
-    """The grid of residuals, raised by the curve's height. Parts of cells move, to leave no gaps."""
+    """The grid of residuals, raised by the curve's height. Split cells leave no gaps."""
     i, j = grid.counts.nonzero()
     counts, within = grid.counts[i, j], (np.arange(_SPLITS) + 0.5) / _SPLITS
     xs = (grid.x.edges[:-1, None] + within / grid.x.scale).clip(grid.x.low, grid.x.high)

@@ -1,6 +1,6 @@
 """Which charts a fit has, and the single pass over the rows that they share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,15 +55,22 @@ def separable(model: Model) -> list[int]:
     return [term for term in slopes(model) if term not in shared]
 
 
-def _positions(model: Model, names: Any) -> list[int]:
-    names = [names] if isinstance(names, str) or not hasattr(names, "__iter__") else list(names)
-    places = {name: term for term, name in enumerate(model.names)}
+def positions(known: Sequence[str], names: Any) -> list[int]:
+    """Of one term's name, or of a list of them."""
+    names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    places = {name: term for term, name in enumerate(known)}
+    _require(names, "terms is empty. Name one at least, or leave it out.")
     for name in names:
         if not isinstance(name, str) or name not in places:
             raise BetahatError(f"The fit has no term {name!r}. {suggestion(str(name), places)}")
-        if places[name] in model.estimate.undefined:
-            raise BetahatError(f"{name!r} is aliased, so it has no coefficient to plot.")
     return [places[name] for name in names]
+
+
+def _positions(model: Model, names: Any) -> list[int]:
+    chosen = positions(model.names, names)
+    for term in set(chosen).intersection(model.estimate.undefined):
+        raise BetahatError(f"{model.names[term]!r} is aliased, so it has no coefficient to plot.")
+    return chosen
 
 
 def _require(condition: object, refusal: str) -> None:

@@ -31,7 +31,7 @@ class Dots:
 
 @dataclass(frozen=True, slots=True)
 class Cloud:
-    """Rows counted in cells: `counts[i, j]` lies between edges i and i + 1 of x, j and j + 1 of y."""
+    """Rows counted in cells, x by y, with the cells' edges."""
 
     x: np.ndarray
     y: np.ndarray

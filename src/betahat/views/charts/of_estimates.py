@@ -44,7 +44,7 @@ def loss(model: Model, terms: Sequence[int]) -> Chart:
     layers: list[Layer] = []
     for radius in reversed(_RADII):
         x, y = (centre + radius * outline).T
-        rise, top = brief_scaled(radius**2 * unit, squares, 2), int(y.argmax())
+        rise, top = radius**2, int(y.argmax())
         layers += [Band(x, y, BLUE, 0.13), Line(x, y, BLUE, 1.0), Tag(x[top], y[top], f"+{rise}")]
     others = ", with the other coefficients refitted" if model.rank > 2 else ""
     return Chart(
@@ -55,5 +55,6 @@ def loss(model: Model, terms: Sequence[int]) -> Chart:
         f"The bowl that least squares descends, seen from above. The dot, at ({brief(centre[0])}, "
         f"{brief(centre[1])}), is the estimate. A narrow valley means that the two coefficients "
         "can stand in for each other.",
-        f"Rings show the rise from {brief_scaled(estimate.rss, squares, 5)} at the dot{others}.",
+        f"It is {brief_scaled(estimate.rss, squares, 5)} at the dot. Rings show its rise, in units "
+        f"of {brief_scaled(unit, squares, 3)}{others}.",
     )

@@ -4,8 +4,8 @@ import numpy as np
 
 from betahat.models.model import Model
 from betahat.views.charts.density import trend
-from betahat.views.charts.layers import GREY, Chart, Dots, Layer, Line, Rule, Tag
-from betahat.views.charts.scatter import EXTREMES, Pair, Scatter, largest, partial_pair
+from betahat.views.charts.layers import BLUE, GREY, Chart, Dots, Layer, Line, Rule, Tag
+from betahat.views.charts.scatter import EXTREMES, Columns, Pair, Scatter, largest, partial_pair
 from betahat.views.numbers import brief
 
 PAIRS = {
@@ -18,24 +18,27 @@ _TAGGED = 3
 _COOK_LEVELS = (0.5, 1.0)
 
 
-def row_name(position: int) -> str:
-    return f"row {position + 1:,}"
-
-
 def _points(scatter: Scatter, pair: Pair) -> list[Layer]:
     dots = Dots(scatter.kept[pair[0]], scatter.kept[pair[1]])
     return [dots] if scatter.complete else [scatter.grids[pair].cloud(), dots]
 
 
-def _tags(scatter: Scatter, pair: Pair, score: str) -> list[Layer]:
-    x, y, rows = (scatter.kept[name] for name in (*pair, "row"))
-    top = largest(np.abs(scatter.kept[score]), _TAGGED)
-    return [Tag(x[at], y[at], row_name(rows[at])) for at in top]
+def _tags(model: Model, kept: Columns, pair: Pair, score: str) -> list[Layer]:
+    """The numbers of the most extreme rows. Demeaned rows do not know of dropped ones."""
+    if model.absorbed and model.dropped:
+        return []
+    x, y, rows = (kept[name] for name in (*pair, "row"))
+    top = largest(np.abs(kept[score]), _TAGGED).tolist()
+    return [Tag(x[at], y[at], f"row {rows[at] + 1:,}") for at in top]
 
 
-def _with_trend(scatter: Scatter, pair: Pair) -> list[Layer]:
+def _fitted(model: Model) -> str:
+    return "Fitted value, without the effects" if model.absorbed else "Fitted value"
+
+
+def _with_trend(model: Model, scatter: Scatter, pair: Pair) -> list[Layer]:
     smooth = Line(*trend(scatter.grids[pair]))
-    return [*_points(scatter, pair), smooth, *_tags(scatter, pair, "standardised")]
+    return [*_points(scatter, pair), smooth, *_tags(model, scatter.kept, pair, "standardised")]
 
 
 def _standardised(model: Model) -> str:
@@ -46,9 +49,9 @@ def _standardised(model: Model) -> str:
 def residuals(model: Model, scatter: Scatter) -> Chart:
     return Chart(
         "Residuals against fitted",
-        "Fitted value",
+        _fitted(model),
         "Weighted residual" if model.design.extras.weights else "Residual",
-        [Rule(), *_with_trend(scatter, PAIRS["residuals"])],
+        [Rule(), *_with_trend(model, scatter, PAIRS["residuals"])],
         "Hope for a shapeless cloud about zero. A bend in the orange trend means that the model "
         "misses a curve; a funnel means that the spread changes.",
     )
@@ -57,9 +60,9 @@ def residuals(model: Model, scatter: Scatter) -> Chart:
 def scale_location(model: Model, scatter: Scatter) -> Chart:
     return Chart(
         "Scale and location",
-        "Fitted value",
+        _fitted(model),
         f"\N{SQUARE ROOT}|{_standardised(model)}|",
-        _with_trend(scatter, PAIRS["scale_location"]),
+        _with_trend(model, scatter, PAIRS["scale_location"]),
         "The size of each miss. A level trend means that the spread is the same throughout, as "
         "classical standard errors assume.",
     )
@@ -76,13 +79,16 @@ def qq(model: Model, scatter: Scatter) -> Chart:
         order = largest(-sign * values, most)
         counts = kept["count"][order]
         quantiles[order] = sign * ndtri((counts.cumsum() - counts / 2) / total)
-    layers: list[Layer] = [Line(*np.array([[-10.0, 10.0]] * 2), GREY, 1.2, guide=True)]
+    ends = np.array([-10.0, 10.0])
+    layers: list[Layer] = [Line(ends, ends, GREY, 1.2, guide=True)]
     if not scatter.complete:
         # The share of rows below each edge of the grid is exact.
-        layers.append(Dots(ndtri(totals.cumsum()[:-1] / total), grid.y.edges[1:-1]))
+        below = totals.cumsum()[:-1]
+        inner = np.minimum(below, total - below) >= EXTREMES - 1
+        layers.append(Line(ndtri(below[inner] / total), grid.y.edges[1:-1][inner], BLUE, 3.0))
     layers.append(Dots(quantiles, values))
-    top = largest(np.abs(values), _TAGGED)
-    layers += [Tag(quantiles[at], values[at], row_name(kept["row"][at])) for at in top]
+    pair = ("quantile", "standardised")
+    layers += _tags(model, kept | {"quantile": quantiles}, pair, "standardised")
     return Chart(
         "Normal Q-Q",
         "Normal quantile",
@@ -112,7 +118,7 @@ def leverage(model: Model, scatter: Scatter) -> Chart:
         "Residuals against leverage",
         "Leverage",
         "Standardised residual",
-        [*_points(scatter, pair), *_tags(scatter, pair, "influence"), *guides],
+        [*_points(scatter, pair), *_tags(model, scatter.kept, pair, "influence"), *guides],
         "Rows far to the right have unusual terms. One that is also far from zero pulls the fit "
         "towards itself: a D above 0.5 deserves a look.",
         remark,

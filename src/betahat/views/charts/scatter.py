@@ -124,41 +124,53 @@ class Scatterer:
         if self.focus:
             kept["group"] = self.focus.groups(part.subset(chosen))
             if part.size:
-                least = columns["leverage"].argmin(keepdims=True)
+                least = np.array([columns["leverage"].argmin()])
                 central = float(columns["leverage"][least[0]]), self.focus.row(part.subset(least))
         return Scatter(part.block.size, part.size, kept, grids, central)
 
     def _columns(self, encoded: Encoded, errors: np.ndarray) -> Columns:
         part, weights = encoded.part, single_weights(encoded)
-        residual = _times_power(errors, self.exponent)
-        fitted = numeric_column(part, self.response) - residual
+        # One allocation, filled in place: fresh memory for each step costs more than its sums.
+        work = np.empty((4 + 2 * len(self.terms), part.size))
+        fitted, standardised, root, influence = work[:4]
+        residual = weighted = np.ldexp(errors, self.exponent) if self.exponent else errors
+        np.subtract(numeric_column(part, self.response), residual, fitted)
         if part.block.offset is not None:
             fitted += part.take(part.block.offset)
         leverage = self.leverages(encoded) if self.leverages else np.zeros(part.size)
-        rest = 1 - leverage
+        rest = np.subtract(1, leverage, influence)
         rest[rest <= 0] = np.nan
-        standardised = errors * np.sqrt(weights / rest) / self.sigma
+        np.multiply(errors, 1 / self.sigma, standardised)
+        standardised /= np.sqrt(rest, root)
+        if part.weights is not None:
+            standardised *= (roots := np.sqrt(weights))
+            weighted = residual * (roots * self.weight_scale)
+        np.divide(leverage, rest, influence)
+        influence *= np.square(standardised, root)
+        influence *= 1 / self.parameters
+        np.sqrt(np.abs(standardised, root), root)
         columns = {
             "fitted": fitted,
             "residual": residual,
-            "weighted": residual * (np.sqrt(weights) * self.weight_scale),
+            "weighted": weighted,
             "standardised": standardised,
-            "root": np.sqrt(np.abs(standardised)),
+            "root": root,
             "leverage": leverage,
-            "influence": standardised**2 * leverage / (rest * self.parameters),
+            "influence": influence,
         }
         if self.focus:
             columns["x"] = self.focus.values(part)
-        if self.terms:
-            leftovers = np.empty((len(self.terms), part.size))
-            for piece, values in encoded.times(self.leftovers):
-                leftovers[:, piece] = values.T
-            for at, term in enumerate(self.terms):
-                x, y = partial_pair(term)
-                columns[x] = _times_power(leftovers[at], int(self.term_exponents[at]))
-                columns[y] = residual + self.slopes[at] * columns[x]
-        return columns
+        return columns | self._partials(encoded, residual, work[4:])
 
-
-def _times_power(values: np.ndarray, exponent: int) -> np.ndarray:
-    return np.ldexp(values, exponent) if exponent else values
+    def _partials(self, encoded: Encoded, residual: np.ndarray, work: np.ndarray) -> Columns:
+        if not self.terms:
+            return {}
+        xs, ys = np.split(work, 2)
+        for piece, values in encoded.times(self.leftovers):
+            xs[:, piece] = values.T
+        if self.term_exponents.any():
+            np.ldexp(xs, self.term_exponents[:, None], xs)
+        np.multiply(xs, self.slopes[:, None], ys)
+        ys += residual
+        across, up = zip(*map(partial_pair, self.terms), strict=True)
+        return dict(zip(across + up, work, strict=True))

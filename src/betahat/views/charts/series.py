@@ -1,27 +1,32 @@
 """Coefficients along a path: through time, or as a penalty grows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from scipy.special import stdtrit
 
+from betahat.core.labels import spell
+from betahat.errors import warn
+from betahat.inference.distributions import t_multiplier
+from betahat.models.rolling.fitting import WindowModels
 from betahat.views.charts.figure import add_legend, name_axes, panels, show_dates
 from betahat.views.charts.layers import GREY, PALETTE
 
 _BUCKETS = 1500
 _MOST_NAMED = 10
 
-# Where each window lies, and windows x terms of coefficients, lower ends and upper ends.
-Windows = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-
 
 def _colours(count: int) -> list[Any]:
     return list(PALETTE[:GREY]) if count <= GREY else [*colormaps["tab10"](np.arange(count) % 10)]
 
 
-def _thinned(x: np.ndarray, coef: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Windows:
+def _thinned(
+    x: np.ndarray, coef: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """The least and greatest of each run of windows, which is all that a pixel can show."""
     if len(x) <= 2 * _BUCKETS:
         return x, coef, lower, upper
@@ -31,18 +36,44 @@ def _thinned(x: np.ndarray, coef: np.ndarray, lower: np.ndarray, upper: np.ndarr
     return x[starts].repeat(2), ends.ravel(), lower.repeat(2), upper.repeat(2)
 
 
-def rolling(groups: Mapping[str, Windows], names: Sequence[str], x_label: str, ax: Any) -> Figure:
-    figure, axes = panels(len(names), ax, columns=2)
+def _groups(windows: WindowModels, rows: np.ndarray) -> dict[str, slice]:
+    """The first groups' runs of sorted windows, by name. `rows` are their input rows."""
+    keys, changes = windows.keys.values(), np.zeros(max(len(rows) - 1, 0), bool)
+    for key in keys:
+        changes |= np.diff(key.codes[rows]) != 0
+    edges = [0, *(np.flatnonzero(changes) + 1)[:_MOST_NAMED].tolist(), len(rows)]
+    if len(edges) > _MOST_NAMED + 1:
+        warn(f"Only the first {_MOST_NAMED} of the {changes.sum() + 1:,} groups are drawn.")
+    return {
+        ", ".join(spell(key.levels[key.codes[rows[[start]]]])[0] for key in keys): slice(start, end)
+        for start, end in pairwise(edges[: _MOST_NAMED + 1])
+    }
+
+
+def rolling(windows: WindowModels, terms: Sequence[int], level: float, ax: Any) -> Figure:
+    t_multiplier(level, 1)
+    reports, places = windows.reports, windows.places
+    rows = np.arange(len(reports.coef))
+    if places is not None:
+        rows[places[places >= 0]] = np.flatnonzero(places >= 0)
+    groups = _groups(windows, rows)
+    figure, axes = panels(len(terms), ax, columns=2)
     colours = _colours(len(groups))
-    for term, (name, panel) in enumerate(zip(names, axes, strict=True)):
-        for colour, (places, *values) in zip(colours, groups.values(), strict=False):
-            x, coef, lower, upper = _thinned(places, *(each[:, term] for each in values))
+    for colour, run in zip(colours, groups.values(), strict=False):
+        along = rows[run] + 1 if windows.times is None else windows.times[rows[run]]
+        freedoms, which = np.unique(np.nan_to_num(reports.df_resid[run]), return_inverse=True)
+        multipliers = -stdtrit(freedoms, (1 - level) / 2)[which]
+        for term, panel in zip(terms, axes, strict=True):
+            coef, reach = reports.coef[run, term], multipliers * reports.se[run, term]
+            x, coef, lower, upper = _thinned(along, coef, coef - reach, coef + reach)
             panel.fill_between(x, lower, upper, color=colour, alpha=0.18, linewidth=0)
             panel.plot(x, coef, color=colour, linewidth=1.4)
             if x.dtype.kind == "M":
                 show_dates(panel)
-        name_axes(panel, name, x_label, "Coefficient")
-    if len(groups) > 1:
+    x_label = windows.design.extras.time or "Last row of the window"
+    for term, panel in zip(terms, axes, strict=True):
+        name_axes(panel, reports.names[term], x_label, f"Coefficient and {100 * level:g}% interval")
+    if windows.keys:
         add_legend(axes[0], list(zip(colours, groups, strict=False)))
     return figure
 

@@ -21,7 +21,7 @@ def to_svg(chart: Chart) -> str:
     if chart.rows is None:
         height, y_ticks = _HEIGHT, ticks(up, 7)
     else:
-        height = max(_ROW * len(chart.rows), 110)
+        height = max(_ROW * len(chart.rows), min(60 * len(chart.rows), _HEIGHT))
         names = [shorten(visible(name), 26) for name in chart.rows]
         y_ticks = Ticks([-float(row) for row in range(len(names))], names)
     left = round(_LETTER * max(map(width, y_ticks.labels), default=0)) + (
