@@ -1,5 +1,6 @@
 """What earlier passes saw, so that a later one over other data is refused."""
 
+import math
 from typing import Literal
 from zlib import crc32
 
@@ -39,7 +40,8 @@ class History:
     def check_batch(self, number: int, batch: Batch, checksum: Checksum) -> None:
         """Compare evenly spaced rows, and in a small batch the sum of all rows too."""
         step = 1 if checksum == "all" else batch.size // _SAMPLED_ROWS or 1
-        cells = batch.size * (len(batch.values) + len(batch.labels))
+        widths = (math.prod(getattr(column, "shape", ())[1:]) for column in batch.values.values())
+        cells = batch.size * (sum(widths) + len(batch.labels))
         summed = step > 1 and cells <= _CELLS_WORTH_SUMMING
         for as_labels, columns in ((False, batch.values), (True, batch.labels)):
             for name, column in columns.items():
