@@ -123,7 +123,16 @@ def unite(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def concatenate(pieces: Sequence[Labels]) -> Labels:
     """Labels end to end, matched by value. None may be missing."""
     types = {piece.levels.dtype for piece in pieces}
-    if len(types) == 1 and types.pop().kind != "O":
+    if all(piece.levels is pieces[0].levels for piece in pieces):
+        return Labels(np.concatenate([piece.codes for piece in pieces]), pieces[0].levels)
+    if types == {np.dtype(object)}:
+        seen: dict[object, int] = {}
+        positions = [
+            np.array([seen.setdefault(level, len(seen)) for level in piece.levels.tolist()], int)
+            for piece in pieces
+        ]
+        levels = np.array(list(seen), object)
+    elif len(types) == 1:
         pooled = factorize(np.concatenate([piece.levels for piece in pieces]))
         ends = np.cumsum([len(piece.levels) for piece in pieces])
         levels, positions = pooled.levels, np.split(pooled.codes, ends[:-1])
