@@ -22,14 +22,16 @@ FEW_DIGITS = 8
 _MOST_NAMED = 8
 
 
-def fit_models(design: Design, source: Source, choice: Choice, singular: str) -> list[Model]:
-    """One model for each response, from a design that is not yet surveyed."""
+def fit_models(
+    design: Design, source: Source, choice: Choice, singular: str, surveyed: bool = False
+) -> list[Model]:
+    """One model for each response."""
     if singular != "drop":
         check_choice("singular", singular, SINGULAR)
     if choice is not CLASSICAL or design.learnt or design.effects:
         _refuse_leverages(design, choice)
         source = source.kept(design.request)
-        design = design.surveyed(source)
+        design = design if surveyed else design.surveyed(source)
     if design.effects:
         return _absorbing_models(design, source, choice, singular)
     moments, estimates = least_squares(design, source, singular)
@@ -140,4 +142,4 @@ def with_choice(model: Model, choice: Choice) -> Model:
     design = model.design.with_extras(extras)
     source = model.rows_for(f"The {choice.kind} covariance").find(design.request.names)
     design.check(source)
-    return fit_models(design, source, choice, model.singular)[model.estimate.response]
+    return fit_models(design, source, choice, model.singular, surveyed=True)[model.estimate.response]
