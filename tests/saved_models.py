@@ -51,6 +51,9 @@ MODELS = {
     "HAC": ("y ~ x + g", {"vcov": "HAC", "time": "t", "lags": 3}),
     "cluster": ("y ~ x + g", {"cluster": "firm"}),
     "two clusters": ("y ~ x + z", {"cluster": ["firm", "year"]}),
+    "effects": ("y ~ x + twice + g | firm + year", {"cluster": "firm", "weights": "w"}),
+    "instruments": ("y ~ g | x + epoch:z ~ w + t + size", {"vcov": "HC1"}),
+    "both": ("y ~ huge | g + firm^flag + day | z ~ w + t", {}),
 }
 
 

@@ -151,7 +151,6 @@ def added(first, second, data=DATA, **options):
          "'.' stands for 'x' in one part"),
         (lambda: bh.moments("y ~ x", DATA) + bh.ols("y ~ x", DATA), "not to a Fit"),
         (lambda: bh.moments("y ~ x | firm", DATA), r"Absorbed effects.*C\(firm\)"),
-        (lambda: bh.moments("y ~ 1 | x ~ z", DATA), "Two-stage"),
         (lambda: bh.moments("y ~ x", DATA, vcov="HC1"), "classical covariance only"),
         (lambda: bh.moments("y ~ x", DATA, weight="w"), "Did you mean 'weights'"),
         (lambda: bh.moments("y ~ x", DATA).fit(singular="qr"), "singular='qr' is not known"),

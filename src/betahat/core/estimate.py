@@ -143,6 +143,14 @@ class Estimate:
         growth = self.basis_norms[: len(shifted)][shifted > 0] / shifted[shifted > 0]
         return self.solution.magnification * float(growth.max(initial=1))
 
+    @property
+    def many_levels(self) -> bool:
+        """Whether to work on the sparse raw columns in float64, and whiten only at the end.
+
+        That squares the magnification, which here comes from rare levels and does little harm.
+        """
+        return bool(self.layout.slots) and self.rank > 128 and self.magnification < 10_000
+
     @cached_property
     def whitener(self) -> Combinations:
         """Takes a row of regressors to the whitened basis."""

@@ -11,20 +11,15 @@ from betahat.core.labels import Labels, cross
 from betahat.errors import BetahatError, warn
 from betahat.inference.covariance import Choice, Covariance
 from betahat.inference.sample import Sample
+from betahat.numerics import thin
 from betahat.numerics.products import cell_sums
-
-_MANY_COLUMNS = 256
 
 
 def clustered(sample: Sample, choice: Choice, parameters: int) -> Covariance:
     """`parameters` is K without the effects that are nested in a cluster."""
     estimate, names, whitener = sample.estimate, choice.clusters, sample.estimate.score_whitener
     # Clusters times levels is too large to store, but each cluster meets few of the levels.
-    sparse = (
-        bool(estimate.layout.slots)
-        and estimate.rank > _MANY_COLUMNS
-        and estimate.magnification < 2000
-    )
+    sparse = estimate.many_levels
     scores: Callable[..., Any] = _sparse_scores if sparse else _scores
 
     def visit(encoded: Encoded, errors: np.ndarray) -> KeyedSums:
@@ -52,7 +47,7 @@ def clustered(sample: Sample, choice: Choice, parameters: int) -> Covariance:
         first, second = (sum_rows(sums, key.codes, len(key.levels)) for key in keys)
         meat = first.T @ first + second.T @ second - meat
     if sparse:
-        meat = stacked.T @ (meat @ stacked)
+        meat = thin.sandwich(stacked.T, meat.toarray())
     fewest, nobs = min(counts), estimate.nobs
     meat *= fewest / (fewest - 1) * (nobs - 1) / (nobs - parameters)
     if len(keys) == 2:

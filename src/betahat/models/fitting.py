@@ -94,7 +94,8 @@ def announce(models: list[Model]) -> None:
             cause = f"there {rows} for {len(model.names):,} terms, and in them {cause}"
         if model.singular == "error":
             raise BetahatError(
-                f"X'X has no inverse: {cause}. Remove a term, or pass singular='drop' or 'min_norm'."
+                f"X'X has no inverse: {cause}. Remove a term, or pass singular='drop' or "
+                "'min_norm'."
             )
         warn(f"Aliased terms have no coefficient, because {cause}.")
     if solution.near_duplicates:
@@ -142,4 +143,6 @@ def with_choice(model: Model, choice: Choice) -> Model:
     design = model.design.with_extras(extras)
     source = model.rows_for(f"The {choice.kind} covariance").find(design.request.names)
     design.check(source)
-    return fit_models(design, source, choice, model.singular, surveyed=True)[model.estimate.response]
+    return fit_models(design, source, choice, model.singular, surveyed=True)[
+        model.estimate.response
+    ]

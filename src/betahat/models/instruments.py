@@ -65,13 +65,19 @@ class FirstStage:
     projected: System  # the second stage's equations
 
     def estimate(
-        self, units: Units, solution: Solution, response: int, shortest: bool, absorbed: int
+        self,
+        units: Units,
+        solution: Solution,
+        response: int,
+        shortest: bool,
+        absorbed: int,
+        instrumented: Instrumented,
     ) -> TwoStageEstimate:
         layout = without_instruments(self.layout)
         estimate = TwoStageEstimate(
             layout, units, self.projected, solution, response, shortest, absorbed
         )
-        estimate.first = self
+        estimate.first, estimate.instrumented = self, instrumented
         return estimate
 
 
@@ -140,12 +146,10 @@ def two_stage(
     if shortest:
         exponents = units.scales[without_instruments(layout).numerics]
         solution = minimum_norm(stages.projected, solution, exponents, layout.structure.intercept)
-    estimates: list[Estimate] = []
-    for response, instrumented in enumerate(found):
-        estimate = first.estimate(units, solution, response, shortest, absorbed)
-        estimate.instrumented = instrumented
-        estimates.append(estimate)
-    return estimates
+    return [
+        first.estimate(units, solution, response, shortest, absorbed, instrumented)
+        for response, instrumented in enumerate(found)
+    ]
 
 
 def _refuse_unidentified(stages: Stages, names: list[str]) -> None:

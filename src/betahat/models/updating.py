@@ -38,7 +38,7 @@ class Measured:
 
 def measure(design: Design, source: Source) -> Measured:
     """Exact moments, from a design that is not yet surveyed."""
-    _require_plain(design)
+    _refuse_effects(design)
     if design.learnt:
         source = source.kept(design.request)
         design = design.surveyed(source)
@@ -47,7 +47,7 @@ def measure(design: Design, source: Source) -> Measured:
 
 def measured_by(model: Model) -> Measured:
     """A model's moments, provided that they are all that it rests on."""
-    _require_plain(model.design)
+    _refuse_effects(model.design)
     if (kind := model.covariance.choice.kind) != "iid":
         raise BetahatError(
             f"This model has the {kind} covariance, which weighs each row by its residual. More "
@@ -89,22 +89,12 @@ def _new_rows(design: Design, more: Any, arrays: dict[str, Any]) -> tuple[Design
     return from_arrays(X, y, design.structure.intercept, extras, options)
 
 
-def is_plain(design: Design) -> bool:
-    """Whether it has neither absorbed effects nor instruments."""
-    return not design.effects and all(part.role == "regressor" for part in design.structure.parts)
-
-
-def _require_plain(design: Design) -> None:
+def _refuse_effects(design: Design) -> None:
     if design.effects:
         raise BetahatError(
             "Absorbed effects are taken out of every row by means that more rows would change, so "
             "such moments do not add. Fit all the data in one call, as a list or folder of parts, "
             "or write the effects as terms, as in y ~ x + C(firm)."
-        )
-    if not is_plain(design):
-        raise BetahatError(
-            "Two-stage least squares is not fitted from added moments. Fit all the data in one "
-            "call, as a list or folder of parts."
         )
 
 
@@ -122,7 +112,10 @@ def _refuse_learnt(design: Design) -> None:
 def _refuse_differences(first: Measured, second: Measured) -> None:
     one, other = first.design, second.design
     assert isinstance(one, FormulaDesign) and isinstance(other, FormulaDesign)
-    terms = [(d.parsed.responses, d.parsed.regressors, d.parsed.offsets) for d in (one, other)]
+    terms = [
+        (p.responses, p.regressors, p.offsets, p.endogenous, p.instruments)
+        for p in (one.parsed, other.parsed)
+    ]
     if terms[0] != terms[1]:
         if one.formula == other.formula:
             raise BetahatError(

@@ -4,9 +4,10 @@ The levels of all effects are numbered in one run, and `codes` is effects x rows
 have a row for each level, and a multiple of four columns, which kernels take as one vector.
 """
 
+from typing import Any
+
 import numpy as np
 
-from betahat.numerics.double import Double
 from betahat.numerics.rows import Rows
 from betahat.numerics.strip import Strip
 
@@ -20,7 +21,8 @@ def padded(columns: int) -> int:
 def subtract(rows: Rows, codes: np.ndarray, tables: list[np.ndarray], exact: bool) -> Strip:
     """The columns after the constant, less every table's entries for each row's levels."""
     width = rows.width - 1
-    high = np.zeros((rows.size, padded(width)))
+    high = np.empty((rows.size, padded(width)))
+    high[:, width:] = 0
     low = np.zeros(high.shape) if exact else None
     if rows.compiled:
         from betahat.numerics import level_kernel
@@ -28,11 +30,11 @@ def subtract(rows: Rows, codes: np.ndarray, tables: list[np.ndarray], exact: boo
         level_kernel.subtract(rows, codes, tables, high, low)
         return Strip(high, low)
     for piece in rows.pieces():
-        values: Double | np.ndarray = (rows.exact if exact else rows.rounded)(piece)[1:].T
+        values: Any = (rows.exact if exact else rows.rounded)(piece)[1:].T
         for table in tables:
             for levels in codes[:, piece]:
                 values = values - table.take(levels, 0)[:, :width]
-        if isinstance(values, Double) and low is not None:
+        if low is not None:
             high[piece, :width], low[piece, :width] = values.high, values.low
         else:
             high[piece, :width] = values

@@ -47,7 +47,7 @@ def conjugate_gradients(
     squares = _dots(residual, direction)
     live = squares > 0
     errors, stale = np.where(live, np.inf, 0), np.zeros(len(squares), int)
-    trace, best_trace, growth = np.zeros(len(squares)), np.ones(len(squares)), 1.0
+    trace, best_trace, growth = np.zeros(len(squares)), np.ones(len(squares)), np.ones(len(squares))
     iterations = 0
     while live.any() and iterations < limit:
         iterations += 1

@@ -54,10 +54,10 @@ def solve_if_accurate(system: System) -> Solution | None:
         lift, coef = system.lift.high, coef.copy()
         coef[:, system.anchor] += lift[terms:] - coef @ lift[:terms]
     solution = Solution(slopes, Double(whitener), coef, variances, rss, rss, magnification)
-    solution.error = _error(system, solution, norms, rounding, rounding)
+    solution.error = error_of(system, solution, norms, rounding, rounding)
     if not solution.error.max() < PROMISE and rss.min() > 1e-10 * gram.diagonal()[terms:].max():
         refine(system, solution, norms)
-        solution.error = _error(system, solution, norms, system.rounding + 1e-28, rounding)
+        solution.error = error_of(system, solution, norms, system.rounding + 1e-28, rounding)
     return solution if solution.error.max() < PROMISE and solution.rss.min() > 0 else None
 
 
@@ -130,9 +130,10 @@ def refine(system: System, solution: Solution, norms: np.ndarray) -> None:
     solution.coef = coefficients(system, solution.slopes)
 
 
-def _error(
+def error_of(
     system: System, solution: Solution, norms: np.ndarray, rounding: float, factor_rounding: float
 ) -> np.ndarray:
+    """For each response, given the errors of the matrix's entries and of its factor."""
     terms, magnification = system.terms, solution.magnification
     kept = slice(None) if not solution.aliased else solution.variances > 0
     floor = _JITTER_ERROR if system.rounding > 1e-25 else 8 * UNIT
@@ -223,7 +224,7 @@ def solve_exactly(system: System) -> Solution:
     solution = Solution(
         slopes, whitener, coef, variances, rss, rss, magnification, aliased, tuple(near)
     )
-    solution.error = _error(system, solution, test.shifted, rounding, rounding)
+    solution.error = error_of(system, solution, test.shifted, rounding, rounding)
     return solution
 
 

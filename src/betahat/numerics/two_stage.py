@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat.numerics.double import Double
-from betahat.numerics.solve import residual_combinations, solve, solve_exactly
+from betahat.numerics.solve import error_of, residual_combinations, solve, solve_exactly
 from betahat.numerics.system import ALIAS_TOLERANCE, Solution, System
 
 _DOUBLE_ROUNDING = 1e-31
@@ -48,10 +48,11 @@ class Stages:
         self.norms = np.sqrt(system.gram.high.diagonal())
         self.structural = system.subset(columns.regressors, columns.responses)
         self.ordinary = solve(self.structural)
-        # The second stage magnifies the first one's error by as much as the instruments are weak.
+        # Weak instruments magnify the first stage's error, and the second stage's own residuals
+        # can be far larger than the true ones. So float64 factors would do for neither.
         self.first = solve_exactly(system.subset(columns.first_stage, columns.endogenous))
         self.projected, self._roundings = self._project()
-        self.second = solve(self.projected)
+        self.second = solve_exactly(self.projected)
 
     def _project(self) -> tuple[System, np.ndarray]:
         """The second stage's equations, and the error of each X^'X^ in them."""
@@ -97,15 +98,18 @@ class Stages:
         products = products[:, np.concatenate([columns.regressors, columns.responses])]
         rss = np.where(perfect, 0, np.maximum((products * residuals).T.sum().high, ordinary.rss))
         lost = self._roundings @ second.variances[columns.endogenous] * self.system.nobs**0.5
-        return replace(
+        solution = replace(
             second,
             slopes=slopes,
             coef=coef,
             rss=rss,
-            error=np.maximum(second.error, ordinary.error) + lost,
             aliased=ordinary.aliased,
             near_duplicates=ordinary.near_duplicates,
         )
+        rounding = self.system.rounding + 2 * _DOUBLE_ROUNDING
+        norms = np.sqrt(self.structural.gram.high.diagonal())
+        solution.error = lost + error_of(self.projected, solution, norms, rounding, rounding)
+        return solution
 
     def first_stage_gains(self) -> np.ndarray:
         """For each endogenous term, the sum of squares that the instruments add to W's."""

@@ -11,7 +11,7 @@ _FIRST_ENTRIES = 50_000
 class Groups(NamedTuple):
     """Of two effects: the group of each of their levels, or -1 for one that has no rows."""
 
-    count: int
+    number: int
     by_level: dict[int, np.ndarray]  # by effect
 
 
@@ -53,7 +53,7 @@ def spanning_tree(
     joined, waiting, tree = waiting[:1], waiting[1:], []
     while waiting:
         pairs = ((child, parent) for child in waiting for parent in joined)
-        child, parent = max(pairs, key=lambda pair: between[pair].count)
+        child, parent = max(pairs, key=lambda pair: between[pair].number)
         tree.append((child, parent, between[child, parent]))
         joined.append(child)
         waiting.remove(child)
@@ -62,4 +62,4 @@ def spanning_tree(
 
 def redundant_levels(effects: Collection[int], groups: Mapping[tuple[int, int], Groups]) -> int:
     """Exact for two effects. With more, a relation that needs three of them is not counted."""
-    return sum(found.count - 1 for _, _, found in spanning_tree(effects, groups))
+    return sum(found.number - 1 for _, _, found in spanning_tree(effects, groups))

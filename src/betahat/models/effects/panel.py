@@ -37,6 +37,7 @@ def tabulate(
     levels, clusters = rows.levels, census.clusters
     spans, count, effects = levels.spans, levels.count, levels.design.effects
     pairs = pairs_of(spans)
+    tabled: list[tuple[int, ...]] = [*pairs] or [(0,)]
     trials = [(e, name) for name in clusters for e in range(len(spans)) if effects[e] != name]
 
     def start(placed: Placed) -> list[Any]:
@@ -45,7 +46,7 @@ def tabulate(
         if weights is not None:
             values *= weights[:, None]
         states: list[Any] = [level_sums(values, codes, count, numbers.compiled)]
-        states += [pair_cells(codes, spans, pair, weights) for pair in pairs or [(0,)]]
+        states += [pair_cells(codes, spans, pair, weights) for pair in tabled]
         owners = {
             name: codes[effects.index(name)]
             if name in effects
@@ -55,7 +56,7 @@ def tabulate(
         return states + [Nesting.of(codes[e], spans[e], owners[name]) for e, name in trials]
 
     sums, *states = rows.fold(start, merge_each)
-    cells, nestings = states[: len(pairs) or 1], states[len(pairs) or 1 :]
+    cells, nestings = states[: len(tabled)], states[len(tabled) :]
     nested = {e for (e, _), found in zip(trials, nestings, strict=True) if found.owners is not None}
     nested |= {effects.index(name) for name in clusters if name in effects}
     sizes = [span.stop - span.start for span in spans]

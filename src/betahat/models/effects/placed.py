@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -99,6 +99,10 @@ class PlacedRows(Source):
         return self.source.distributed
 
     @property
+    def ordered(self) -> bool:  # type: ignore[override]
+        return self.source.ordered
+
+    @property
     def rows(self) -> int:
         return self.size
 
@@ -112,6 +116,9 @@ class PlacedRows(Source):
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
         return self.source.kinds(names)
 
+    def sorted_by(self, name: str, request: Request) -> Source:
+        return replace(self, source=self.source.sorted_by(name, request))
+
     def map(self, function: Callable[[Any], State], items: Iterable[Any]) -> Iterator[State]:
         """On as many threads of this machine as the source may use."""
         return ordered_map(function, items, getattr(self.source, "threads", None))
@@ -124,10 +131,11 @@ class PlacedRows(Source):
         return self.source.run(request, Fold(lambda batch: start(place(batch)), fold.merge))
 
     def each(self, request: Request, function: Callable[[Any], State]) -> Iterator[State]:
-        listed = Fold[Any, list[State]](lambda placed: [function(placed)], list.__add__)
-        start, place = partial(_fold_pieces, listed, self.width), self.levels.place
-        for states in self.source.each(request, lambda batch: start(place(batch))):
-            yield from states
+        place, width = self.levels.place, self.width
+        batches = self.source.each(
+            request, lambda batch: list(map(function, place(batch).pieces(width)))
+        )
+        return chain.from_iterable(batches)
 
     def fold(
         self, start: Callable[[Placed], State], merge: Callable[[State, State], State]

@@ -92,5 +92,5 @@ def add_errors(estimate: Estimate, errors: np.ndarray, rounding: np.ndarray) -> 
 
 def set_totals(estimates: list[Estimate], norms: Norms) -> None:
     """R2 is measured against each response's variation before the effects were taken out."""
-    for estimate, norm in zip(estimates, norms.centred[-len(estimates) :].tolist(), strict=True):
-        estimate.overall = norm * norm
+    for estimate in estimates:
+        estimate.overall = float(norms.centred[estimate.response - len(estimate.solution.rss)] ** 2)

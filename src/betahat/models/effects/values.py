@@ -112,7 +112,7 @@ def _gaps(origin: Origin) -> list[np.ndarray]:
         vectors = origin.equations.null_vectors(origin.rows.map)
         return [vectors[span] for span in spans]
     for groups in origin.panel.groups.values():
-        if groups.count > 1:
+        if groups.number > 1:
             return [groups.by_level[0][:, None] * 1.0, groups.by_level[1][:, None] * -1.0]
     return [np.empty((span.stop - span.start, 0)) for span in spans]
 

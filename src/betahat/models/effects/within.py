@@ -127,7 +127,7 @@ class Within(Design):
             time=None if block.time is None else part.take(block.time),
         )
 
-    def _only_original(self, *_: Any) -> NoReturn:
+    def _only_original(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("Only the original design reads other data, or is saved.")
 
     with_extras = for_prediction = check = to_dict = _only_original

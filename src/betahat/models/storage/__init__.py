@@ -11,22 +11,25 @@ from betahat.errors import BetahatError, warn
 from betahat.files import as_path
 from betahat.formula import restore
 from betahat.models.fitting import SINGULAR
+from betahat.models.instruments import has_instruments
 from betahat.models.model import Model
 from betahat.models.storage import plain
 from betahat.models.storage.document import read_document, write_document
 from betahat.models.storage.moments import read_moments, write_moments
 from betahat.models.storage.solution import read_covariance, write_covariance
 from betahat.models.storage.values import Damage, Entry, write_number
-from betahat.models.updating import Measured, is_plain
+from betahat.models.updating import Measured
 
 __all__ = ["load_file", "save_model", "save_models", "save_moments"]
 
 
 def _codec(design: Design) -> ModuleType:
     """The module whose `write_entries` and `read_entries` know this design's models."""
-    if not is_plain(design):
-        raise BetahatError("A model with absorbed effects or instruments cannot be saved.")
-    return plain
+    if not design.effects and not has_instruments(design.structure):
+        return plain
+    from betahat.models.storage import projected
+
+    return projected
 
 
 def save_model(model: Model, path: str | PathLike[str]) -> None:
@@ -88,7 +91,7 @@ def _read(document: Entry) -> list[Model] | Measured:
     design = restore(document["design"].value)
     document["design"]["predicting"].choice(False)
     if document["kind"].choice("fit", "moments") == "moments":
-        document["design"].require(is_plain(design))
+        document["design"].require(not design.effects)
         return Measured(design, read_moments(document["moments"], design.structure))
     models = _codec(design).read_entries(document, design, document["singular"].choice(*SINGULAR))
     document["terms"].require(document["terms"].value == models[0].names)
