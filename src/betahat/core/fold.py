@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from betahat.core.batch import Batch, Kind, Request
+from betahat.errors import BetahatError
 
 Item = TypeVar("Item")
 State = TypeVar("State")
@@ -31,6 +32,7 @@ class Source(ABC):
     replayable = True  # False: the rows can be read once only
     in_memory = False  # another pass costs no reading or parsing
     distributed = False  # batches are on other machines; per-row results should stay there
+    ordered = True  # the order of the rows is the user's, and not an accident of an engine
 
     @abstractmethod
     def find(self, names: Sequence[str]) -> "Source":
@@ -75,6 +77,10 @@ class Source(ABC):
     def head(self, request: Request, rows: int) -> Batch | None:
         """The first rows, where looking costs next to nothing and consumes none."""
         return None
+
+    def sorted_by(self, name: str, request: Request) -> "Source":
+        """The requested columns in the order of one of them, where an engine can sort."""
+        raise BetahatError(f"The rows are not in the order of {name!r}. Sort them first.")
 
     def kept(self, request: Request) -> "Source":
         """A replayable source of the requested columns. Call it before the first pass."""

@@ -1,10 +1,12 @@
 """Rows in the order of the `time` column, for statistics that compare a row with its neighbours."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from betahat.core.basis import Encoded
+from betahat.core.fold import Source, State
 from betahat.errors import BetahatError
 from betahat.inference.sample import Sample, Visitor
 
@@ -37,14 +39,38 @@ def _times(encoded: Encoded) -> np.ndarray:
     return times if part.frequency is None else times.repeat(part.frequency.clip(max=2).astype(int))
 
 
-def in_time_order(sample: Sample, visit: Visitor[np.ndarray]) -> np.ndarray:
-    """What `visit` gives for each row, from one more pass, sorted in memory."""
-    name = sample.design.extras.time
-    if sample.source.distributed:
+def require_order(source: Source, time: str | None) -> None:
+    if time is None and not source.ordered:
         raise BetahatError(
-            f"Newey-West errors on distributed data need rows sorted by {name!r}, with no time "
-            "repeated. Sort the frame first."
+            "Newey-West errors compare each row with its neighbours, but a Spark frame has no "
+            "order. Pass time='column' to give it one."
         )
+
+
+def in_time_order(
+    sample: Sample,
+    visit: Visitor[np.ndarray],
+    start: Callable[[np.ndarray], State],
+    merge: Callable[[State, State], State],
+) -> State:
+    """A fold of what `visit` gives for each row, from one more pass, in the order of time."""
+    if not sample.source.distributed:
+        return start(_sorted_in_memory(sample, visit))
+    name = str(sample.design.extras.time)
+    state, span = replace(sample, source=sample.source.sorted_by(name, sample.design.request)).run(
+        lambda encoded, errors: (start(visit(encoded, errors)), Span.of(encoded)),
+        lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
+    )
+    if not span.rising:
+        raise BetahatError(
+            f"Column {name!r} has some time more than once, or is text that does not sort by date. "
+            "Newey-West errors need one row for each time. For a panel, use cluster."
+        )
+    return state
+
+
+def _sorted_in_memory(sample: Sample, visit: Visitor[np.ndarray]) -> np.ndarray:
+    name = sample.design.extras.time
     batches = list(sample.each(lambda encoded, errors: (_times(encoded), visit(encoded, errors))))
     times = np.concatenate([times for times, _ in batches if len(times)])
     order = np.argsort(times, kind="stable")

@@ -6,7 +6,7 @@ of rows join through their L outermost scores alone.
 """
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from betahat.core.basis import Combinations, Encoded
 from betahat.errors import BetahatError
 from betahat.inference.covariance import Choice, Covariance
 from betahat.inference.leverage import single_weights
-from betahat.inference.ordering import Span, in_time_order
+from betahat.inference.ordering import Span, in_time_order, require_order
 from betahat.inference.sample import Sample
 
 _MOST_REPEATED_CELLS = 50_000_000
@@ -67,6 +67,7 @@ def newey_west(sample: Sample, choice: Choice) -> Covariance:
     estimate, whitener = sample.estimate, sample.estimate.score_whitener
     nobs, rank = estimate.nobs, estimate.rank
     lags = int(4 * (nobs / 100) ** (2 / 9)) if choice.lags is None else choice.lags
+    require_order(sample.source, choice.time)
     if lags >= nobs:
         raise BetahatError(f"lags={lags} needs more than the {nobs:,} rows used.")
 
@@ -81,7 +82,7 @@ def newey_west(sample: Sample, choice: Choice) -> Covariance:
 
     stretch, span = sample.run(visit, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])))
     if not span.rising:
-        stretch = _Stretch.of(in_time_order(sample, all_scores), lags)
+        stretch = in_time_order(sample, all_scores, partial(_Stretch.of, lags=lags), _Stretch.merge)
     order = "in the order of the rows" if choice.time is None else f"ordered by {choice.time}"
     return Covariance(
         replace(choice, lags=lags),

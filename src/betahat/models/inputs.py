@@ -14,6 +14,7 @@ from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import REGRESSORS, RESPONSES, MatrixDesign, column_names, matrix_design
 from betahat.sources import as_source
 from betahat.sources.column import Column, PlainColumn
+from betahat.sources.frames import is_dask, is_instance
 from betahat.sources.matrix import (
     as_matrix,
     check_rows,
@@ -52,6 +53,8 @@ def from_arrays(
     """`options` has an array for each name in `extras`."""
     if intercept is not True:
         check_choice("intercept", intercept, (True, False))
+    if is_dask(X) or is_dask(y):
+        return _from_dask(X, y, intercept, extras, options)
     table, answers = named_columns(X), named_columns(y)
     others = {name: option_column(name, values) for name, values in options.items()}
     regressors = None if table else as_matrix("X", X)
@@ -62,15 +65,9 @@ def from_arrays(
     }
     check_rows({"X": X, "y": y, **options}, sizes | {k: len(v) for k, v in others.items()})
     width = len(table.names) if table else regressors.shape[1]  # type: ignore[union-attr]
-    if width > MAX_COLUMNS:
-        raise BetahatError(
-            f"X has {width:,} columns, and the limit is {MAX_COLUMNS:,}. With far more columns "
-            "than rows, use betahat.sklearn.LinearRegression."
-        )
     taken = table.names if table else ()
     names = answers.names if answers else _response_names(y, responses.shape[1], taken)  # type: ignore[union-attr]
-    if not names or not (width or intercept):
-        raise BetahatError("There is nothing to fit: X or y has no columns.")
+    _check_width(width, names, intercept)
     if regressors is not None and responses is not None:
         design = matrix_design(width, names, intercept, extras)
         source = matrix_source({REGRESSORS: regressors, RESPONSES: responses}, others)
@@ -79,13 +76,49 @@ def from_arrays(
 
     left = answers.select(names) if answers else _split(responses, names)
     right = table.select(table.names) if table else _split(regressors, column_names(width))
-    if shared := right.keys() & {*left, *others}:
-        raise BetahatError(
-            f"X has a column named {min(shared)!r}, as y or an option has. Rename it."
-        )
+    _check_names(right, [*left, *others])
     formula = from_columns(table.names if table else tuple(right), names, intercept)
     source = column_source(right | left | others)
     return bind(formula, source, extras), source
+
+
+def _from_dask(
+    X: Any, y: Any, intercept: bool, extras: Extras, options: dict[str, Any]
+) -> tuple[Design, Source]:
+    if not is_instance(X, "dask.dataframe", "DataFrame"):
+        from betahat.sources.dask.arrays import DaskArrays
+
+        arrays = DaskArrays({REGRESSORS: X, RESPONSES: y}, options)
+        names = _response_names(None, arrays.widths[RESPONSES], ())
+        _check_width(arrays.widths[REGRESSORS], names, intercept)
+        design = matrix_design(arrays.widths[REGRESSORS], names, intercept, extras)
+        design.check(arrays)
+        return design, arrays
+    from betahat.sources.dask.frame import side_by_side
+
+    terms = tuple(map(str, X.columns))
+    names = tuple(map(str, y.columns)) if hasattr(y, "columns") else _response_names(y, 1, terms)
+    _check_width(len(terms), names, intercept)
+    _check_names(terms, [*names, *options])
+    frame = side_by_side({"X": X, "y": y, **options}, (*terms, *names, *options))
+    return bind(from_columns(terms, names, intercept), frame, extras), frame
+
+
+def _check_width(width: int, responses: tuple[str, ...], intercept: bool) -> None:
+    if width > MAX_COLUMNS:
+        raise BetahatError(
+            f"X has {width:,} columns, and the limit is {MAX_COLUMNS:,}. With far more columns "
+            "than rows, use betahat.sklearn.LinearRegression."
+        )
+    if not responses or not (width or intercept):
+        raise BetahatError("There is nothing to fit: X or y has no columns.")
+
+
+def _check_names(terms: Collection[str], others: Collection[str]) -> None:
+    if shared := set(terms).intersection(others):
+        raise BetahatError(
+            f"X has a column named {min(shared)!r}, as y or an option has. Rename it."
+        )
 
 
 def _response_names(y: Any, count: int, taken: Collection[str]) -> tuple[str, ...]:
@@ -107,24 +140,35 @@ def for_new_rows(design: Design, data: Any) -> tuple[Design, Source]:
         source = as_source(data).find(design.request.names)
         design.check(source)
         return design, source
-    structure, matrix = design.structure, as_matrix("The new data", data)
+    structure = design.structure
     wanted = structure.numerics[1 : len(structure.numerics) - structure.responses]
     plain = wanted == column_names(len(wanted)) == design.request.names
     if not plain or not isinstance(design, FormulaDesign):
         raise BetahatError(
             "This fit has named columns, so new data needs names too. Pass a frame or a dict."
         )
-    if np.ndim(data) == 1 and len(matrix) == len(wanted) > 1:
+    source, width = _new_matrix(data, len(wanted))
+    if width != len(wanted):
+        raise BetahatError(f"The new data has {width:,} columns, but X had {len(wanted):,}.")
+    return MatrixDesign(design), source
+
+
+def _new_matrix(data: Any, width: int) -> tuple[Source, int]:
+    if is_dask(data):
+        from betahat.sources.dask.arrays import DaskArrays
+
+        arrays = DaskArrays({REGRESSORS: data}, {})
+        return arrays, arrays.widths[REGRESSORS]
+    matrix = as_matrix("The new data", data)
+    if np.ndim(data) == 1 and len(matrix) == width > 1:
         matrix = matrix.T
-    if matrix.shape[1] != len(wanted):
-        raise BetahatError(
-            f"The new data has {matrix.shape[1]:,} columns, but X had {len(wanted):,}."
-        )
-    return MatrixDesign(design), matrix_source({REGRESSORS: matrix}, {})
+    return matrix_source({REGRESSORS: matrix}, {}), matrix.shape[1]
 
 
 def _is_bare(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return not data.dtype.names
+    if is_instance(data, "dask.array", "Array"):
+        return True
     first = data[0] if isinstance(data, list | tuple) and data else None
     return isinstance(first, int | float | list | tuple | np.ndarray | np.number)

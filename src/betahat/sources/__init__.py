@@ -11,7 +11,7 @@ from typing import Any
 
 from betahat.core.fold import Source
 from betahat.errors import BetahatError, check_choice
-from betahat.sources.frames import as_frame, is_instance
+from betahat.sources.frames import as_frame, is_dask, is_instance
 from betahat.sources.local import LocalSource
 from betahat.sources.table import TableSource
 
@@ -89,12 +89,34 @@ def as_source(data: Any, threads: int | None = None, progress: bool | None = Non
     return source
 
 
+def _open_distributed(data: Any) -> Source | None:
+    """A Spark frame offers an Arrow stream too, which would pull every row through the driver."""
+    if is_instance(data, "pyspark.pandas", "DataFrame"):
+        data = data.to_spark()
+    if is_instance(data, "pyspark.sql", "DataFrame"):
+        from betahat.sources.spark import SparkFrame
+
+        return SparkFrame(data)
+    if is_instance(data, "dask.dataframe", "DataFrame"):
+        from betahat.sources.dask.frame import DaskFrame
+
+        return DaskFrame(data)
+    if is_dask(data):
+        raise BetahatError(
+            f"The data is a Dask {type(data).__name__}, which has no named columns. Give a Dask "
+            "DataFrame with a formula, or Dask arrays as X and y."
+        )
+    return None
+
+
 def _open(data: Any) -> Source:
     frame = as_frame(data)
     if frame is not None:
         return TableSource(frame)
     if isinstance(data, LazyData):
         return data.open()
+    if (distributed := _open_distributed(data)) is not None:
+        return distributed
     is_list = isinstance(data, list | tuple)
     if isinstance(data[0] if is_list and data else data, str | os.PathLike):
         return read(data).open()

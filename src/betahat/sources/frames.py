@@ -47,12 +47,17 @@ def is_instance(data: object, library: str, *classes: str) -> bool:
     return module is not None and any(isinstance(data, getattr(module, c, ())) for c in classes)
 
 
+def is_dask(data: object) -> bool:
+    return type(data) is not np.ndarray and (
+        is_instance(data, "dask.array", "Array")
+        or is_instance(data, "dask.dataframe", "DataFrame", "Series")
+    )
+
+
 def as_frame(data: Any) -> Frame | None:
     """A view of a table that later assignment to its columns leaves alone, or else None."""
     if is_instance(data, "pandas", "DataFrame"):
-        keys = data.columns.tolist()
-        column = partial(_pandas_frame_column, data.copy(deep=False), keys)
-        return Frame(tuple(map(str, keys)), len(data), column)
+        return pandas_frame(data)
     if isinstance(data, Mapping):
         return _mapping_frame(data)
     if isinstance(data, np.ndarray):
@@ -62,6 +67,12 @@ def as_frame(data: Any) -> Frame | None:
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
         return arrow_frame(data)
     return None
+
+
+def pandas_frame(data: Any) -> Frame:
+    keys = data.columns.tolist()
+    column = partial(_pandas_frame_column, data.copy(deep=False), keys)
+    return Frame(tuple(map(str, keys)), len(data), column)
 
 
 def arrow_frame(table: Any) -> Frame:

@@ -95,8 +95,15 @@ class PiecewiseSource(LocalSource):
     def tasks(self, request: Request) -> Iterator[Task]:
         kinds, rows = self.kinds(request.names), self.batch_rows()
         with closing(self.pieces(request.names, rows)) as pieces:
-            for group in _gather(pieces, rows):
-                yield partial(_batch, group, request, kinds)
+            yield from batch_tasks(pieces, rows, request, kinds)
+
+
+def batch_tasks(
+    pieces: Iterable[Piece], rows: int, request: Request, kinds: Mapping[str, Kind]
+) -> Iterator[Task]:
+    """One task at least, each of which joins pieces into a batch of about `rows` rows."""
+    for group in _gather(pieces, rows):
+        yield partial(_batch, group, request, kinds)
 
 
 def cut(parts: Parts, names: Sequence[str], rows: int, copy: bool = False) -> Pieces:

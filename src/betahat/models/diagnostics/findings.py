@@ -97,6 +97,9 @@ def breusch_pagan(model: Model, statistic: float, df: int) -> Finding:
 
 def durbin_watson(model: Model, statistic: float) -> Finding:
     """With independent errors, the statistic's mean is within 2 k / (n - k) of 2 on any design."""
+    if model.design.extras.time is None and not model.rows_for("diagnose()").ordered:
+        remedy = "Fit with vcov='HAC' and time='column' to give it one."
+        return _untested(DURBIN_WATSON, f"A Spark frame has no order. {remedy}")
     correlation, kind = 1 - statistic / 2, model.covariance.choice.kind
     limit = _NORMAL_QUANTILE / math.sqrt(model.nobs) + model.rank / model.df_resid
     flagged, time = abs(correlation) > limit, model.design.extras.time

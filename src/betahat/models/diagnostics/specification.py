@@ -166,8 +166,10 @@ def _jarque_bera(powers: Powers) -> Finding:
 
 def _reset(model: Model, moments: Moments) -> Finding:
     """The F test of the powers. Residuals stand for the response, so the terms explain none."""
+    shift = moments.units.shift.copy()
+    shift[-2] = 0  # or the constant would explain one batch's mean residual
     layout = layout_of(moments)
-    system, _ = normal_equations(moments, layout)
+    system, _ = normal_equations(moments.in_units(replace(moments.units, shift=shift)), layout)
     terms = system.terms + 2
     system = system.subset(np.arange(terms), np.array([terms]))
     system.noise = np.zeros(terms + 1)
