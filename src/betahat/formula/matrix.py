@@ -1,7 +1,7 @@
 """The design of a bare matrix: x1, x2, ..., passed on whole and not column by column."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -71,6 +71,6 @@ def matrix_design(
     )
 
 
-def by_name(design: Design) -> Design:
+def by_name(design: Design) -> FormulaDesign:
     """The design as it reads a table with named columns."""
-    return design.named if isinstance(design, MatrixDesign) else design
+    return design.named if isinstance(design, MatrixDesign) else cast(FormulaDesign, design)
