@@ -84,6 +84,7 @@ SCENARIOS = {
     "epoch, no intercept": Scenario("late ~ 0 + epoch + x"),
     "cell means": Scenario("late ~ 0 + g + x", {"weights": "w"}),
     "own constant": Scenario("late ~ 0 + x + ones + epoch"),
+    "aliased constant": Scenario("late ~ 0 + h + ones + epoch"),
     "sum contrasts": Scenario("y ~ C(g, contr.sum) * x + h"),
     "offset": Scenario("y ~ x + h + offset(z)", plain="I(y - z) ~ x + h"),
 }

@@ -42,9 +42,10 @@ def peer_vif(fit, _smaller, _data):
 
 
 def peer_influence(fit, _smaller, _data):
-    """Without the studentised residuals, for which statsmodels refits once for each row."""
+    """statsmodels refits once for each studentised residual, so it is spared them on many rows."""
     influence = fit.get_influence()
-    return influence.hat_matrix_diag, influence.cooks_distance[0]
+    studentised = influence.resid_studentized_external if fit.nobs <= 100 else []
+    return influence.hat_matrix_diag, influence.cooks_distance[0], studentised
 
 
 def peer_diagnose(fit, _smaller, _data):
@@ -64,7 +65,7 @@ def peer_intervals(fit, _smaller, data):
 
 def influence(fit):
     frame = fit.influence()
-    return frame.leverage, frame.cooks_distance
+    return frame.leverage, frame.cooks_distance, frame.studentised
 
 
 CALLS = {

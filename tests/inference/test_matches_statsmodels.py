@@ -55,6 +55,8 @@ def test_covariances_tests_and_intervals(both, kind):
 @pytest.mark.parametrize("type", [1, 2])
 def test_anova(both, type):
     fit, peer, _ = both
+    # Left to itself, statsmodels leaves the weights out of its sequential sums.
+    peer.effects = np.linalg.qr(peer.model.wexog)[0].T @ peer.model.wendog
     result, want = fit.anova(type), sm.stats.anova_lm(peer, typ=type)
     want = want.rename({"Residual": "Residuals"}).loc[result.index]
     ours = result[["df", "sum_sq", "fstat", "pvalue"]].to_numpy()

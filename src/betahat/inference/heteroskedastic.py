@@ -11,6 +11,7 @@ from betahat.core.moments import Moments
 from betahat.inference.covariance import Choice, Covariance
 from betahat.inference.leverage import Leverages, single_weights
 from betahat.inference.sample import Sample
+from betahat.numerics import thin
 from betahat.numerics.double import Double
 
 _CORRECTIONS = {
@@ -64,8 +65,8 @@ def heteroskedastic(sample: Sample, choice: Choice) -> Covariance:
 
 def _whitened(estimate: Estimate, gram: Double) -> np.ndarray:
     whitener = estimate.score_whitener.raw
-    if estimate.magnification < (2000 if estimate.system.diagonal else 30):
-        return whitener.high.T @ gram.high @ whitener.high
+    if estimate.many_levels or estimate.magnification < 30:
+        return thin.sandwich(whitener.high.T, gram.high)
     balance = np.frexp(np.sqrt(gram.high.diagonal()))[1][:, None]
     whitener = whitener.ldexp(balance)
     return (whitener.T @ (gram.ldexp(-balance - balance.T) @ whitener)).high

@@ -7,10 +7,10 @@ import numpy as np
 
 from betahat.core.basis import Combinations, Encoded
 from betahat.core.estimate import Estimate
+from betahat.numerics import thin
 
 _HIGH = 0.99  # above this, 1 - h needs every digit that h can be given
 _FULL = 1 - 1e-11  # at or above this, a row's leverage counts as one
-_MANY_COLUMNS = 128
 
 
 def single_weights(encoded: Encoded) -> np.ndarray | float:
@@ -27,10 +27,9 @@ class Lengths:
     def __init__(self, estimate: Estimate, whitener: Combinations) -> None:
         self.whitener, self.inverse = whitener, None
         # With many levels a row touches few entries of the inverse, but every whitened column.
-        many = estimate.layout.slots and estimate.rank > _MANY_COLUMNS
-        if many and estimate.magnification < 2000:
+        if estimate.many_levels:
             stacked = np.vstack([whitener.raw.high, whitener.dense.high])
-            self.inverse = stacked @ stacked.T
+            self.inverse = thin.product(stacked, stacked.T)
 
     def __call__(self, encoded: Encoded) -> np.ndarray:
         lengths = np.empty(encoded.rows.size)

@@ -14,7 +14,6 @@ import numpy as np
 
 from betahat.core.estimate import Estimate
 from betahat.errors import check_choice
-from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import by_name
 from betahat.inference.directions import complement, orthonormalise
 from betahat.models.increments import Increment, between, effects_of, whitened
@@ -37,7 +36,8 @@ def anova(model: Model, type: int | str) -> "pd.DataFrame":
     import pandas as pd
 
     check_choice("type", type, _TYPES)
-    model.require_plain("anova()")
+    if model.instrumented:
+        model.require_plain("anova()")
     estimate, terms = model.estimate, _terms(model)
     increments = _increments(model, terms, _TYPES[type])
     tests = [increment.test(model.covariance) for increment in increments]
@@ -54,14 +54,14 @@ _Terms = dict[str, tuple[frozenset[str], np.ndarray]]  # by name: its variables 
 
 def _terms(model: Model) -> _Terms:
     layout, design = model.estimate.layout, by_name(model.design)
-    assert isinstance(design, FormulaDesign)
     spans: dict[str, range] = {}
     for part, span in zip(layout.structure.parts, layout.spans, strict=True):
-        spans[part.term] = range(spans.get(part.term, span).start, span.stop)
-    anchor = model.estimate.system.anchor
+        if part.axes:
+            spans[part.term] = range(spans.get(part.term, span).start, span.stop)
+    anchor, terms = model.estimate.system.anchor, filter(None, design.parsed.regressors)
     return {
         name: (frozenset(variables), np.array([at for at in span if at != anchor], np.intp))
-        for (name, span), variables in zip(spans.items(), design.parsed.regressors, strict=True)
+        for (name, span), variables in zip(spans.items(), terms, strict=True)
         if list(span) != [anchor]
     }
 

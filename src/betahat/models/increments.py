@@ -52,7 +52,7 @@ def times_gram(system: System, combinations: Double, columns: slice | list[int])
 def whitened(estimate: Estimate, combinations: Double) -> np.ndarray:
     """Combinations of the system's leading columns, projected onto the whitened basis."""
     system, whitener = estimate.system, estimate.solution.whitener
-    if estimate.solution.magnification < 300 and len(combinations) > 1:
+    if estimate.magnification < 300 and len(combinations) > 1:
         gram = system.gram.high[: combinations.shape[1], : system.terms]
         return combinations.high @ gram @ whitener.high.T
     products = times_gram(system, combinations, slice(system.terms))

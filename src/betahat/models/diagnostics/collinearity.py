@@ -18,7 +18,9 @@ def vif(model: Model) -> "pd.Series":
     model.require_plain("vif()")
     estimate, system = model.estimate, model.estimate.system
     solution = solve(system) if estimate.minimum_norm else estimate.solution
-    factors = solution.variances * system.norms()[1][: system.terms] ** 2
-    factors[[relation.column for relation in solution.aliased]] = np.nan
+    aliased, (uncentred, centred) = [each.column for each in solution.aliased], system.norms()
+    norms = uncentred if system.anchor in aliased else centred
+    factors = solution.variances * norms[: system.terms] ** 2
+    factors[aliased] = np.nan
     columns = [column for column in range(system.terms) if column != system.anchor]
     return pd.Series(factors[columns], [model.names[column] for column in columns], name="vif")

@@ -1,4 +1,4 @@
-"""The F tests between nested fits, from the smallest to the largest."""
+"""From the smallest fit to the largest: that each step is nested, and what it gains."""
 
 import math
 from collections.abc import Sequence
@@ -11,9 +11,11 @@ import numpy as np
 from betahat.errors import BetahatError
 from betahat.formula.matrix import by_name
 from betahat.inference.covariance import classical
+from betahat.models.comparison.by_moments import by_moments
+from betahat.models.comparison.by_rows import by_rows
 from betahat.models.increments import Increment
 from betahat.models.model import Model
-from betahat.models.nesting import increment
+from betahat.models.solving import estimates
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,12 +28,13 @@ def compare(models: Sequence[Model]) -> "pd.DataFrame":
     import pandas as pd
 
     for model in models:
-        model.require_plain("compare()")
-    models = sorted(models, key=lambda model: model.rank)
-    steps = [(math.nan,) * 4]
+        if model.instrumented:
+            model.require_plain("compare()")
+    models = sorted(models, key=lambda model: model.estimate.parameters)
+    steps: list[tuple[float, ...]] = [(math.nan,) * 4]
     for smaller, larger in pairwise(models):
         _check_same_data(smaller, larger)
-        gain = increment(smaller, larger)
+        gain = _increment(smaller, larger)
         if not gain.df or not smaller.estimate.rss:  # what is left is rounding
             gain = replace(gain, squares=0.0)
         steps.append(_step(gain, larger, models[-1]))
@@ -41,6 +44,35 @@ def compare(models: Sequence[Model]) -> "pd.DataFrame":
         **dict(zip(("df", "sum_sq", "fstat", "pvalue"), np.array(steps).T, strict=True)),
     }
     return pd.DataFrame(columns, [model.design.formula for model in models], copy=False)
+
+
+def _increment(smaller: Model, larger: Model) -> Increment:
+    robust = isinstance(larger.covariance.meat, np.ndarray)
+    small, large = (
+        set(zip(model.absorbed.names, model.absorbed.levels, strict=True))
+        if model.absorbed
+        else set()
+        for model in (smaller, larger)
+    )
+    if small == large and (gain := by_moments(smaller.estimate, larger.estimate, robust)):
+        return gain
+    if not small and not large:
+        return by_rows(smaller, larger, robust)
+    plain = [estimates(model.moments)[model.estimate.response] for model in (smaller, larger)]
+    if not small < large or not by_moments(plain[0], plain[1], False):
+        raise BetahatError(
+            f"{larger.design.formula!r} does not have all the terms and effects of "
+            f"{smaller.design.formula!r}. With absorbed effects, they must agree in name and value."
+        )
+    if robust:
+        raise BetahatError(
+            "Absorbed effects have no robust covariance to be tested with. Compare fits that have "
+            "the same effects, or classical errors."
+        )
+    rss = math.ldexp(
+        smaller.estimate.rss, 2 * (smaller.residual_exponent - larger.residual_exponent)
+    )
+    return Increment(smaller.df_resid - larger.df_resid, max(rss - larger.estimate.rss, 0.0))
 
 
 @np.errstate(over="ignore")
