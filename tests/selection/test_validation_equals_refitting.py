@@ -143,6 +143,14 @@ def test_a_level_in_one_fold_only(rare):
     assert found.best_alpha == 1 and "NaN" in repr(found)
 
 
+def test_a_column_that_is_constant_outside_one_fold():
+    frame = table(60)
+    frame.loc[5, "one"] = 0
+    found = bh.cross_validate("y ~ 0 + one + w", frame, folds=3)
+    losses, _ = refitted("y ~ 0 + one + w", frame, found.folds())
+    assert_allclose(found.mse, losses.sum() / 60, 1e-12)
+
+
 def test_aliased_terms_and_several_responses():
     frame = table(100)
     both = bh.cross_validate("w + y ~ x + I(2 * x)", frame)

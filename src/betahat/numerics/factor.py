@@ -15,3 +15,8 @@ def whitened_columns(system: System, solution: Solution, intercept: bool) -> np.
         products = products + gram[:terms, system.anchor, None] * system.lift
     balance = np.frexp(np.sqrt(gram.high.diagonal()[:terms]))[1]
     return (solution.whitener.ldexp(balance) @ products.ldexp(-balance[:, None])).high
+
+
+def triangular(matrices: np.ndarray) -> np.ndarray:
+    """R of the QR decomposition."""
+    return np.asarray(np.linalg.qr(matrices, "r"))

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from betahat.numerics.factor import triangular
+
 _CELLS = 200_000  # of the factors that advance together
 
 
@@ -28,7 +30,7 @@ class Problem:
     floor: float  # any RSS below this is zero
 
     def score(self, rss: np.ndarray | float, rank: np.ndarray | int) -> np.ndarray:
-        return self.nobs * np.log(np.maximum(rss, self.floor)) + self.penalty * rank  # type: ignore[no-any-return]
+        return self.nobs * np.log(np.maximum(rss, self.floor)) + self.penalty * rank
 
     @property
     def spans(self) -> list[slice]:
@@ -83,10 +85,11 @@ def _walk(problem: Problem, records: Records, columns: np.ndarray, forward: bool
         squares = np.einsum("ij,ij->j", columns, columns)[starts]
         ranks = (squares > tolerance**2).astype(int)
         gains = ranks * (columns[:, -1] @ columns)[starts] ** 2 / (squares + 1e-300)
-        for term in np.flatnonzero(ready & wide):
+        for term in np.flatnonzero(ready & wide).tolist():
             basis = _basis(columns[:, spans[term]], tolerance)
             gains[term], ranks[term] = ((columns[:, -1] @ basis) ** 2).sum(), basis.shape[1]
-        term = np.where(ready, problem.score(rss - sign * gains, sign * ranks), np.inf).argmin()
+        scores = problem.score(rss - sign * gains, sign * ranks)
+        term = int(np.where(ready, scores, np.inf).argmin())
         basis = _basis(columns[:, spans[term]], tolerance)
         columns -= basis @ (basis.T @ columns)
         rss, rank, left[term] = rss - sign * gains[term], rank + sign * basis.shape[1], False
@@ -94,7 +97,7 @@ def _walk(problem: Problem, records: Records, columns: np.ndarray, forward: bool
 
 def _basis(columns: np.ndarray, tolerance: float) -> np.ndarray:
     vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
-    return vectors[:, sizes > tolerance]  # type: ignore[no-any-return]
+    return vectors[:, sizes > tolerance]
 
 
 def exhaustive(problem: Problem) -> Records:
@@ -103,7 +106,7 @@ def exhaustive(problem: Problem) -> Records:
     order = _search_order(problem, records)
     spans = problem.spans
     columns = [j for term in order for j in range(spans[term].start, spans[term].stop)]
-    factor = np.linalg.qr(problem.factor[:, [*columns, -1]], "r")
+    factor = triangular(problem.factor[:, [*columns, -1]])
     none = np.zeros(1, np.int32)
     _Search(problem, records, order).descend(0, factor[:, :, None], none, none)
     return records
@@ -198,7 +201,7 @@ def _without_first(factors: np.ndarray, width: int) -> np.ndarray:
     """The triangular factors of all but the first columns."""
     size, nodes = len(factors) - width, factors.shape[2]
     if nodes < 4 * width * size:  # too few to repay a Python loop over the rotations
-        return np.linalg.qr(factors[:, width:].transpose(2, 0, 1), "r").transpose(1, 2, 0)
+        return triangular(factors[:, width:].transpose(2, 0, 1)).transpose(1, 2, 0)
     result = factors[width:, width:].copy()
     for spare in factors[:width, width:].copy():
         for j in range(size - 1):

@@ -87,6 +87,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, BaseEstimator):
             y = y if y.dtype.kind in "fiub" else y.astype(np.float64)
         if weights is not None:
             weights = _check_sample_weight(weights, X, dtype=np.float64, ensure_non_negative=True)
+        self._weighted: bool = weights is not None or (not reset and self._weighted)
         problem = Problem(X, y.reshape(len(y), -1), weights, bool(self.fit_intercept))
         if problem.is_sparse:
             problem.refuse_not_finite(type(self).__name__)
@@ -206,15 +207,12 @@ class LinearRegression(_LeastSquares):
         targets = list(structure.response_names)
         while set(targets) & set(names):
             targets = [f"{name}_" for name in targets]
+        extras = Extras("weights" if self._weighted else None)
         formula = from_columns(names, targets, structure.intercept)
-        design = FormulaDesign(formula, dict.fromkeys(formula.columns, "number"), self._extras, {})
+        design = FormulaDesign(formula, dict.fromkeys(formula.columns, "number"), extras, {})
         return present(
             Measured(design, replace(moments, structure=design.structure)).fit("min_norm")
         )
-
-    @property
-    def _extras(self) -> Extras:
-        return Extras("sample_weight") if self._moments("fit_").log_weights else Extras()
 
 
 class Ridge(_LeastSquares):

@@ -90,15 +90,10 @@ def ridge_models(
     design: Design, layout: Layout, units: Units, ridge: Ridge, path: Path, single: bool
 ) -> list[RidgeModels]:
     warn_of_few_digits(path.error.max())
-    system, slopes = ridge.system, path.slopes
     exponents = 2 * ridge.exponents[layout.terms :] + ridge.weight_exponent
     with np.errstate(over="ignore"):
-        rss = np.ldexp(squared_errors(system.gram, slopes), exponents)
-    if not ridge.intercept and system.lift is not None:
-        # A constant column of the user's own can take any value in a new row, so shifts none.
-        units, slopes = replace(units, shift=np.zeros_like(units.shift)), slopes.copy()
-        moved = (slopes * system.lift[: layout.terms]).T.sum().T
-        slopes[:, :, system.anchor] += system.lift[layout.terms :] - moved
+        rss = np.ldexp(squared_errors(ridge.system.gram, path.slopes), exponents)
+    units, slopes = for_other_rows(ridge, units, path.slopes)
     return [
         RidgeModels(
             design,
@@ -114,6 +109,16 @@ def ridge_models(
         )
         for at, name in enumerate(design.structure.response_names)
     ]
+
+
+def for_other_rows(ridge: Ridge, units: Units, slopes: Double) -> tuple[Units, Double]:
+    """A constant column of the user's own can take any value in another row, so shifts none."""
+    system = ridge.system
+    if ridge.intercept or system.lift is None:
+        return units, slopes
+    moved, slopes = (slopes * system.lift[: system.terms]).T.sum().T, slopes.copy()
+    slopes[:, :, system.anchor] += system.lift[system.terms :] - moved
+    return replace(units, shift=np.zeros_like(units.shift)), slopes
 
 
 def predict(models: RidgeModels, data: Any) -> Any:

@@ -20,7 +20,7 @@ from betahat.models.fitting import classical_models
 from betahat.models.model import Model
 from betahat.models.selection.submodel import require_plain, select
 from betahat.models.solving import estimates
-from betahat.numerics.factor import whitened_columns
+from betahat.numerics.factor import triangular, whitened_columns
 from betahat.numerics.solve import solve
 from betahat.numerics.subset_search import Problem, exhaustive, stepwise
 
@@ -171,7 +171,7 @@ def _problem(
             tolerance = max(tolerance, 10 * relation.tolerance / norms[at], 1e-12)
     if full.constant_response and intercept:
         factor[:, -1] = norms[-1] = 0
-    factor = np.linalg.qr(factor / np.where(norms > 0, norms, 1), "r")
+    factor = triangular(factor / np.where(norms > 0, norms, 1))
     length = 1 + np.abs(solution.slopes.high[full.response, intercept:]) @ norms[:-1] / (
         norms[-1] or 1
     )

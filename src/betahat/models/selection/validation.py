@@ -25,6 +25,7 @@ from betahat.models.selection.folds import GivenFolds, SeededFolds, check_fold_c
 from betahat.models.selection.ridge import (
     RidgeModels,
     as_penalties,
+    for_other_rows,
     ridge_models,
     ridge_of,
     warn_of_few_digits,
@@ -154,6 +155,7 @@ def _held_out(
     ridge: Ridge, units: Units, slopes: Double, fold: Moments, total: Units, layout: Layout
 ) -> np.ndarray:
     """The fold's e'We under a fit in `units`, on the scale of the `total`."""
+    units, slopes = for_other_rows(ridge, units, slopes)
     common = replace(total, shift=units.shift)
     exponents = ridge.exponents - common.scales[layout.numerics]
     slopes = slopes.ldexp(exponents[layout.terms :, None] - exponents[: layout.terms])
