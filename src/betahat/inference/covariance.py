@@ -9,6 +9,7 @@ import numpy as np
 
 from betahat.core.estimate import Estimate
 from betahat.errors import BetahatError, check_choice
+from betahat.numerics import thin
 
 KINDS = ("iid", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
 _BY_FOLDED = {kind.casefold(): kind for kind in KINDS}
@@ -75,7 +76,7 @@ class Covariance:
     def variances(self, directions: np.ndarray) -> np.ndarray:
         """Of linear functions of the coefficients, each given as a whitened row."""
         if isinstance(self.meat, np.ndarray):
-            variances = np.vecdot(directions @ self.meat, directions).clip(0)
+            variances = np.vecdot(thin.product(directions, self.meat), directions).clip(0)
         else:
             variances = self.meat * np.vecdot(directions, directions)
         variances[self._unknown(directions)] = np.nan
@@ -83,7 +84,10 @@ class Covariance:
 
     def matrix(self, directions: np.ndarray) -> np.ndarray:
         """Their whole covariance matrix."""
-        matrix = np.dot(directions, self.meat) @ directions.T
+        if isinstance(self.meat, np.ndarray):
+            matrix = thin.sandwich(directions, self.meat)
+        else:
+            matrix = self.meat * thin.product(directions, directions.T)
         unknown = self._unknown(directions)
         matrix[unknown] = matrix[:, unknown] = np.nan
         return (matrix + matrix.T) / 2
@@ -107,15 +111,20 @@ class Covariance:
         """
         if len(values) and not isinstance(self.meat, np.ndarray) and self.meat > 0:
             return float(values @ values) / len(values) / self.meat
+        if self.clusters and len(values) >= sum(self.clusters):
+            return np.nan
         matrix = self.matrix(directions)
         if not len(values) or not np.isfinite(matrix).all():
             return np.nan
         if not matrix.any():
             return np.inf if values.any() else np.nan
-        sizes, axes = np.linalg.eigh(matrix)
-        if sizes[0] <= 1e-13 * sizes[-1]:
+        from scipy.linalg import lapack, solve_triangular
+
+        limit = 1e-13 * matrix.diagonal().max()
+        root, order, rank, _ = lapack.dpstrf(matrix.T, tol=limit, lower=True, overwrite_a=True)
+        if rank < len(values):
             return np.nan
-        return float(np.mean((values @ axes) ** 2 / sizes))
+        return float(np.mean(solve_triangular(root, values[order - 1], lower=True) ** 2))
 
 
 def classical(estimate: Estimate) -> Covariance:
