@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -121,3 +122,9 @@ class Columns:
 
 def has_low(block: Block) -> bool:
     return any(strip.low is not None for strip in block.strips)
+
+
+def total_weights(block: Block, rows: slice) -> np.ndarray | None:
+    """Each row's weight times its frequency."""
+    given = [values[rows] for values in (block.weights, block.frequency) if values is not None]
+    return reduce(np.multiply, given) if given else None

@@ -17,7 +17,15 @@ from betahat.errors import BetahatError
 from betahat.inference.distributions import f_pvalues
 from betahat.models.fitting import classical_models
 from betahat.models.groups.columns import Columns, Levels, check_plain
-from betahat.models.groups.pooling import LOG_WEIGHTS, NOBS, Pooling, Share, Summed
+from betahat.models.groups.pooling import (
+    GROUPS_PER_TASK,
+    LOG_WEIGHTS,
+    NOBS,
+    Pooling,
+    Share,
+    Summed,
+    in_parts,
+)
 from betahat.models.groups.reports import Reports, announce, troubles
 from betahat.models.groups.rows import GroupSource, Partition
 from betahat.models.model import Model
@@ -25,9 +33,6 @@ from betahat.models.solving import estimates, least_squares
 from betahat.numerics.double import Double
 from betahat.numerics.many import kernels, scaling, worth_compiling
 from betahat.numerics.many.sweep import ROUNDING
-from betahat.sources.threads import ordered_map
-
-_SYSTEMS_PER_TASK = 32_768
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,14 +122,17 @@ def fit_groups(design: Design, source: Source, threads: int | None) -> list[Grou
     require_some(share.rows, dropped)
     shape, names = pooling.columns.shape, pooling.columns.layout.names
     large = worth_compiling(share.rows, share.groups, shape.width)
-    summed, nobs, strict = pooling.total(share, large), share.counts[NOBS], _lacks_level(share)
+    summed, nobs, strict = (
+        pooling.total(share, large, threads),
+        share.counts[NOBS],
+        _lacks_level(share),
+    )
     table = np.empty((share.groups, *shape.report))
 
-    def solve(start: int) -> None:
-        part = slice(start, start + _SYSTEMS_PER_TASK)
+    def solve(part: slice) -> None:
         kernels(large).solve(summed.sums.take(part), nobs[part], strict[part], shape, table[part])
 
-    list(ordered_map(solve, range(0, share.groups, _SYSTEMS_PER_TASK), threads))
+    in_parts(solve, share.groups, GROUPS_PER_TASK, threads)
 
     keys = tuple(map(_in_order, share.keys))
     order = np.lexsort([key.codes for key in reversed(keys)])
@@ -168,7 +176,8 @@ def _lacks_level(share: Share) -> np.ndarray:
 
 
 def _in_order(labels: Labels) -> Labels:
-    """The same labels, with sorted levels."""
+    """The same labels, with only the levels used, sorted."""
+    labels = labels.used()
     levels = labels.levels
     if levels.dtype.kind == "O":
         order = np.array(sorted(range(len(levels)), key=levels.tolist().__getitem__), np.intp)

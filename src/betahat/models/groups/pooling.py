@@ -5,6 +5,7 @@ that shrinks it, and what has been gathered is pooled only as fast as it grows.
 """
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
@@ -16,12 +17,15 @@ from betahat.core.design import Design
 from betahat.core.labels import Labels, concatenate, cross
 from betahat.core.usable import Usable, usable
 from betahat.errors import BetahatError
-from betahat.models.groups.columns import Columns, has_low
+from betahat.models.groups.columns import Columns, has_low, total_weights
 from betahat.numerics.many import kernels, scaling, worth_compiling
 from betahat.numerics.many.records import Matrix, Shape, Sums
+from betahat.sources.threads import ordered_map
 
 MAX_SUMS = 2**30  # groups times the square of the columns; each takes 8 bytes
 NOBS, LOG_WEIGHTS = "nobs", "log weights"  # the other counts are numbered baselines, and reasons
+
+GROUPS_PER_TASK = 32_768
 
 _PIECE_CELLS = 2**21
 _SMALL = 2**22  # stored numbers that are not worth pooling early
@@ -85,53 +89,46 @@ class Pooling:
     def _share(self, part: Usable, used: np.ndarray | None, rows: slice) -> Share:
         block, columns = part.block, self.columns
         keys = [block.keys[name].take(rows) for name in self.design.extras.keys]
-        labelled: np.ndarray | slice = slice(None)
+        kept: np.ndarray | slice = slice(None)
+        labelled = kept
         if used is not None:
-            labelled = np.flatnonzero(np.all([key.codes >= 0 for key in keys], 0))
-        keys = [key.take(labelled).used() for key in keys]
-        groups, cells = cross(*keys)
-
-        def by_group(values: np.ndarray) -> np.ndarray:
-            return np.bincount(groups, values[labelled], cells.shape[1])
-
-        codes = columns.codes(block, rows)
-        weights, frequency = (w if w is None else w[rows] for w in (block.weights, block.frequency))
-        total = frequency if weights is None else weights * (1 if frequency is None else frequency)
-        matrix = columns.allocate(rows.stop - rows.start, has_low(block), total)
-        columns.fill(matrix, block, rows, codes)
-        counts: dict[str | int, np.ndarray] = {}
+            kept, labelled = np.flatnonzero(used[rows]), np.all([k.codes >= 0 for k in keys], 0)
+        groups, labels, sizes = _number([key.take(labelled) for key in keys])
+        counts: dict[str | int, np.ndarray] = {NOBS: sizes.astype(float)}
         dropped: Counter[str] = Counter()
-        loose = Loose(groups, matrix)
+        for reason, mask in part.reasons:
+            lost = np.bincount(groups[mask[rows][labelled]], minlength=len(sizes))
+            counts[reason], counts[NOBS] = counts.get(reason, 0) + lost, counts[NOBS] - lost
+            dropped[reason] += int(np.count_nonzero(mask[rows]))
         if used is not None:
-            kept = np.flatnonzero(used[rows])
-            loose = Loose(groups[used[rows][labelled]], matrix.take(kept))
-            weights, frequency = (w if w is None else w[kept] for w in (weights, frequency))
-            codes = [levels[kept] for levels in codes]
-            for reason, mask in part.reasons:
-                counts[reason] = counts.get(reason, 0) + by_group(mask[rows])
-                dropped[reason] += int(np.count_nonzero(mask[rows]))
-        tallies: dict[str | int, np.ndarray | None] = dict(enumerate(columns.baselines(codes)))
-        tallies[NOBS] = frequency
-        if weights is not None:
-            tallies[LOG_WEIGHTS] = np.log(weights) * (1 if frequency is None else frequency)
-        for name, values in tallies.items():
-            counts[name] = np.bincount(loose.groups, values, cells.shape[1]).astype(float)
-        labels = tuple(Labels(cell, key.levels) for cell, key in zip(cells, keys, strict=True))
-        return Share(labels, counts, dropped, len(loose.groups), (loose,))
+            groups = groups[used[rows][labelled]]
+
+        codes, weights = columns.codes(block, rows), total_weights(block, rows)
+        matrix = columns.allocate(rows.stop - rows.start, has_low(block), weights)
+        columns.fill(matrix, block, rows, codes)
+        for number, holds in enumerate(columns.baselines(codes)):
+            counts[number] = np.bincount(groups, holds[kept], len(sizes))
+        frequency = 1.0 if block.frequency is None else block.frequency[rows][kept]
+        if block.frequency is not None:
+            counts[NOBS] = np.bincount(groups, frequency, len(sizes))
+        if block.weights is not None:
+            logs = np.log(block.weights[rows][kept]) * frequency
+            counts[LOG_WEIGHTS] = np.bincount(groups, logs, len(sizes))
+        return Share(labels, counts, dropped, len(groups), (Loose(groups, matrix.take(kept)),))
 
     def join(self, shares: tuple[Share, ...]) -> Share:
         """One share of all their groups. Nothing is summed yet."""
         if len(shares) == 1:
             return shares[0]
         keys = [concatenate(axis) for axis in zip(*(share.keys for share in shares), strict=True)]
-        codes, cells = cross(*keys)
+        codes, labels, sizes = _number(keys)
         counts: dict[str | int, np.ndarray] = {}
         loose, summed = [], []
         ends = np.cumsum([share.groups for share in shares])
         for share, places in zip(shares, np.split(codes, ends[:-1]), strict=True):
             for name, values in share.counts.items():
                 if name not in counts:
-                    counts[name] = np.zeros(cells.shape[1])
+                    counts[name] = np.zeros(len(sizes))
                 counts[name][places] += values
             loose += [piece._replace(groups=places[piece.groups]) for piece in share.loose]
             summed += [piece._replace(groups=places[piece.groups]) for piece in share.summed]
@@ -139,7 +136,7 @@ class Pooling:
             groups, matrices = zip(*loose, strict=True)
             loose = [Loose(np.concatenate(groups), Matrix.join(list(matrices)))]
         return Share(
-            tuple(Labels(cell, key.levels) for cell, key in zip(cells, keys, strict=True)),
+            labels,
             counts,
             sum((share.dropped for share in shares), Counter()),
             sum(share.rows for share in shares),
@@ -156,25 +153,45 @@ class Pooling:
                 "at a time, or fewer terms."
             )
         if worth_compiling(share.rows, 0, width) and share.size > 2 * share.groups * width**2:
-            return replace(share, loose=(), summed=(self.total(share, True),))
+            return replace(share, loose=(), summed=(self.total(share, True, 1),))
         return share
 
-    def total(self, share: Share, large: bool) -> Summed:
+    def total(self, share: Share, large: bool, threads: int | None) -> Summed:
         """Every group's sums, in the share's order."""
         shape, count = self.columns.shape, share.groups
-        fresh = [_summed(piece, count, shape, large) for piece in share.loose]
+        fresh = [_summed(piece, count, shape, large, threads) for piece in share.loose]
         if len(fresh) == 1 and not share.summed:
             return fresh[0]
         return _added([*share.summed, *fresh], count, shape)
 
 
-def _summed(loose: Loose, count: int, shape: Shape, large: bool) -> Summed:
+def in_parts(work: Callable[[slice], None], count: int, step: int, threads: int | None) -> None:
+    list(ordered_map(work, (slice(at, at + step) for at in range(0, count, step)), threads))
+
+
+def _number(keys: list[Labels]) -> tuple[np.ndarray, tuple[Labels, ...], np.ndarray]:
+    """Each row's group, each group's labels, and each group's number of rows."""
+    groups, cells = cross(*keys)
+    sizes = np.bincount(groups, minlength=cells.shape[1])
+    if not (present := sizes > 0).all():
+        groups, cells, sizes = (present.cumsum() - 1)[groups], cells[:, present], sizes[present]
+    labels = (Labels(cell, key.levels) for cell, key in zip(cells, keys, strict=True))
+    return groups, tuple(labels), sizes
+
+
+def _summed(loose: Loose, count: int, shape: Shape, large: bool, threads: int | None) -> Summed:
     (groups, matrix), exponents = loose, None
     if not scaling.is_ordinary(matrix):
         exponents = np.full((count, shape.width), scaling.NO_SCALE, np.int16)
         np.maximum.at(exponents, groups, scaling.exponents_of(matrix))
         matrix = scaling.scaled(matrix, exponents[groups])
-    sums = kernels(large).group_sums(matrix, groups, count, shape)
+    kernel, sums = kernels(large), Sums.zeros(count, shape.width)
+    order, edges = kernel.sort_rows(groups, count)
+
+    def add(part: slice) -> None:
+        kernel.group_sums(matrix, order, edges[part.start : part.stop + 1], sums.take(part))
+
+    in_parts(add, count, GROUPS_PER_TASK, threads)
     return Summed(np.arange(count), sums, exponents)
 
 

@@ -12,7 +12,7 @@ from betahat.core.fold import Source
 from betahat.core.labels import Labels, cross
 from betahat.core.usable import Usable, usable
 from betahat.errors import BetahatError, listing
-from betahat.models.groups.columns import Columns, Levels, check_plain, has_low
+from betahat.models.groups.columns import Columns, Levels, check_plain, has_low, total_weights
 from betahat.models.groups.reports import Reports, announce, troubles
 from betahat.models.rolling.solving import Jobs, solve_jobs, window_totals
 from betahat.models.rolling.spans import Bounds, Span, find_bounds, order_rows
@@ -147,10 +147,8 @@ def _arrange(
 
 def _gather(parts: list[Usable], columns: Columns, threads: int | None) -> _Rows:
     ends = np.cumsum([part.block.size for part in parts]).tolist()
-    weights, frequency = (
-        _joined([getattr(part.block, name) for part in parts]) for name in ("weights", "frequency")
-    )
-    total = frequency if weights is None else weights * (1 if frequency is None else frequency)
+    frequency = _joined([part.block.frequency for part in parts])
+    total = _joined([total_weights(part.block, slice(None)) for part in parts])
     matrix = columns.allocate(ends[-1] + 1, any(has_low(part.block) for part in parts), total)
     matrix.high[-1] = np.nan
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from betahat.models.groups.pooling import in_parts
 from betahat.numerics.many import kernels, scaling, worth_compiling
 from betahat.numerics.many.records import Matrix, Shape
-from betahat.sources.threads import ordered_map
 
 _WINDOWS_PER_TASK = 65_536
 
@@ -36,12 +36,11 @@ def solve_jobs(
     # Each task begins by summing a whole window.
     step = max(_WINDOWS_PER_TASK, int((jobs.stops - jobs.starts).max()) // 4 + 1)
 
-    def solve(start: int) -> None:
-        part = slice(start, start + step)
+    def solve(part: slice) -> None:
         windows = (jobs.starts[part], jobs.stops[part], jobs.nobs[part], jobs.strict[part])
         kernel(jobs.matrix, *windows, jobs.ahead.take(part), shape, table[part])
 
-    list(ordered_map(solve, range(0, count, step), threads))
+    in_parts(solve, count, step, threads)
     return table, exponents
 
 

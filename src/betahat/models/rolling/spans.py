@@ -58,7 +58,7 @@ def parse_span(window: Any) -> Span:
     if nanoseconds <= 0:
         raise BetahatError(
             f"window={window!r:.80} is not a window. Give a number of rows (250), a fixed duration "
-            "in weeks, days, hours or less ('13w', '90d', '12h', '30min', '10s'), or None to expand."
+            "in weeks or less ('13w', '90d', '12h', '30min', '10s'), or None to expand."
         )
     return Span(nanoseconds=nanoseconds)
 

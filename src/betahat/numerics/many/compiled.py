@@ -1,4 +1,4 @@
-"""The kernels for large jobs. Sums have a lane for each column, and the sweep one for each system."""
+"""The kernels for large jobs. Sums give a lane to each column, and the sweep to each system."""
 
 from typing import Any
 
@@ -7,12 +7,20 @@ from numba.extending import overload
 
 from betahat.numerics.compiling import inline, kernel, step
 from betahat.numerics.many import lanes
-from betahat.numerics.many.lane_types import grid, leading, rounded, spread
-from betahat.numerics.many.lanes import double
+from betahat.numerics.many.lane_types import (
+    difference,
+    gather,
+    grid,
+    leading,
+    nothing,
+    rounded,
+    spread,
+)
 from betahat.numerics.many.records import Matrix, Shape, Sums
 from betahat.numerics.many.sweep import INLINED, NOBS, NOTES, SHIFT, STEPS, STRICT, SYSTEM, sweep
-from betahat.numerics.simd import LANES
+from betahat.numerics.simd import LANES, prefetch
 
+_RUN = 32  # rows that are summed in two words before they join the third
 _TAIL_BYTES = 2**26  # a window with more rows than fit in this changes its pivot early
 
 for _function in STEPS:
@@ -42,8 +50,8 @@ def _padded(width: int) -> int:
 
 
 def _summing_space(width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Three words of sums, and two words of: a shifted row, that row weighted, and the shift."""
-    return _aligned(3, width, _padded(width)), _aligned(2, 3, _padded(width))
+    """Three words of sums. Two words of the shift, and of a run of rows, plain and weighted."""
+    return _aligned(3, width, _padded(width)), _aligned(2, 1 + 2 * _RUN, _padded(width))
 
 
 def _solving_space(shape: Shape) -> tuple[np.ndarray, ...]:
@@ -53,57 +61,71 @@ def _solving_space(shape: Shape) -> tuple[np.ndarray, ...]:
 
 
 @inline
-def _add_row(matrix: Any, row: int, sums: Any, scratch: Any) -> None:
+def _take_row(matrix: Any, row: int, scratch: Any, place: int) -> None:
     high, low, weights = matrix
     width = high.shape[1]
     for j in range(0, width, LANES):
-        value = leading(grid((high,)), (row, j), width - j)
-        value = double(value, scratch[2, j].high * 0.0) - scratch[2, j].high
+        value = difference(leading(grid((high,)), (row, j), width - j), scratch[0, j].high)
         if len(low):
             value = value + leading(grid((low,)), (row, j), width - j)
-        scratch[0, j] = value
-        scratch[1, j] = value * weights[row] if len(weights) else value
-    for i in range(width):
-        left = spread(scratch, (1, i))
-        for j in range(0, i + 1, LANES):
-            sums[i, j] = sums[i, j] + left * scratch[0, j]
+        scratch[1 + 2 * place, j] = value
+        scratch[2 + 2 * place, j] = value * weights[row] if len(weights) else value
 
 
 @inline
-def _clear(sums: Any) -> None:
-    for word in range(3):
-        for i in range(sums.shape[1]):
-            for j in range(sums.shape[2]):
-                sums[word, i, j] = 0.0
+def _add_run(sums: Any, scratch: Any, count: int, width: int) -> None:
+    """Add the products of the rows that were taken."""
+    for i in range(width):
+        for j in range(0, i + 1, LANES):
+            run = spread(scratch, (2, i)) * scratch[1, j]
+            for at in range(3, 2 * count, 2):
+                run = gather(run, spread(scratch, (at + 1, i)) * scratch[at, j])
+            sums[i, j] = sums[i, j] + run
+
+
+@inline
+def _clear(sums: Any, width: int) -> None:
+    for i in range(width):
+        for j in range(0, i + 1, LANES):
+            sums[i, j] = nothing(sums[i, j])
 
 
 @kernel
-def _sort(codes: Any, ends: Any, order: Any) -> None:
-    """`ends` comes in as each code's first place in the order."""
+def _sort(codes: Any, edges: Any, order: Any) -> None:
+    for code in codes:
+        edges[code + 2] += 1
+    for code in range(2, len(edges)):
+        edges[code] += edges[code - 1]
     for row in range(len(codes)):
-        order[ends[codes[row]]] = row
-        ends[codes[row]] += 1
+        order[edges[codes[row] + 1]] = row
+        edges[codes[row] + 1] += 1
 
 
 @kernel
-def _group_sums(matrix: Any, order: Any, ends: Any, first: int, space: Any, result: Any) -> None:
+def _group_sums(matrix: Any, order: Any, edges: Any, space: Any, result: Any) -> None:
     (high, _, weights), (words, rows), (out_high, out_low, shift) = matrix, space, result
     sums, scratch = grid((words[0], words[1], words[2])), grid((rows[0], rows[1]))
-    finished, width, start = grid((words[0], words[1])), high.shape[1], 0
-    for group in range(len(ends)):
-        stop = ends[group]
+    finished, width = grid((words[0], words[1])), high.shape[1]
+    for group in range(len(edges) - 1):
+        start, stop = edges[group], edges[group + 1]
         if stop == start:
             continue
         heaviest = order[start]
         for at in range(start, stop if len(weights) else start):
             if weights[order[at]] > weights[heaviest]:
                 heaviest = order[at]
-        for j in range(1, 1 if first else width):
-            rows[0, 2, j] = shift[group, j] = high[heaviest, j]
-        _clear(words)
-        for at in range(start, stop):
-            _add_row(matrix, order[at], sums, scratch)
-        entry, start = 0, stop
+        for j in range(1, width):
+            rows[0, 0, j] = shift[group, j] = high[heaviest, j]
+        _clear(sums, width)
+        for run in range(start, stop, _RUN):
+            count = min(_RUN, stop - run)
+            for at in range(run, run + count):
+                upcoming = high.ctypes.data + 8 * width * order[min(at + _RUN, len(order) - 1)]
+                prefetch(upcoming)
+                prefetch(upcoming + 8 * width - 8)
+                _take_row(matrix, order[at], scratch, at - run)
+            _add_run(sums, scratch, count, width)
+        entry = 0
         for i in range(width):
             for j in range(0, i + 1, LANES):
                 finished[i, j] = rounded(sums[i, j])
@@ -112,12 +134,14 @@ def _group_sums(matrix: Any, order: Any, ends: Any, first: int, space: Any, resu
                 entry += 1
 
 
-def group_sums(matrix: Matrix, codes: np.ndarray, count: int, shape: Shape) -> Sums:
-    lengths, order = np.bincount(codes, minlength=count), np.empty(len(codes), np.intp)
-    ends, result = lengths.cumsum() - lengths, Sums.zeros(count, shape.width)
-    _sort(np.require(codes, np.intp, "CW"), ends, order)
-    _group_sums(tuple(matrix), order, ends, shape.first, _summing_space(shape.width), tuple(result))
-    return result
+def sort_rows(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    edges, order = np.zeros(count + 2, np.intp), np.empty(len(codes), np.intp)
+    _sort(np.require(codes, np.intp, "CW"), edges, order)
+    return order, edges[:-1]
+
+
+def group_sums(matrix: Matrix, order: np.ndarray, edges: np.ndarray, out: Sums) -> None:
+    _group_sums(tuple(matrix), order, edges, _summing_space(out.shift.shape[1]), tuple(out))
 
 
 @kernel
@@ -134,7 +158,7 @@ def _absorb(total: Any, piece: Any, places: Any, space: Any) -> None:
         for j in range(0, width, LANES):
             old = leading(grid((shift,)), (item, j), width - j)
             new = leading(grid((total_shift,)), (group, j), width - j)
-            scratch[1, j] = double(old, old * 0.0) - new
+            scratch[1, j] = difference(old, new)
             scratch[2, j] = (
                 scratch[0, j] + scratch[1, j] * high[item, 0] + scratch[1, j] * low[item, 0]
             )
@@ -206,23 +230,25 @@ def _solve_windows(matrix: Any, windows: Any, shape: Any, spaces: Any, out: Any)
             continue
         if start > pivot or start - base >= room:
             base, pivot, reached = start, stop - 1, stop
-            for j in range(1, 1 if shape[0] else width):
-                rows[0, 2, j] = matrix[0][pivot, j]
-            _clear(words)
+            for j in range(1, width):
+                rows[0, 0, j] = matrix[0][pivot, j]
+            _clear(sums, width)
             for row in range(pivot, start - 1, -1):
-                _add_row(matrix, row, sums, scratch)
+                _take_row(matrix, row, scratch, 0)
+                _add_run(sums, scratch, 1, width)
                 for i in range(width if row - base < room else 0):
                     for j in range(0, i + 1, LANES):
                         tails[(row - base) * width + i, j] = rounded(sums[i, j])
-            _clear(words)
+            _clear(sums, width)
         for row in range(reached, stop):
-            _add_row(matrix, row, sums, scratch)
+            _take_row(matrix, row, scratch, 0)
+            _add_run(sums, scratch, 1, width)
         reached = stop
         for i in range(width):
             for j in range(0, i + 1, LANES):
                 window[i, j] = rounded(sums[i, j]) + tails[(start - base) * width + i, j]
         for i in range(width):
-            notes[SHIFT, i, lane] = rows[0, 2, i]
+            notes[SHIFT, i, lane] = rows[0, 0, i]
             work[0, i, width, lane] = ahead_high[job, i]
             work[1, i, width, lane] = ahead_low[job, i] if len(ahead_low) else 0.0
             for j in range(i + 1):

@@ -154,6 +154,23 @@ def _if_above(value: Any, limit: Any, then: Any, otherwise: Any) -> Any:
     return (_Word(builder, builder.select(above, then[0].value, otherwise[0].value)),)
 
 
+def _gather(a: Any, b: Any) -> Any:
+    high, carry = two_sum(a[0], b[0])
+    return high, a[1] + (carry + b[1])
+
+
+def gather(total: Any, term: Any) -> Any:
+    """A cheaper sum of double-doubles, whose low word stays good for a few dozen terms."""
+
+
+def difference(a: Any, b: Any) -> Any:
+    """a - b exactly, in two words."""
+
+
+def nothing(like: Any) -> Any:
+    """Zero, in as many words."""
+
+
 def rounded(value: Any) -> Any:
     """Three words as two."""
 
@@ -166,6 +183,9 @@ _define(operator.pow, lambda a, _half: [a[0].call("sqrt")], 2)  # no other power
 _define(abs, lambda a: [a[0].call("fabs")], 1)
 _define(lanes.if_above, _if_above, 4)
 _define(lanes.double, lambda high, low: high + low, 2, words=2)
+_define(gather, _gather, 2)
+_define(difference, lambda a, b: two_sum(a[0], -b[0]), 2, words=2)
+_define(nothing, lambda a: [_Word(a[0].builder, ir.Constant(_VECTOR, None))] * len(a), 1)
 _define(rounded, lambda a: arithmetic.add(*two_sum(a[0], a[1]), a[2], -0.0), 1, words=2)
 
 
@@ -184,12 +204,13 @@ def _high(_: Any, builder: Any, __: Any, value: Any) -> Any:
 
 @intrinsic
 def grid(_: Any, arrays: Any) -> Any:
-    """From a tuple of arrays of one shape, which must outlive it."""
+    """From C-ordered arrays of one shape, which must outlive it. Any third axis is the lanes."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         values = cgutils.unpack_tuple(builder, args[0])
         parts = [context.make_array(arrays[0])(context, builder, value) for value in values]
-        strides = cgutils.unpack_tuple(builder, parts[0].strides)[:2]
+        across = _INT64(8 * LANES if arrays[0].ndim == 3 else 8)
+        strides = [builder.extract_value(parts[0].strides, 0), across]
         addresses = [builder.ptrtoint(part.data, _INT64) for part in parts]
         return cgutils.pack_array(builder, strides + addresses)
 
@@ -197,6 +218,8 @@ def grid(_: Any, arrays: Any) -> Any:
 
 
 def _pointers(builder: Any, cells: Any, index: Any, kind: Any = _VECTOR) -> list[Any]:
+    # Loops over a grid run a few times each, and LLVM's unrolling would only slow them.
+    builder.function.attributes.add("optsize")
     down, across, *addresses = cgutils.unpack_tuple(builder, cells)
     i, j = cgutils.unpack_tuple(builder, index)
     offset = builder.add(builder.mul(i, down), builder.mul(j, across))

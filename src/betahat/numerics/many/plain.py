@@ -7,9 +7,9 @@ from betahat.numerics.many.records import Matrix, Shape, Sums
 from betahat.numerics.many.sweep import NOBS, NOTES, SHIFT, STRICT, SYSTEM, sweep
 
 
-def _shifts(matrix: Matrix, rows: np.ndarray, shape: Shape) -> np.ndarray:
+def _shifts(matrix: Matrix, rows: np.ndarray) -> np.ndarray:
     shift = matrix.high[rows]
-    shift[:, : shape.width if shape.first else 1] = 0
+    shift[:, 0] = 0
     return shift
 
 
@@ -21,7 +21,7 @@ def _running_sums(rows: Matrix, shift: np.ndarray, lengths: np.ndarray) -> Doubl
     sums = weighted[:, left] * shifted[:, right]
     place = np.arange(1, len(sums) + 1) - (lengths.cumsum() - lengths).repeat(lengths)
     # A Fenwick tree: first the sums of aligned blocks, then each joins those before it.
-    steps, block = 2 ** np.arange(int(lengths.max()).bit_length()), place & -place
+    steps, block = 2 ** np.arange(int(lengths.max(initial=0)).bit_length()), place & -place
     for step in steps:
         at = np.flatnonzero(block > step)
         sums[at] = sums[at] + sums[at - step]
@@ -31,17 +31,22 @@ def _running_sums(rows: Matrix, shift: np.ndarray, lengths: np.ndarray) -> Doubl
     return sums
 
 
-def group_sums(matrix: Matrix, codes: np.ndarray, count: int, shape: Shape) -> Sums:
-    """The sums of each code's rows, shifted by the heaviest of them."""
-    result, lengths = Sums.zeros(count, shape.width), np.bincount(codes, minlength=count)
-    order = np.lexsort((-matrix.weights, codes) if len(matrix.weights) else (codes,))
-    present = np.flatnonzero(lengths)
-    lengths = lengths[present]
+def sort_rows(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """An order and edges, such that code g has the rows order[edges[g] : edges[g + 1]]."""
+    order = np.argsort(codes, kind="stable")
+    return order, np.searchsorted(codes[order], np.arange(count + 1))
+
+
+def group_sums(matrix: Matrix, order: np.ndarray, edges: np.ndarray, out: Sums) -> None:
+    """Write the sums of each group that has rows, shifted by the heaviest of them."""
+    present, order = np.flatnonzero(np.diff(edges)), order[edges[0] : edges[-1]]
+    lengths = np.diff(edges)[present]
+    if len(matrix.weights):
+        order = order[np.lexsort((-matrix.weights[order], present.repeat(lengths)))]
     ends = lengths.cumsum()
-    result.shift[present] = shift = _shifts(matrix, order[ends - lengths], shape)
+    out.shift[present] = shift = _shifts(matrix, order[ends - lengths])
     sums = _running_sums(matrix.take(order), shift, lengths)[ends - 1]
-    result.high[present], result.low[present] = sums.high, sums.low
-    return result
+    out.high[present], out.low[present] = sums.high, sums.low
 
 
 def solve(sums: Sums, nobs: np.ndarray, strict: np.ndarray, shape: Shape, out: np.ndarray) -> None:
@@ -91,7 +96,7 @@ def solve_windows(
     offsets, forward = lengths.cumsum() - lengths, np.arange(len(lengths)).repeat(lengths) % 2
     place = np.arange(len(forward)) - offsets.repeat(lengths)
     rows = pivots.repeat(2).repeat(lengths) + np.where(forward, place + 1, -place)
-    shift = _shifts(matrix, pivots, shape)
+    shift = _shifts(matrix, pivots)
     runs = _running_sums(matrix.take(rows), shift.repeat(2, 0), lengths)
 
     turn = np.arange(len(pivots)).repeat(ends - firsts)

@@ -35,7 +35,7 @@ class Matrix(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """For each regression, the lower triangle of Z'WZ row by row, where Z is its rows less `shift`."""
+    """For each regression, the lower triangle of Z'WZ by rows, for Z its rows less `shift`."""
 
     high: np.ndarray
     low: np.ndarray
@@ -51,7 +51,7 @@ class Sums(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """The terms are the columns first:stop. Without an intercept, `first` is 1 and none is shifted."""
+    """The terms are the columns first:stop. With no intercept, `first` is 1."""
 
     first: int
     stop: int

@@ -40,8 +40,9 @@ def sweep(work: Any, notes: Any, report: Any, shape: Any) -> None:
     first, stop, width = shape
     nobs, weight = notes[SYSTEM, NOBS], work[0, 0].high
     zero = nobs * 0.0
-    centred = _prepare(work, notes, shape, zero)
-    rank = duplicates = magnification = broken = zero
+    centred, magnification = _measure(work, notes, shape, zero)
+    _begin(work, notes, shape, zero)
+    rank = duplicates = broken = zero
     for j in range(first, stop):
         remainder = work[j, j].high
         bound = _bound(work, notes, shape, j, _UNCENTRED)
@@ -73,33 +74,57 @@ def sweep(work: Any, notes: Any, report: Any, shape: Any) -> None:
         _report(work, notes, report, shape, j, magnification)
 
 
-def _prepare(work: Any, notes: Any, shape: Any, zero: Any) -> Any:
-    """Measure the columns and fill the rest of `work`. Gives 1 where some term is a constant."""
+def _measure(work: Any, notes: Any, shape: Any, zero: Any) -> tuple[Any, Any]:
+    """Note the columns' norms. Gives 1 where some term is a constant, and what the shift has cost.
+
+    The cost is small unless the row that is the shift is both far out and of next to no weight.
+    """
     first, stop, width = shape
-    weight = work[0, 0].high
-    per_weight = double(zero + 1.0, zero) / work[0, 0]
-    constant = zero + (1.0 - first)
+    weight, per_weight = work[0, 0].high, double(zero + 1.0, zero) / work[0, 0]
+    constant, cost = zero + (1.0 - first), zero
     for j in range(width):
-        mean = work[0, j] * per_weight
-        about_mean = abs((work[j, j] - mean * work[0, j]).high) ** 0.5
-        level = mean.high + notes[SHIFT, j]
+        mean, shifted = work[0, j] * per_weight, work[j, j].high ** 0.5
+        centred = work[j, j] - mean * work[0, j]
+        about_mean, level = abs(centred.high) ** 0.5, (mean + notes[SHIFT, j]).high
         about_zero = (about_mean * about_mean + level * level * weight) ** 0.5
-        notes[_SHIFTED, j] = work[j, j].high ** 0.5
+        notes[_SHIFTED, j] = if_above(first * about_zero, shifted, about_zero, shifted)
         notes[_UNCENTRED, j], notes[_CENTRED, j] = about_zero, about_mean
-        notes[_VARIANCE, j] = notes[_UNDEFINED, j] = zero
+        if j:
+            ratio = shifted / (about_mean + ALIAS_TOLERANCE * about_zero)
+            cost = cost + if_above(shifted, 0.0, ratio * ratio, 0.0)
         if 0 < j < stop:
             constant = if_above(ALIAS_TOLERANCE * about_zero, about_mean, 1.0, constant)
+        if j >= stop:  # below the diagonal there is room for the sum of squares of R2
+            work[j, 0] = centred
+    if first:
+        _unshift(work, notes, width, zero)
+    for j in range(width):
+        notes[_CENTRED, j] = if_above(constant, 0.0, notes[_CENTRED, j], notes[_UNCENTRED, j])
+        if j >= stop:
+            work[j, 0] = work[j, 0] * constant + work[j, j] * (1.0 - constant)
+    return constant, cost
+
+
+def _unshift(work: Any, notes: Any, width: int, zero: Any) -> None:
+    """With no intercept to take it up, a shift would change the model."""
+    for j in range(1, width):
+        total = work[0, j] + work[0, 0] * notes[SHIFT, j]
+        for i in range(j, width):
+            work[j, i] = work[j, i] + work[0, i] * notes[SHIFT, j] + total * notes[SHIFT, i]
+        notes[SHIFT, j] = zero
+
+
+def _begin(work: Any, notes: Any, shape: Any, zero: Any) -> None:
+    """Shift the two points, and let each row stand for its own column."""
+    _, stop, width = shape
+    for j in range(width):
         origin = double(zero + (1.0 if j == 0 else 0.0) - notes[SHIFT, j], zero)
         notes[_AHEAD, j] = abs(work[j, width].high)
+        notes[_VARIANCE, j] = notes[_UNDEFINED, j] = zero
         work[j, width] = work[j, width] - notes[SHIFT, j] if 0 < j < stop else origin
         work[j, width + 1] = origin
         for i in range(width):
             work[j, width + 2 + i] = double(zero + (1.0 if i == j else 0.0), zero)
-    for j in range(width):
-        notes[_CENTRED, j] = if_above(constant, 0.0, notes[_CENTRED, j], notes[_UNCENTRED, j])
-        if j >= stop:  # below the diagonal there is room for the sum of squares that R2 refers to
-            work[j, 0] = work[j, j] - work[0, j] * per_weight * work[0, j] * constant
-    return constant
 
 
 def _original(work: Any, shape: Any, row: int, column: int) -> Any:
@@ -151,5 +176,5 @@ def _report(work: Any, notes: Any, report: Any, shape: Any, j: int, magnificatio
     report[row, RSS] = rss
 
 
-STEPS = (sweep, _prepare, _bound, _report)
+STEPS = (sweep, _measure, _unshift, _begin, _bound, _report)
 INLINED = (_original,)

@@ -1,0 +1,85 @@
+"""A regression for each group or window. polars-ds gives coefficients only, and reads polars."""
+
+from functools import partial
+
+import numpy as np
+
+import betahat as bh
+from benchmarks.harness import Case, Race
+
+
+def frames(rows, columns, library, **others):
+    import polars as pl
+
+    rng = np.random.default_rng(rows + columns)
+    data = {f"x{j}": rng.standard_normal(rows) for j in range(columns)}
+    names = list(data)
+    data["y"] = sum(data.values()) + rng.standard_normal(rows)
+    table = pl.DataFrame(data | others)
+    return names, table, table.to_pandas() if library == "pandas" else table
+
+
+def by_group(_folder, rows, groups, columns=3, library="polars", text=False):
+    labels = np.random.default_rng(groups).permutation(rows) % groups
+    if text:
+        labels = np.char.add("firm ", labels.astype(str))
+    names, table, data = frames(rows, columns, library, g=labels)
+
+    def ours():
+        fits = bh.ols_by("y ~ " + " + ".join(names), data, by="g")
+        return fits.coef[names[0]], fits.se
+
+    def polars_ds():
+        import polars_ds as pds
+
+        fits = table.group_by("g").agg(pds.lin_reg(*names, target="y", add_bias=True).alias("b"))
+        return fits.sort("g")["b"].list.first().to_numpy()
+
+    return Race(ours, {"polars-ds": polars_ds})
+
+
+def by_window(_folder, rows, window, columns=3, library="polars"):
+    names, table, data = frames(rows, columns, library)
+    first = window or 100
+
+    def ours():
+        fits = bh.rolling("y ~ " + " + ".join(names), data, window)
+        return fits.coef[names[0]].iloc[first:], fits.se, fits.prediction
+
+    def polars_ds():
+        import polars_ds as pds
+
+        options = {"target": "y", "add_bias": True}
+        if window is None:
+            fits = pds.recursive_lin_reg(*names, start_with=first, **options)
+        else:
+            fits = pds.rolling_lin_reg(*names, window_size=window, **options)
+        return table.select(fits.struct.field("coeffs").list.first())[first:].to_numpy()
+
+    return Race(ours, {"polars-ds": polars_ds})
+
+
+def groups(name, target=None, **shape):
+    return Case(name, partial(by_group, **shape), {"fastest": target} if target else {})
+
+
+def windows(name, target=None, **shape):
+    return Case(name, partial(by_window, **shape), {"fastest": target} if target else {})
+
+
+CASES = [
+    groups("groups: 10k in 2M x 3, polars", 3, rows=2_000_000, groups=10_000),
+    groups("groups: 10k in 2M x 3, pandas", 3, rows=2_000_000, groups=10_000, library="pandas"),
+    groups("groups: 10k text labels in 2M x 3", rows=2_000_000, groups=10_000, text=True),
+    groups("groups: 10k in 2M x 10", rows=2_000_000, groups=10_000, columns=10),
+    groups("groups: 5 in 2M x 3", rows=2_000_000, groups=5),
+    groups("groups: 1M in 8M x 3", rows=8_000_000, groups=1_000_000),
+    groups("groups: 10 in 1,000 x 3", rows=1000, groups=10),
+    windows("rolling: 250 in 2M x 3, polars", 5, rows=2_000_000, window=250),
+    windows("rolling: 250 in 2M x 3, pandas", 5, rows=2_000_000, window=250, library="pandas"),
+    windows("rolling: 20 in 2M x 3", rows=2_000_000, window=20),
+    windows("rolling: 50,000 in 2M x 3", rows=2_000_000, window=50_000),
+    windows("rolling: expanding in 2M x 3", rows=2_000_000, window=None),
+    windows("rolling: 250 in 500k x 10", rows=500_000, window=250, columns=10),
+    windows("rolling: 250 in 1,000 x 3", rows=1000, window=250),
+]

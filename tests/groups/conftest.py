@@ -1,0 +1,3 @@
+from group_helpers import kernels
+
+__all__ = ["kernels"]

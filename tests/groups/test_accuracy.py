@@ -1,0 +1,31 @@
+"""Against exact rational arithmetic, on problems that are hard in known ways."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from group_helpers import quietly
+from random_designs import hard_problem, with_ones
+from rationals import exact_fit
+
+import betahat as bh
+
+pytestmark = pytest.mark.usefixtures("kernels")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_digits_are_never_overstated(seed):
+    X, y, weights, intercept = hard_problem(seed, rows=90, most_condition=6)
+    names = [f"x{j}" for j in range(X.shape[1])]
+    data = pd.DataFrame(X, columns=names).assign(y=y, w=weights, g=np.arange(90) // 45)
+    formula = f"y ~ {int(intercept)} + {' + '.join(names)}"
+    options = {} if weights is None else {"weights": "w"}
+    exact = exact_fit(
+        with_ones(X[45:], intercept), y[45:], None if weights is None else weights[45:]
+    )
+    groups = quietly(bh.ols_by, formula, data, by="g", **options)
+    windows = quietly(bh.rolling, formula, data, 45, **options)
+    fit = quietly(bh.ols, formula, data[45:], **options)
+    for result, digits in ((groups, groups.stats.digits), (windows, windows.digits)):
+        error = exact.error_of(result.coef.iloc[-1], result.se.iloc[-1])
+        assert error <= 10.0 ** -digits.iloc[-1]
+        assert error <= max(1e-12, 10.0**-fit.digits)
