@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from betahat.core.labels import Labels
+from betahat.numerics.device import HOST, Host
 
 Kind = Literal["number", "boolean", "text", "category", "date"]
 
@@ -37,3 +38,4 @@ class Batch:
     labels: Mapping[str, Labels]
     where: Callable[[int], str]  # a row of this batch in the user's terms: "line 12 of a.csv"
     start: int = 0  # the first row's position, in a table in memory
+    device: Host = HOST  # where the numbers in `values` are; labels and times are on the host

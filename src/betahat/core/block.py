@@ -7,6 +7,7 @@ import numpy as np
 
 from betahat.core.batch import Batch
 from betahat.core.labels import Labels
+from betahat.numerics.device import HOST, Host
 from betahat.numerics.strip import Strip
 
 
@@ -29,3 +30,4 @@ class Block:
     time: np.ndarray | None = None  # numbers or datetime64
     excluded: Mapping[str, np.ndarray] = field(default_factory=dict)  # reason: rows to leave out
     batch: Batch | None = None  # the columns that a formula made it from, for plotting against
+    device: Host = HOST  # where the strips, weights and frequencies are

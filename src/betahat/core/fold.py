@@ -78,6 +78,10 @@ class Source(ABC):
         """The first rows, where looking costs next to nothing and consumes none."""
         return None
 
+    def on_device(self) -> "Source | None":
+        """For rows on a device, a source whose batches stay there. Only `Measure` reads those."""
+        return None
+
     def sorted_by(self, name: str, request: Request) -> "Source":
         """The requested columns in the order of one of them, where an engine can sort."""
         raise BetahatError(f"The rows are not in the order of {name!r}. Sort them first.")

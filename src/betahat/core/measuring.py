@@ -1,5 +1,6 @@
 """From one block of rows to its moments."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import repeat, takewhile
 
@@ -116,11 +117,12 @@ class Measure:
 def choose_shift(rows: Rows, structure: Structure) -> np.ndarray:
     """Near each column's mean, or zero where that does as well and so costs nothing."""
     step = max(1, rows.size // max(_SAMPLE, 2 * rows.width)) | 1
-    sample = rows.unshifted(slice(0, rows.size, step))
+    sample = rows.device.fetch(rows.unshifted(slice(0, rows.size, step)))
     if rows.weights is None:
         shift = np.add.reduce(sample, 1) / sample.shape[1]
     else:
-        shift = sample @ (rows.weights[::step] / rows.weights[::step].sum())
+        weights = rows.device.fetch(rows.weights[::step])
+        shift = sample @ (weights / weights.sum())
     if rows.size > _SAMPLE:
         shift[shift**2 * 16 < np.vecdot(sample, sample) / sample.shape[1]] = 0
     if structure.factors:
@@ -132,18 +134,19 @@ def choose_shift(rows: Rows, structure: Structure) -> np.ndarray:
 def _normalize_weights(rows: Rows) -> int:
     if rows.weights is None:
         return 0
-    exponent = int(np.frexp(rows.weights.max())[1]) // 2 * 2
+    exponent = math.frexp(float(rows.device.xp.max(rows.weights)))[1] // 2 * 2
     if abs(exponent) < 60:
         return 0
-    rows.weights = np.ldexp(rows.weights, -exponent)
+    rows.weights = rows.device.ldexp(rows.weights, -exponent)
     return exponent
 
 
 def _exponents(rows: Rows, squares: np.ndarray) -> np.ndarray | None:
     """Scales that bring each column into range, or None if those out of it are all zero."""
-    plain, largest = replace(rows, exponents=None), np.zeros(rows.width)
+    plain, largest, xp = replace(rows, exponents=None), np.zeros(rows.width), rows.device.xp
     for piece in plain.pieces():
-        np.maximum(largest, np.abs(plain.unshifted(piece)).max(1), out=largest)
+        sizes = xp.max(xp.abs(plain.unshifted(piece)), axis=1)
+        np.maximum(largest, rows.device.fetch(sizes), out=largest)
     in_range = (squares > _SMALLEST) & (squares < _LARGEST)
     if np.isfinite(squares).all() and not largest[~in_range].any():
         return None
@@ -154,5 +157,6 @@ def _exponents(rows: Rows, squares: np.ndarray) -> np.ndarray | None:
 def _log_weights(part: Usable) -> float:
     if part.weights is None:
         return 0.0
-    logs = np.log(part.weights)
-    return float(logs.sum() if part.frequency is None else logs @ part.frequency)
+    xp = part.block.device.xp
+    logs = xp.log(part.weights)
+    return float(xp.sum(logs) if part.frequency is None else logs @ part.frequency)

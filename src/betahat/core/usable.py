@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +10,11 @@ from betahat.core.block import Block
 from betahat.core.design import Design
 from betahat.core.labels import Labels
 from betahat.errors import BetahatError
+from betahat.numerics.device import HOST
 from betahat.numerics.rows import Rows
 
 ZERO_WEIGHT = "zero weight"
+_FLOAT = "real floating"
 
 
 def missing_in(name: str) -> str:
@@ -65,7 +68,9 @@ class Usable:
 
     @property
     def nobs(self) -> int:
-        return self.size if self.frequency is None else int(self.frequency.sum())
+        return (
+            self.size if self.frequency is None else int(self.block.device.xp.sum(self.frequency))
+        )
 
     @property
     def total_weights(self) -> np.ndarray | None:
@@ -75,8 +80,9 @@ class Usable:
         return self.weights * self.frequency
 
     def rows(self, shift: np.ndarray, exponents: np.ndarray | None, compiled: bool) -> Rows:
-        strips, weights = self.block.strips, self.total_weights
-        return Rows(strips, self.size, self.kept, weights, shift, exponents, compiled)
+        strips, weights, device = self.block.strips, self.total_weights, self.block.device
+        compiled = compiled and device is HOST
+        return Rows(strips, self.size, self.kept, weights, shift, exponents, compiled, 0, device)
 
 
 def usable(
@@ -87,34 +93,37 @@ def usable(
     A caller whose kernel shows NaN and infinity in its result can skip checking the numbers
     until it does.
     """
+    xp = block.device.xp
     drop: np.ndarray | None = None
     dropped: dict[str, int] = {}
     reasons: list[tuple[str, np.ndarray]] = []
 
     def leave_out(reason: str, rows: np.ndarray) -> None:
         nonlocal drop
-        fresh = rows if drop is None else rows > drop
-        if count := int(np.count_nonzero(fresh)):
+        fresh = rows if drop is None else rows & ~drop
+        if count := int(xp.count_nonzero(fresh)):
             dropped[reason] = dropped.get(reason, 0) + count
             reasons.append((reason, fresh))
             drop = fresh if drop is None else drop | fresh
 
     for reason, rows in _missing_beside_numbers(block, design):
-        leave_out(reason, rows)
+        leave_out(reason, block.device.put(rows))
     suspects = list(_columns_not_finite(block, design)) if check_numbers else []
     for name, values in suspects:
-        leave_out(missing_in(name), np.isnan(values) if refuse_infinite else ~np.isfinite(values))
+        leave_out(missing_in(name), xp.isnan(values) if refuse_infinite else ~xp.isfinite(values))
     for reason, rows in block.excluded.items():
         leave_out(reason, rows)
     for name, values in suspects:
-        infinite = np.isinf(values) if drop is None else np.isinf(values) > drop
-        if infinite.any():
+        infinite = xp.isinf(values) if drop is None else xp.isinf(values) & ~drop
+        if xp.any(infinite):
             raise BetahatError(
-                f"{name!r} is infinite or undefined at {block.where(int(infinite.argmax()))}. "
+                f"{name!r} is infinite or undefined at {block.where(_first(infinite, xp))}. "
                 "Correct the value, or make it missing to leave the row out."
             )
-    kept = None if drop is None else np.flatnonzero(~drop)
-    result = Usable(block, block.size if kept is None else len(kept), kept, dropped, reasons=reasons)
+    kept = None if drop is None else xp.nonzero(~drop)[0]
+    result = Usable(
+        block, block.size if kept is None else kept.shape[0], kept, dropped, reasons=reasons
+    )
     if block.weights is not None:
         result.weights = result.take(block.weights)
     if block.frequency is not None:
@@ -122,13 +131,17 @@ def usable(
     return result
 
 
+def _first(marked: np.ndarray, xp: Any) -> int:
+    return int(xp.nonzero(marked)[0][0])
+
+
 def _missing_beside_numbers(block: Block, design: Design) -> Iterator[tuple[str, np.ndarray]]:
-    extras = design.extras
+    extras, xp = design.extras, block.device.xp
     for name, weights in ((extras.weights, block.weights), (extras.frequency, block.frequency)):
         if weights is not None and block.size:
             _check_weights(block, str(name), weights, weights is block.frequency)
-            if not weights.min() > 0:
-                yield missing_in(str(name)), np.isnan(weights)
+            if not xp.min(weights) > 0:
+                yield missing_in(str(name)), xp.isnan(weights)
                 yield ZERO_WEIGHT, weights == 0
     for factor, labels in zip(design.structure.factors, block.factors, strict=False):
         yield missing_in(factor.name), labels.codes < 0
@@ -139,24 +152,26 @@ def _missing_beside_numbers(block: Block, design: Design) -> Iterator[tuple[str,
 
 
 def _check_weights(block: Block, name: str, weights: np.ndarray, counts: bool) -> None:
+    xp = block.device.xp
     bad = (weights < 0) | (weights == np.inf)
     if counts:
-        bad |= (np.floor(weights) < weights) | (weights > 2.0**53)
-    if bad.any():
-        row = int(bad.argmax())
+        bad |= (xp.floor(weights) < weights) | (weights > 2.0**53)
+    if xp.any(bad):
+        row = _first(bad, xp)
         rule = "A frequency is a whole number of rows" if counts else "A weight is a finite number"
         raise BetahatError(
-            f"{name!r} is {weights[row]:g} at {block.where(row)}. {rule}, zero or more."
+            f"{name!r} is {float(weights[row]):g} at {block.where(row)}. {rule}, zero or more."
         )
 
 
 def _columns_not_finite(block: Block, design: Design) -> Iterator[tuple[str, np.ndarray]]:
-    first = 1
+    first, device, xp = 1, block.device, block.device.xp
     if block.offset is not None and not np.isfinite(block.offset).all():
         yield "offset", block.offset
     for strip in block.strips:
         values = strip.high
-        if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
-            for column in np.flatnonzero(~finite.all(0)):
+        floating = values.dtype.kind == "f" if device is HOST else xp.isdtype(values.dtype, _FLOAT)
+        if floating and not xp.all(finite := xp.isfinite(values)):
+            for column in np.flatnonzero(~device.fetch(xp.all(finite, axis=0))).tolist():
                 yield design.structure.numerics[first + column], values[:, column]
         first += values.shape[1]

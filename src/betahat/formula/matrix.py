@@ -3,8 +3,6 @@
 from functools import lru_cache
 from typing import Any, cast
 
-import numpy as np
-
 from betahat.core.batch import Batch, Request
 from betahat.core.block import Block
 from betahat.core.design import Design, Extras
@@ -34,16 +32,17 @@ class MatrixDesign(Design):
 
     def encode(self, batch: Batch) -> Block:
         values: Any = batch.values
-        extras = self.extras
+        extras, floats = self.extras, batch.device.floats
         return Block(
             batch.size,
             tuple([Strip(values[name]) for name in self._matrices]),
             (),
             batch.where,
-            weights=np.asarray(values[extras.weights], float) if extras.weights else None,
-            frequency=np.asarray(values[extras.frequency], float) if extras.frequency else None,
+            weights=floats(values[extras.weights]) if extras.weights else None,
+            frequency=floats(values[extras.frequency]) if extras.frequency else None,
             keys=batch.labels,
             time=as_dates(extras.time, values[extras.time], batch.where) if extras.time else None,
+            device=batch.device,
         )
 
     def with_extras(self, extras: Extras) -> "MatrixDesign":

@@ -1,7 +1,7 @@
 """From what a call was given to a design and the source that feeds it."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import REGRESSORS, RESPONSES, MatrixDesign, column_names, matrix_design
 from betahat.sources import as_source
 from betahat.sources.column import Column, PlainColumn
-from betahat.sources.frames import is_dask, is_instance
+from betahat.sources.frames import is_dask, is_device_array, is_instance
 from betahat.sources.matrix import (
     as_matrix,
     check_rows,
@@ -23,6 +23,10 @@ from betahat.sources.matrix import (
     named_columns,
     option_column,
 )
+
+if TYPE_CHECKING:
+    from betahat.sources.dask.arrays import DaskArrays
+    from betahat.sources.device import DeviceArrays
 
 
 def column_name(option: str, value: Any) -> str | None:
@@ -53,8 +57,11 @@ def from_arrays(
     """`options` has an array for each name in `extras`."""
     if intercept is not True:
         check_choice("intercept", intercept, (True, False))
-    if is_dask(X) or is_dask(y):
-        return _from_dask(X, y, intercept, extras, options)
+    if not (type(X) is type(y) is np.ndarray):
+        if is_instance(X, "dask.dataframe", "DataFrame"):
+            return _from_dask_frame(X, y, intercept, extras, options)
+        if arrays := _arrays_elsewhere({REGRESSORS: X, RESPONSES: y}, options):
+            return _design_of_arrays(arrays, intercept, extras), arrays
     table, answers = named_columns(X), named_columns(y)
     others = {name: option_column(name, values) for name, values in options.items()}
     regressors = None if table else as_matrix("X", X)
@@ -82,18 +89,33 @@ def from_arrays(
     return bind(formula, source, extras), source
 
 
-def _from_dask(
-    X: Any, y: Any, intercept: bool, extras: Extras, options: dict[str, Any]
-) -> tuple[Design, Source]:
-    if not is_instance(X, "dask.dataframe", "DataFrame"):
+def _arrays_elsewhere(
+    matrices: dict[str, Any], options: dict[str, Any]
+) -> "DaskArrays | DeviceArrays | None":
+    if any(map(is_dask, matrices.values())):
         from betahat.sources.dask.arrays import DaskArrays
 
-        arrays = DaskArrays({REGRESSORS: X, RESPONSES: y}, options)
-        names = _response_names(None, arrays.widths[RESPONSES], ())
-        _check_width(arrays.widths[REGRESSORS], names, intercept)
-        design = matrix_design(arrays.widths[REGRESSORS], names, intercept, extras)
-        design.check(arrays)
-        return design, arrays
+        return DaskArrays(matrices, options)
+    if is_device_array(matrices[REGRESSORS]):
+        from betahat.sources.device import DeviceArrays
+
+        return DeviceArrays(matrices, options)
+    return None
+
+
+def _design_of_arrays(
+    arrays: "DaskArrays | DeviceArrays", intercept: bool, extras: Extras
+) -> Design:
+    width, names = arrays.widths[REGRESSORS], _response_names(None, arrays.widths[RESPONSES], ())
+    _check_width(width, names, intercept)
+    design = matrix_design(width, names, intercept, extras)
+    design.check(arrays)
+    return design
+
+
+def _from_dask_frame(
+    X: Any, y: Any, intercept: bool, extras: Extras, options: dict[str, Any]
+) -> tuple[Design, Source]:
     from betahat.sources.dask.frame import side_by_side
 
     terms = tuple(map(str, X.columns))
@@ -154,10 +176,7 @@ def for_new_rows(design: Design, data: Any) -> tuple[Design, Source]:
 
 
 def _new_matrix(data: Any, width: int) -> tuple[Source, int]:
-    if is_dask(data):
-        from betahat.sources.dask.arrays import DaskArrays
-
-        arrays = DaskArrays({REGRESSORS: data}, {})
+    if arrays := _arrays_elsewhere({REGRESSORS: data}, {}):
         return arrays, arrays.widths[REGRESSORS]
     matrix = as_matrix("The new data", data)
     if np.ndim(data) == 1 and len(matrix) == width > 1:
@@ -168,7 +187,7 @@ def _new_matrix(data: Any, width: int) -> tuple[Source, int]:
 def _is_bare(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return not data.dtype.names
-    if is_instance(data, "dask.array", "Array"):
+    if is_instance(data, "dask.array", "Array") or is_device_array(data):
         return True
     first = data[0] if isinstance(data, list | tuple) and data else None
     return isinstance(first, int | float | list | tuple | np.ndarray | np.number)

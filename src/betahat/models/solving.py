@@ -25,7 +25,7 @@ _MOST_SLICED_CELLS = 200_000_000
 def gather(design: Design, source: Source, exact: bool, units: Units | None = None) -> Moments:
     """One pass over the rows."""
     measure = Measure(design, exact, source.rows, units)
-    return source.run(design.request, Fold(measure, Moments.merge))
+    return (source.on_device() or source).run(design.request, Fold(measure, Moments.merge))
 
 
 def estimates(moments: Moments, singular: str = "drop") -> list[Estimate]:
@@ -71,7 +71,7 @@ def least_squares(design: Design, source: Source, singular: str) -> tuple[Moment
     Only rows in memory are tried fast. For any others, reading costs more than exact products do,
     and could not always be repeated.
     """
-    units, fast = probe(design, source) if source.in_memory else (None, False)
+    units, fast = probe(design, source.on_device() or source) if source.in_memory else (None, False)
     if fast and not has_instruments(design.structure):
         moments = gather(design, source, False, units)
         if accurate := _estimates_if_accurate(moments):
@@ -87,7 +87,7 @@ def least_squares(design: Design, source: Source, singular: str) -> tuple[Moment
 def _can_slice(design: Design, source: Source) -> bool:
     """Whether to pay for the sliced kernel, which has a digit more than the compiled one."""
     rows, width = source.rows, len(design.structure.numerics)
-    if rows is None or not source.replayable or source.distributed:
+    if rows is None or not source.replayable or source.distributed or source.on_device():
         return False
     return worth_compiling(rows, rows, width) and rows * width <= _MOST_SLICED_CELLS
 

@@ -1,60 +1,95 @@
-"""Cross-products by matrix multiplication: for inputs too small to repay loading numba."""
+"""Cross-products by matrix multiplication: for inputs too small to repay loading numba.
+
+The two Gram matrices are formed wherever the rows lie, and only they leave a device.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from betahat.numerics.arithmetic import UNIT
+from betahat.numerics.arithmetic import UNIT, Pair, add, multiply, square_root
+from betahat.numerics.device import HOST
 from betahat.numerics.double import Double
 from betahat.numerics.rows import JITTER, Rows
 from betahat.numerics.sliced import leading_bits, power_above, row_products
 
 _RUN = 256  # rows that BLAS sums in float64
+_SLICED_RUN = 2048
 
 
 def fast_gram(rows: Rows) -> tuple[Double, np.ndarray]:
     """Z'WZ from float64 products, and a bound on each diagonal entry's rounding error."""
+    device, xp = rows.device, rows.device.xp
     if rows.size <= _RUN:
         columns = rows.rounded(slice(None))
         if rows.weights is not None:
-            columns *= np.sqrt(rows.weights)
-        gram = columns @ columns.T
+            columns *= xp.sqrt(rows.weights)
+        gram = device.fetch(columns @ columns.T)
         return Double(gram), gram.diagonal() * (UNIT * (4 + rows.size / 4))
 
     run = _RUN * max(1, min(rows.width // 32, 8))
-    dither = rows.dither(-(-rows.size // run))
-    scales = (np.resize(JITTER, (len(dither), run)) * dither[:, None]).ravel()[: rows.size]
+    dither = device.put(rows.dither(-(-rows.size // run)))
+    scales = device.cycle(JITTER, (dither.shape[0], run)) * dither[:, None]
+    scales = xp.reshape(scales, (-1,))[: rows.size]
     if rows.weights is not None:
-        scales *= np.sqrt(rows.weights)
+        scales *= xp.sqrt(rows.weights)
     sums = []
     for piece in rows.pieces(multiple=run):
         columns = rows.rounded(piece)
         columns *= scales[piece]
-        whole = columns.shape[1] // run * run
-        runs = columns[:, :whole].reshape(rows.width, -1, run).transpose(1, 0, 2)
-        sums.append(runs @ runs.mT)
-        if whole < columns.shape[1]:
-            sums.append((columns[:, whole:] @ columns[:, whole:].T)[None])
-    by_run = np.concatenate(sums)
+        sums += [runs @ runs.mT for runs in _runs(columns, run, xp)]
+    by_run = xp.concat(sums)
     by_run /= (dither * dither)[:, None, None]
-    diagonals = by_run.diagonal(axis1=1, axis2=2)
-    squares = diagonals.sum(0)
-    rounding = UNIT * (run**0.5 * np.hypot.reduce(diagonals, 0) + squares / 2)
-    norms = power_above(np.sqrt(squares))
+    diagonals = xp.linalg.diagonal(by_run)
+    squares = xp.sum(diagonals, axis=0)
+    # Squares that are kept lie within 2 ** 200 of one, so their own squares are in range.
+    spread = xp.sqrt(xp.sum(diagonals * diagonals, axis=0))
+    rounding = device.fetch(UNIT * (run**0.5 * spread + squares / 2))
+    norms = power_above(xp.sqrt(squares), xp)
     leading = leading_bits(by_run, norms[:, None] * norms, 50)
     by_run -= leading
-    return Double(leading.sum(0)) + by_run.sum(0), rounding
+    high, low = (device.fetch(xp.sum(part, axis=0)) for part in (leading, by_run))
+    return Double(high) + low, rounding
+
+
+def _runs(columns: Any, run: int, xp: Any) -> list[Any]:
+    """Columns x rows as stacks of runs x columns x rows: the whole runs, then any shorter one."""
+    width, size = columns.shape
+    whole = size // run * run
+    stacks = [] if whole == size else [columns[None, :, whole:]]
+    if whole:
+        runs = xp.reshape(columns[:, :whole], (width, -1, run))
+        stacks.insert(0, xp.permute_dims(runs, (1, 0, 2)))
+    return stacks
 
 
 def exact_gram(rows: Rows) -> Double:
     """Z'WZ to about 1e-32 of the products of the columns' norms."""
-    total = None
+    device, total = rows.device, None
     for piece in rows.pieces(fewest=min(4 * rows.width, 2048)):
         columns = rows.exact(piece)
-        if rows.weights is not None:
-            columns = columns * Double(rows.weights[piece]).sqrt()
         pair = (columns.high, columns.low)
-        gram = Double(*row_products(pair, pair))
-        total = gram if total is None else total + gram
-    return Double.zeros(rows.width, rows.width) if total is None else total
+        if rows.weights is not None:
+            pair = multiply(*pair, *square_root(rows.weights[piece], 0.0))
+        gram = row_products(pair, pair) if device is HOST else _products_by_run(pair, device.xp)
+        total = gram if total is None else add(*total, *gram)
+    if total is None:
+        return Double.zeros(rows.width, rows.width)
+    return Double(*map(device.fetch, total))
+
+
+def _products_by_run(columns: Pair, xp: Any) -> Pair:
+    """A device's pieces are long, and their slices would be too thin. Runs keep every digit."""
+    stacks = zip(*(_runs(part, _SLICED_RUN, xp) for part in columns), strict=True)
+    products = [row_products(pair, pair, xp) for pair in stacks]
+    high, low = (xp.concat(parts) for parts in zip(*products, strict=True))
+    while half := high.shape[0] // 2:
+        first, second, odd = slice(half), slice(half, 2 * half), slice(2 * half, None)
+        sums = add(high[first, ...], low[first, ...], high[second, ...], low[second, ...])
+        if high.shape[0] % 2:
+            sums = xp.concat([sums[0], high[odd, ...]]), xp.concat([sums[1], low[odd, ...]])
+        high, low = sums
+    return high[0, ...], low[0, ...]
 
 
 def cell_sums(

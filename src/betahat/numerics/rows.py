@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat.numerics.arithmetic import two_sum
+from betahat.numerics.device import HOST, Host
 from betahat.numerics.double import Double
 from betahat.numerics.strip import Strip
-
-_PIECE_CELLS = 49_152  # a piece and its temporaries stay in a core's cache
 
 # The fast kernels scale each row by a factor within 1.5e-14 of one. As a weight that changes
 # nothing visible, but rounding errors then average out even where the same values repeat.
@@ -30,6 +29,7 @@ class Rows:
     exponents: np.ndarray | None = None  # None: all zero
     compiled: bool = False  # the whole job is large enough to repay loading numba
     salt: int = 0  # makes batches that hold the same values round differently
+    device: Host = HOST  # where the strips, `kept` and `weights` are, and the columns made of them
 
     @property
     def width(self) -> int:
@@ -48,20 +48,16 @@ class Rows:
 
     def pieces(self, multiple: int = 1, fewest: int = 64) -> Iterator[slice]:
         """Runs of rows small enough for the cache."""
-        step = -(-max(_PIECE_CELLS // self.width, fewest) // multiple) * multiple
+        step = -(-max(self.device.piece_cells // self.width, fewest) // multiple) * multiple
         return (slice(at, min(at + step, self.size)) for at in range(0, self.size, step))
 
     def unshifted(self, piece: slice, low: bool = False) -> np.ndarray:
         """A new float64 array, columns x rows, scaled but not shifted; or its low parts."""
         index = piece if self.kept is None else self.kept[piece]
-        columns = np.empty((len(self.shift), len(range(*piece.indices(self.size)))))
-        columns[0], at = not low, 1
-        for strip in self.strips:
-            values, end = strip[low], at + strip.high.shape[1]
-            columns[at:end] = 0 if values is None else values[index].T
-            at = end
+        shape = len(self.shift), len(range(*piece.indices(self.size)))
+        columns = self.device.columns(self.strips, index, shape, low)
         if self.exponents is not None:
-            np.ldexp(columns, -self.exponents[:, None], out=columns)
+            return self.device.ldexp(columns, -self.exponents[:, None])
         return columns
 
     @property
@@ -71,14 +67,14 @@ class Rows:
     def rounded(self, piece: slice) -> np.ndarray:
         """Columns x rows, each entry rounded once or twice."""
         columns = self.unshifted(piece)
-        columns -= self.working_shift[:, None]
+        columns -= self.device.put(self.working_shift[:, None])
         if self.has_low:
             columns += self.unshifted(piece, low=True)
         return columns
 
     def exact(self, piece: slice) -> Double:
         """Columns x rows, with no rounding."""
-        high, low = two_sum(self.unshifted(piece), -self.working_shift[:, None])
+        high, low = two_sum(self.unshifted(piece), self.device.put(-self.working_shift[:, None]))
         if self.has_low:
             high, low = two_sum(high, low + self.unshifted(piece, low=True))
         return Double(high, low)

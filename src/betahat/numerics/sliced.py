@@ -37,16 +37,18 @@ def _cut(high: Any, low: Any, bits: int, xp: Any) -> tuple[list[Any], list[Any]]
 
 
 def row_products(left: Pair, right: Pair, xp: Any = np) -> Pair:
-    """left @ right.T, to about 1e-32 of the product of the two rows' norms."""
+    """left @ right.T, to about 1e-32 of the product of the two rows' norms. Stacks too."""
     bits = (52 - left[0].shape[-1].bit_length()) // 2
     (a1, a2, a3), a_rests = _cut(*left, bits, xp)
     same = right is left
     (b1, b2, b3), b_rests = ((a1, a2, a3), a_rests) if same else _cut(*right, bits, xp)
     if same:
-        second, third, tail = a1 @ a2.T, a1 @ a3.T, a1 @ a_rests[3].T + a2 @ a_rests[2].T
-        second, third = second + second.T, third + third.T + a2 @ a2.T
-        tail = tail + tail.T + a_rests[2] @ a_rests[2].T
+        second, third, tail = a1 @ a2.mT, a1 @ a3.mT, a1 @ a_rests[3].mT + a2 @ a_rests[2].mT
+        second, third = second + second.mT, third + third.mT + a2 @ a2.mT
+        tail = tail + tail.mT + a_rests[2] @ a_rests[2].mT
     else:
-        second, third = a1 @ b2.T + a2 @ b1.T, a1 @ b3.T + a2 @ b2.T + a3 @ b1.T
-        tail = a1 @ b_rests[3].T + a2 @ b_rests[2].T + a3 @ b_rests[1].T + a_rests[3] @ right[0].T
-    return add(*two_sum(a1 @ b1.T, second), *two_sum(third, tail))
+        second, third = a1 @ b2.mT + a2 @ b1.mT, a1 @ b3.mT + a2 @ b2.mT + a3 @ b1.mT
+        tail = (
+            a1 @ b_rests[3].mT + a2 @ b_rests[2].mT + a3 @ b_rests[1].mT + a_rests[3] @ right[0].mT
+        )
+    return add(*two_sum(a1 @ b1.mT, second), *two_sum(third, tail))

@@ -54,6 +54,24 @@ def is_dask(data: object) -> bool:
     )
 
 
+def is_device_array(data: object) -> bool:
+    """An array of CuPy, PyTorch or another array-API library, even if it is on the CPU."""
+    return not isinstance(data, np.ndarray | np.generic) and (
+        (hasattr(type(data), "__array_namespace__") and hasattr(type(data), "__dlpack__"))
+        or is_instance(data, "torch", "Tensor")
+        or is_instance(data, "cupy", "ndarray")
+    )
+
+
+def to_numpy(name: str, data: Any) -> Any:
+    """A device's array copied to the host, and anything else as it is."""
+    if not is_device_array(data):
+        return data
+    from betahat.sources.device import to_host
+
+    return to_host(name, data)
+
+
 def as_frame(data: Any) -> Frame | None:
     """A view of a table that later assignment to its columns leaves alone, or else None."""
     if is_instance(data, "pandas", "DataFrame"):

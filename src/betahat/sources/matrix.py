@@ -8,7 +8,7 @@ import numpy as np
 
 from betahat.errors import BetahatError
 from betahat.sources.column import Column, PlainColumn
-from betahat.sources.frames import Frame, as_column, as_frame, is_instance
+from betahat.sources.frames import Frame, as_column, as_frame, is_instance, to_numpy
 from betahat.sources.table import TableSource
 
 
@@ -16,11 +16,18 @@ def as_matrix(name: str, data: Any) -> np.ndarray:
     """Numbers as rows x columns, with no copy of an array that holds them already."""
     matrix = data
     if type(data) is not np.ndarray or data.dtype.kind not in "fiub":
-        matrix = _numbers(name, data)
+        matrix = _numbers(name, to_numpy(name, data))
+    return check_shape(name, matrix)
+
+
+def check_shape(name: str, matrix: Any) -> Any:
+    """A vector becomes a matrix of one column."""
     if matrix.ndim == 1:
         return matrix[:, None]
     if matrix.ndim != 2:
-        raise BetahatError(f"{name} has the shape {matrix.shape}. It must be rows x columns.")
+        raise BetahatError(
+            f"{name} has the shape {tuple(matrix.shape)}. It must be rows x columns."
+        )
     return matrix
 
 
@@ -74,6 +81,7 @@ def check_rows(given: Mapping[str, Any], sizes: Mapping[str, int]) -> None:
 
 
 def option_column(name: str, data: Any) -> Column:
+    data = to_numpy(name, data)
     if isinstance(data, str) or not hasattr(data, "__len__") or getattr(data, "ndim", 1) == 0:
         raise BetahatError(f"With X and y, {name} is an array with one value for each row.")
     return as_column(name, data.copy(deep=False) if is_instance(data, "pandas", "Series") else data)

@@ -11,7 +11,7 @@ from betahat.sources.frames import Frame
 from betahat.sources.local import LocalSource, Task, row_ranges
 
 
-def _where(start: int, row: int) -> str:
+def row_place(start: int, row: int) -> str:
     return f"row {start + row:,} (counting from 0)"
 
 
@@ -53,5 +53,5 @@ class TableSource(LocalSource):
         columns = self._found
         if stop - start < self._frame.size:
             columns = {name: columns[name][start:stop] for name in kinds}
-        batch = make_batch(columns, stop - start, request, kinds, partial(_where, start))
+        batch = make_batch(columns, stop - start, request, kinds, partial(row_place, start))
         return replace(batch, start=start) if start else batch
