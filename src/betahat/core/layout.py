@@ -94,6 +94,8 @@ class Layout:
         self.raw_size += spares
         for i, axis in factor_axes.items():
             if axis.reduced and self.structure.factors[axis.factor].contrast == "sum":
+                if span.stop == span.start:  # a factor with one level has no column
+                    continue
                 along = columns.swapaxes(0, i)
                 self.subtractions.append(
                     (along[:-1].ravel(), np.resize(along[-1], along[:-1].size))
