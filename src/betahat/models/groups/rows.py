@@ -10,6 +10,7 @@ import numpy as np
 from betahat.core.batch import Batch, Kind, Request
 from betahat.core.fold import Fold, Source, State
 from betahat.core.labels import Labels, locate
+from betahat.errors import BetahatError
 
 _Index = list[tuple[Batch, np.ndarray, np.ndarray]]  # each batch, its sorted groups and their rows
 
@@ -80,6 +81,7 @@ class GroupSource(Source):
         self._partition, self._group, self._rows = partition, group, rows
         self.in_memory = partition.source.in_memory
         self.replayable = partition.source.replayable
+        self.distributed, self.ordered = partition.source.distributed, partition.source.ordered
 
     def find(self, names: Sequence[str]) -> Source:
         whole = self._partition
@@ -107,4 +109,24 @@ class GroupSource(Source):
         return whole.source.each(whole.wider(request), lambda batch: function(select(batch)))
 
     def run(self, request: Request, fold: Fold[Batch, State]) -> State:
-        return reduce(fold.merge, self.each(request, fold.start))
+        if self.in_memory:
+            return reduce(fold.merge, self.each(request, fold.start))
+        whole = self._partition
+        select = whole.selector(request, self._group)
+        selecting = Fold(lambda batch: fold.start(select(batch)), fold.merge)
+        return whole.source.run(whole.wider(request), selecting)
+
+    def per_row(
+        self, request: Request, function: Callable[[Batch], np.ndarray], names: tuple[str, ...]
+    ) -> Any:
+        if self.distributed:
+            raise BetahatError(
+                "Results by row line up with a whole Dask or Spark frame, and this fit is of one "
+                "group in it. Filter the frame to that group, and pass it to predict or to ols."
+            )
+        return super().per_row(request, function, names)
+
+    def sorted_by(self, name: str, request: Request) -> Source:
+        whole = self._partition
+        source = whole.source.sorted_by(name, whole.wider(request))
+        return GroupSource(Partition(source, whole.by, whole.keys), self._group, self._rows)

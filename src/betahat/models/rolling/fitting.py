@@ -72,6 +72,12 @@ def fit_windows(
 ) -> list[WindowModels]:
     """One for each response. The design's keys make the groups, and its time orders the rows."""
     check_plain(design, "rolling")
+    if source.distributed:
+        raise BetahatError(
+            "rolling holds every row and its results in memory, so it would put the whole Dask or "
+            "Spark frame on the driver. If the columns that it needs fit there, collect them with "
+            "compute() or toArrow(), and give time= to order them."
+        )
     if design.learnt:
         raise BetahatError(
             f"{listing(design.learnt)} would learn from the whole data, later rows included, so "

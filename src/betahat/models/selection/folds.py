@@ -97,6 +97,11 @@ class SeededFolds:
 
     def of_rows(self, source: Source, design: Design) -> np.ndarray:
         """Each input row's fold, from one more pass."""
+        if not source.ordered:
+            raise BetahatError(
+                "A Spark frame has no order in which to list its rows' folds. To know them, put "
+                "the folds in a column, and pass its name as folds."
+            )
         pieces = source.each(design.request, lambda batch: _response(design.encode(batch)))
         values = np.concatenate(list(pieces))
         if len(values) <= FEW_ROWS:
