@@ -59,3 +59,13 @@ def test_a_two_stage_test_uses_its_covariance(formula, options):
 def test_diagnostics_refuse_absorbed_effects(method):
     with pytest.raises(bh.BetahatError, match="Write the effects as terms"):
         getattr(absorbed(), method)()
+
+
+def test_loaded_fits_are_tested_and_compared_alike(tmp_path):
+    fits = [written("x"), absorbed("x"), absorbed(cluster="region")]
+    for index, fit in enumerate(fits):
+        fit.save(tmp_path / f"{index}.json")
+    loaded = [bh.load(tmp_path / f"{index}.json") for index in range(3)]
+    assert bh.compare(*loaded).to_numpy() == close(bh.compare(*fits).to_numpy())
+    assert loaded[2].anova(2).to_numpy() == close(fits[2].anova(2).to_numpy())
+    assert loaded[2].test("x = z").fstat == close(fits[2].test("x = z").fstat)

@@ -114,3 +114,14 @@ def test_a_batch_whose_residuals_are_all_zero():
     data = pd.DataFrame({"x": x, "y": x + np.array([0, 0, 1, -1, 2, -2])})
     whole = bh.ols("y ~ x", data, vcov="HC0").se.to_numpy()
     assert bh.ols("y ~ x", [data[:2], data[2:]], vcov="HC0").se.to_numpy() == close(whole)
+
+
+@pytest.mark.filterwarnings("ignore:To seven digits")
+def test_a_raw_quartic_is_inferred_from_as_an_orthogonal_one_is():
+    rng = np.random.default_rng(2)
+    data = {"year": rng.integers(1995, 2025, 3000), "y": rng.normal(size=3000)}
+    raw = bh.ols("y ~ year + I(year^2) + I(year^3) + I(year^4)", data, vcov="HC3")
+    want = bh.ols("y ~ poly(year, 4)", data, vcov="HC3")
+    assert raw.test(", ".join(raw.coef.index[1:])).fstat == close(want.fstat)
+    assert raw.anova(1).fstat.to_numpy()[:4] == close(want.tvalue.to_numpy()[1:] ** 2)
+    assert raw.influence().to_numpy() == close(want.influence().to_numpy())
