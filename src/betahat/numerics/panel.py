@@ -19,6 +19,7 @@ from betahat.numerics.simd import (
     load_transposed,
     prefetch,
     read,
+    read_vector,
     splat,
     store,
 )
@@ -28,7 +29,7 @@ PITCH = 8 * (PANEL_ROWS + 8)  # not a power of two, or all columns would share c
 STEP = 8 * LANES  # bytes in a vector
 
 # A strip's row in the table that `describe` makes.
-ADDRESS, ROW_STRIDE, COLUMN_STRIDE, COLUMNS, ELEMENT, FIRST, IS_LOW = range(7)
+ADDRESS, ROW_STRIDE, COLUMN_STRIDE, COLUMNS, ELEMENT, SIZE, FIRST, IS_LOW = range(8)
 
 _AHEAD = 16  # rows fetched before they are needed
 _EVERY_ROW = np.empty(0, np.intp)
@@ -36,7 +37,8 @@ _EVERY_ROW = np.empty(0, np.intp)
 
 def describe(rows: Rows) -> tuple[tuple[Any, ...], list[np.ndarray]]:
     """The rows as kernels take them, and the arrays that must outlive the call."""
-    table, alive, first = [], [], 1
+    table: list[list[int]] = []
+    alive, first = [], 1
     for strip in rows.strips:
         for is_low, values in enumerate(strip):
             if values is None:
@@ -48,12 +50,36 @@ def describe(rows: Rows) -> tuple[tuple[Any, ...], list[np.ndarray]]:
             alive.append(values)
             element = ELEMENT_TYPES.index(values.dtype)
             address = values.__array_interface__["data"][0]
-            table.append((address, *values.strides, values.shape[1], element, first, is_low))
+            row = [
+                address,
+                *values.strides,
+                values.shape[1],
+                element,
+                values.itemsize,
+                first,
+                is_low,
+            ]
+            if table and _continues(table[-1], row):
+                table[-1][COLUMNS] += 1
+                table[-1][COLUMN_STRIDE] = values.itemsize
+            else:
+                table.append(row)
         first += strip.high.shape[1]
     kept = _EVERY_ROW if rows.kept is None else np.ascontiguousarray(rows.kept, np.intp)
     scale = np.ones(rows.width) if rows.exponents is None else np.ldexp(1.0, -rows.exponents)
-    strips = np.array(table, np.intp).reshape(-1, 7)
+    strips = np.array(table, np.intp).reshape(-1, 8)
     return (strips, kept, rows.size, scale, np.array(rows.working_shift), rows.has_low), alive
+
+
+def _continues(strip: list[int], column: list[int]) -> bool:
+    """Whether a column is the next in a strip's rows, as in a frame over a row-major matrix."""
+    return (
+        column[ADDRESS] == strip[ADDRESS] + strip[COLUMNS] * strip[SIZE]
+        and column[COLUMNS] == 1
+        and (strip[COLUMNS] == 1 or strip[COLUMN_STRIDE] == strip[SIZE])
+        and column[FIRST] == strip[FIRST] + strip[COLUMNS]
+        and all(column[field] == strip[field] for field in (ROW_STRIDE, ELEMENT, IS_LOW))
+    )
 
 
 def allocate(columns: int) -> tuple[np.ndarray, int]:
@@ -88,21 +114,22 @@ def gather(strips: Any, kept: Any, start: int, count: int, high: int, low: int) 
     """Copy `count` rows into the panels of high and low parts."""
     for s in range(len(strips)):
         down, across = strips[s, ROW_STRIDE], strips[s, COLUMN_STRIDE]
-        columns, element = strips[s, COLUMNS], strips[s, ELEMENT]
+        columns, element, size = strips[s, COLUMNS], strips[s, ELEMENT], strips[s, SIZE]
         target = (low if strips[s, IS_LOW] else high) + strips[s, FIRST] * PITCH
         origin = strips[s, ADDRESS] + start * down
         done = 0
-        if element == 0 and len(kept) == 0 and down == 8:
+        if len(kept) == 0 and down == size:
             done = count - count % LANES
             for j in range(columns):
-                for at in range(0, 8 * done, STEP):
-                    store(target + j * PITCH + at, load(origin + j * across + at))
-        elif element == 0 and len(kept) == 0 and across == 8 and columns >= 4:
+                for i in range(0, done, LANES):
+                    values = read_vector(origin + j * across + i * size, element)
+                    store(target + j * PITCH + 8 * i, values)
+        elif len(kept) == 0 and across == size and columns >= 4:
             done = count - count % LANES
             for i in range(0, done, LANES):
                 for group in range(0, columns, 4):
                     j = group if group + 4 <= columns else columns - 4
-                    four = load_transposed(origin + i * down + 8 * j, down, None)
+                    four = load_transposed(origin + i * down + size * j, down, None, element)
                     _store_four(target + j * PITCH + 8 * i, four)
         elif element == 0 and across == 8 and columns >= 4:
             done, origin = count - count % LANES, strips[s, ADDRESS]
@@ -113,7 +140,8 @@ def gather(strips: Any, kept: Any, start: int, count: int, high: int, low: int) 
                         prefetch(origin + kept[later] * down + line)
                 for group in range(0, columns, 4):
                     j = group if group + 4 <= columns else columns - 4
-                    four = load_transposed(origin + 8 * j, down, np.intp(kept.ctypes.data) + 8 * i)
+                    positions = np.intp(kept.ctypes.data) + 8 * i
+                    four = load_transposed(origin + 8 * j, down, positions, None)
                     _store_four(target + j * PITCH + 8 * (i - start), four)
         for j in range(columns):
             column, at = strips[s, ADDRESS] + j * across, target + j * PITCH

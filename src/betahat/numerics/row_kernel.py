@@ -76,8 +76,8 @@ def _cell_sums(
             _products(panels, len(weights) > 0, pairs[4 * group : 4 * group + 4], count, products)
             table = np.intp(sums.ctypes.data) + group * sums.strides[0]
             for i in range(0, count, 4):
-                values = load_four_transposed(products + 8 * i, PITCH, None)
-                errors = load_four_transposed(products + 4 * PITCH + 8 * i, PITCH, None)
+                values = load_four_transposed(products + 8 * i, PITCH, None, None)
+                errors = load_four_transposed(products + 4 * PITCH + 8 * i, PITCH, None, None)
                 for row in range(min(4, count - i)):
                     prefetch(table + codes[min(start + i + row + _AHEAD, size - 1)] * cell)
                     _accumulate(

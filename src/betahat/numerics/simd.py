@@ -107,26 +107,48 @@ def peek(_: Any, address: Any) -> Any:
     return types.float64(types.intp), lambda _, builder, __, args: _read(builder, args[0], _DOUBLE)
 
 
+def _read_widened(builder: Any, addresses: list[Any], element: Any, lanes: int) -> list[Any]:
+    """At each address, `lanes` adjacent numbers of the type ELEMENT_TYPES[element], as float64."""
+    doubles = ir.VectorType(_DOUBLE, lanes)
+    if element is None:
+        return [_read(builder, address, doubles) for address in addresses]
+    results = [cgutils.alloca_once(builder, doubles) for _ in addresses]
+    done = builder.append_basic_block()
+    switch = builder.switch(element, done)
+    for code, dtype in enumerate(ELEMENT_TYPES):
+        case = builder.append_basic_block()
+        switch.add_case(element.type(code), case)
+        builder.position_at_end(case)
+        floats = {8: _DOUBLE, 4: ir.FloatType()}
+        kind = floats[dtype.itemsize] if dtype.kind == "f" else ir.IntType(8 * dtype.itemsize)
+        widen = {"f": builder.fpext, "i": builder.sitofp, "u": builder.uitofp}[dtype.kind]
+        for address, result in zip(addresses, results, strict=True):
+            builder.store(
+                widen(_read(builder, address, ir.VectorType(kind, lanes)), doubles), result
+            )
+        builder.branch(done)
+    builder.position_at_end(done)
+    return [builder.load(result) for result in results]
+
+
 @intrinsic
 def read(_: Any, address: Any, element: Any) -> Any:
     """Read a number whose type is ELEMENT_TYPES[element], as a float64."""
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        from numba import from_dtype
-
-        result, done = cgutils.alloca_once(builder, _DOUBLE), builder.append_basic_block()
-        switch = builder.switch(args[1], done)
-        for code, dtype in enumerate(ELEMENT_TYPES):
-            case, kind = builder.append_basic_block(), from_dtype(dtype)
-            switch.add_case(args[1].type(code), case)
-            builder.position_at_end(case)
-            value = _read(builder, args[0], context.get_value_type(kind))
-            builder.store(context.cast(builder, value, kind, types.float64), result)
-            builder.branch(done)
-        builder.position_at_end(done)
-        return builder.load(result)
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.extract_element(_read_widened(builder, [args[0]], args[1], 1)[0], _INT32(0))
 
     return types.float64(types.intp, types.intp), emit
+
+
+@intrinsic
+def read_vector(_: Any, address: Any, element: Any) -> Any:
+    """`read` for LANES adjacent numbers."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return _read_widened(builder, [args[0]], args[1], LANES)[0]
+
+    return _WIDE(types.intp, types.intp), emit
 
 
 @intrinsic
@@ -190,10 +212,11 @@ def _transposer(vector: Vector) -> Any:
     lanes = vector.lanes
 
     @intrinsic
-    def load_transposed(_: Any, address: Any, stride: Any, positions: Any) -> Any:
-        """Four adjacent float64 columns of `lanes` rows that lie `stride` bytes apart.
+    def load_transposed(_: Any, address: Any, stride: Any, positions: Any, element: Any) -> Any:
+        """Four adjacent columns of `lanes` rows that lie `stride` bytes apart.
 
         `positions` is None for consecutive rows, or else the address of their numbers.
+        `element` is as in `read`, or None for float64.
         """
         four_columns = types.UniTuple(vector, 4)
 
@@ -205,7 +228,7 @@ def _transposer(vector: Vector) -> Any:
                     _read(builder, builder.add(args[2], index(8 * i)), index) for i in range(lanes)
                 ]
             at = [builder.add(args[0], builder.mul(args[1], i)) for i in which]
-            rows = [_read(builder, address, ir.VectorType(_DOUBLE, 4)) for address in at]
+            rows = _read_widened(builder, at, None if element == types.none else args[3], 4)
             if lanes == 8:
                 rows = [_pick(builder, *rows[i : i + 2], range(8)) for i in range(0, 8, 2)]
             halves = [
@@ -217,7 +240,7 @@ def _transposer(vector: Vector) -> Any:
             ]
             return context.make_tuple(builder, four_columns, columns)
 
-        return four_columns(types.intp, types.intp, positions), emit
+        return four_columns(types.intp, types.intp, positions, element), emit
 
     return load_transposed
 
