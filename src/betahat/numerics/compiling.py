@@ -1,6 +1,8 @@
 """How this package compiles with numba. Importing this module imports numba."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -21,8 +23,13 @@ for _function in (
     register_jitable(error_model="numpy", forceinline=True)(_function)
 
 
+# numba notices a change to a kernel's own file, but not to the steps that it takes from others.
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py")))))
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile an entry point on its first call, and keep the result on disk."""
+    function.__qualname__ += f"_{_SOURCES:08x}"  # names the cached file
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     try:
         compiled.enable_caching()
