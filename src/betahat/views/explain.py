@@ -144,7 +144,7 @@ class _Derivation:
         legend = [
             piece
             for term in self.shown
-            for piece in (f"{'; ' if term else ''}({term + 1:,}) ", _name(fit.names[term]))
+            for piece in (f"{'; ' if term else ''}({term + 1:,})\xa0", _name(fit.names[term]))
         ]
         shapes = f"$X$ is ${n:,} * {k:,}$, $beta$ is ${k:,} * 1$, and $y$ and $e$ are ${n:,} * 1$. "
         if fit.design.extras.frequency:
@@ -286,7 +286,7 @@ class _Derivation:
                 f"Here ${self.gram}$ has no inverse: it has {counted(len(fit.names), 'column')}, "
                 f"but its rank is {fit.rank:,}. In the columns of ${self.X}$, ",
                 Name(facts.relations(fit.aliased)),
-                f". So the bowl has a flat floor, along which many $beta$ fit equally well. ",
+                ". So the bowl has a flat floor, along which many $beta$ fit equally well. ",
                 remedy,
             ),
             Equation("G =", inverse),

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from betahat.core.labels import spell
 from betahat.core.structure import FactorAxis, Part
 from betahat.formula.nodes import Node
@@ -14,6 +12,7 @@ from betahat.views.numbers import brief, counted
 from betahat.views.text import shorten
 
 Sentence = list[str]  # a Name in it comes from the data
+_MOST_PARTNERS = 3
 _LOGARITHMS = {"log": math.e, "log2": 2.0, "log10": 10.0}
 
 
@@ -86,7 +85,7 @@ class Meanings:
             return self._intercept()
         node = self.nodes.get(part.term)
         if len(part.axes) > 1 or node is None:
-            return self._interaction(part, term)
+            return self._interaction(part, term, position)
         if isinstance(axis := part.axes[0], FactorAxis):
             return self._level(axis, node, term, position)
         if len(axis) > 1 or any(len(each) == 1 for each in self._sharing(node)):
@@ -107,21 +106,29 @@ class Meanings:
         ]
 
     def _given(self, node: Node) -> Sentence:
-        """What the comparison holds fixed."""
+        """What the comparison holds fixed. A term that interacts holds its partners at a base."""
         sharing = self._sharing(node)
-        others = len(self.terms) - len(sharing) - self.layout.structure.intercept > 1
+        partners = {each.name: None for term in sharing for each in term if each is not node}
         said: Sentence = []
-        if sharing:
-            partners = {each.name: None for term in sharing for each in term if each is not node}
-            where = " at zero or the reference level"
-            if any(factor.contrast == "sum" for factor in self.layout.structure.factors):
-                where = " at zero or the level that its contrast starts from"
-            said += [", with ", _name(", ".join(partners)), where]
-        if others:
-            said.append(f"{' and' if sharing else ', with'} the other terms the same")
+        for name in list(partners)[:_MOST_PARTNERS]:
+            said += [" and " if said else ", where ", _name(name), " is ", self._base(name)]
+        if len(partners) > _MOST_PARTNERS:
+            said.append(" and so on")
+        if any(each.name not in (node.name, *partners) for term in self.terms for each in term):
+            said.append(", other terms being equal")
         if self.model.absorbed:
             said += [", within the same ", _name(" and ".join(self.model.absorbed.names))]
         return [*said, "."]
+
+    def _base(self, name: str) -> str:
+        """The value of a variable at which its columns are zero."""
+        for at, factor in enumerate(self.layout.structure.factors):
+            if factor.name == name and factor.contrast == "sum":
+                return "averaged over its levels"
+            if factor.name == name:
+                left_out = self.layout.left_out(FactorAxis(at, True))
+                return _name(spell(self.layout.levels[at][[left_out]])[0])
+        return "0"
 
     def _difference(self, change: float) -> Sentence:
         """A change in the response: in per cent, where that is a logarithm."""
@@ -162,47 +169,34 @@ class Meanings:
             subject = ["Each unit more of ", _name(node.name), " goes with "]
         return [*subject, *self._difference(change), *self._given(node)]
 
-    def _level(self, axis: FactorAxis, node: Node, term: int, position: int) -> Sentence:
-        levels, left_out = spell(self.layout.levels[axis.factor]), self.layout.left_out(axis)
-        column = _name(node.operands[0].name if node.operation == "C" else node.name)
-        if not axis.reduced:
-            where = [" where ", column, " is ", _name(levels[position])]
-            return [
-                "The expected ",
-                _name(self.model.response),
-                *where,
-                " and any other term is zero.",
-            ]
-        level = _name(np.delete(np.array(levels, object), left_out)[position])
-        against: Sentence = ["Compared with ", _name(levels[left_out])]
-        if self.layout.structure.factors[axis.factor].contrast == "sum":
-            against = ["Compared with the mean of the levels"]
-        difference = self._difference(float(self.model.coef[term]))
-        return [
-            *against,
-            ", rows where ",
-            column,
-            " is ",
-            level,
-            " have ",
-            *difference,
-            *self._given(node),
-        ]
+    def _level_of(self, axis: FactorAxis, position: int) -> Sentence:
+        factor, node = axis.factor, self.nodes[self.layout.structure.factors[axis.factor].name]
+        position += axis.reduced and position >= self.layout.left_out(axis)
+        column = node.operands[0] if node.operation == "C" else node
+        level = spell(self.layout.levels[factor][[position]])[0]
+        return [" where ", _name(column.name), " is ", _name(level)]
 
-    def _interaction(self, part: Part, term: int) -> Sentence:
+    def _against(self, axis: FactorAxis) -> str:
+        factor = self.layout.structure.factors[axis.factor]
+        return "the mean of the levels" if factor.contrast == "sum" else self._base(factor.name)
+
+    def _level(self, axis: FactorAxis, node: Node, term: int, position: int) -> Sentence:
+        where = self._level_of(axis, position)
+        if not axis.reduced:
+            response = _name(self.model.response)
+            return ["The expected ", response, *where, " and any other term is zero."]
+        difference = self._difference(float(self.model.coef[term]))
+        start = ["Compared with ", self._against(axis), ", rows"]
+        return [*start, *where, " have ", *difference, *self._given(node)]
+
+    def _interaction(self, part: Part, term: int, position: int) -> Sentence:
         numbers = [axis for axis in part.axes if not isinstance(axis, FactorAxis)]
         factors = [axis for axis in part.axes if isinstance(axis, FactorAxis)]
-        if len(part.axes) == 2 and len(numbers) == 1 and len(numbers[0]) == 1:
-            factor, slope = self.layout.structure.factors[factors[0].factor], _name(numbers[0][0])
-            if not factors[0].reduced:
-                return ["The slope of ", slope, " at this level of ", _name(factor.name), "."]
-            change = self.model.coef[term]
-            start = "on average" if factor.contrast == "sum" else "at the reference level"
-            return [
-                "The slope of ",
-                slope,
-                f" is {brief(abs(change))} {'lower' if change < 0 else 'higher'} at this level of ",
-                _name(factor.name),
-                f" than {start}.",
-            ]
-        return ["An interaction: what this combination adds, beyond the terms for its parts."]
+        if len(factors) != 1 or len(numbers) != 1 or len(numbers[0]) != 1:
+            return ["An interaction: what this combination adds, beyond the terms for its parts."]
+        slope = ["The slope of ", _name(numbers[0][0]), *self._level_of(factors[0], position)]
+        if not factors[0].reduced:
+            return [*slope, "."]
+        change = self.model.coef[term]
+        size = f" is {brief(abs(change))} {'lower' if change < 0 else 'higher'} than for "
+        return [*slope, size, self._against(factors[0]), "."]

@@ -50,7 +50,7 @@ def probability(value: float) -> str:
     """A p-value, which is 0 only where the statistic is infinite or past float64's range."""
     if value < 1e-300:
         return "<1e-300"
-    return f"{value:.1e}" if value < 1e-4 else f"{value:.4f}".replace("nan", "NaN")
+    return f"{value:.1e}" if value < 1e-3 else f"{value:.4f}".replace("nan", "NaN")
 
 
 def p_equals(value: float) -> str:

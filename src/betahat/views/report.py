@@ -36,7 +36,7 @@ _QUESTIONS = {
     "Jarque-Bera": "Are the errors normal?",
     "RESET": "Is the shape right?",
 }
-_NO_ROWS = "This model was saved, merged or updated, and holds no rows. So it has no {}."
+_NO_ROWS = "The rows are not at hand, as after saving or merging a model, or reading a stream."
 
 
 def write_report(model: Model, path: str | os.PathLike[str]) -> None:
@@ -81,9 +81,10 @@ def page(model: Model) -> str:
 def _examine(model: Model) -> tuple[list[Chart], list[str], Scatter | None, Diagnosis | None]:
     """The charts, why others are left out, and the tests: all from one pass over the rows."""
     reasons: list[str] = []
-    if model.source is None:
+    at_hand = model.source is not None and model.source.replayable
+    if not at_hand:
         attempts = [partial(gallery.coefficients, model), partial(gallery.loss, model)]
-        reasons.append(_NO_ROWS.format("plots of them"))
+        reasons.append(_NO_ROWS)
     else:
         kinds = (plan for kind, plan in gallery.KINDS.items() if kind != "partial")
         attempts = [partial(plan, model) for plan in kinds]
@@ -93,7 +94,7 @@ def _examine(model: Model) -> tuple[list[Chart], list[str], Scatter | None, Diag
             partial(gallery.partial, model, model.names[j]) for j in terms[:_MOST_PARTIALS]
         ]
     plans, diagnosis = gallery.possible(attempts, reasons), None
-    if model.source is None or model.absorbed or model.instrumented:
+    if not at_hand or model.absorbed or model.instrumented:
         scatter = gallery.gather(model, plans)
     else:
         scatterer, tests = gallery.scatterer_for(model, plans), Specification(model)
@@ -205,7 +206,7 @@ def _checks(model: Model, diagnosis: Diagnosis | None) -> str:
         )
     if model.absorbed:
         return "<p>The checks of the residuals are not available with absorbed effects.</p>"
-    return f"<p>{_NO_ROWS.format('checks of its residuals')}</p>"
+    return f"<p>{_NO_ROWS} So their residuals cannot be checked.</p>"
 
 
 def _finding(finding: Finding) -> str:

@@ -237,7 +237,7 @@ def _latex(contents: Contents) -> str:
     def spell(cell: Cell) -> str:
         if not cell.numeric:
             return markup.to_latex(cell.text)
-        stars = rf"\rlap{{$^{{{'*' * cell.stars}}}$}}" if cell.stars else ""
+        stars = rf"\rlap{{$\,^{{{'*' * cell.stars}}}$}}" if cell.stars else ""
         return f"${markup.latex_number(cell.text)}${stars}"
 
     def block(rows: list[Row]) -> str:

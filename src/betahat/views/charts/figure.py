@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 
 from betahat.errors import BetahatError
 from betahat.views.charts.layers import GREY, PALETTE, Band, Chart, Cloud, Dots, Layer, Line, Rule
@@ -64,7 +65,7 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]], **placing: Any) -> 
     """Each entry is a colour and its name."""
     handles = [Line2D([], [], color=colour, linewidth=2) for colour, _ in entries]
     # Named afterwards, because matplotlib passes over a label that starts with an underscore.
-    legend = ax.legend(handles, ["."] * len(entries), frameon=False, fontsize="small", **placing)
+    legend = ax.legend(handles, ["."] * len(entries), edgecolor="none", fontsize="small", **placing)
     for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
         text.set(text=shorten(visible(name), 30), **LITERAL)
 
@@ -88,6 +89,7 @@ def draw(chart: Chart, ax: Axes) -> None:
             ha="right" if leftward else "left",
             va="center",
             fontsize="x-small",
+            path_effects=[withStroke(linewidth=2, foreground=ax.get_facecolor())],
         ).set_in_layout(False)
     (left, right), (bottom, top) = chart.limits()
     ax.set_xlim(left + shift, right + shift)

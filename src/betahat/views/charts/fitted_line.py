@@ -73,7 +73,8 @@ def fitted_line(model: Model, focus: Focus, scatter: Scatter, level: float) -> C
         if np.isnan(heights).any():
             raise _no_line(focus)
         colour = group if curve.group else ORANGE
-        points.append(Dots(x, heights + residuals, group if curve.group else BLUE))
+        own = group if curve.group else BLUE
+        points.append(Dots(x, heights + residuals, own, small=not scatter.complete))
         lines += [band(steps, lower, upper, colour), Line(steps, fit, colour)]
     caption = (
         f"The line is the model's mean of {model.response}, and the band is its "

@@ -102,6 +102,10 @@ def line(model: Model, term: str | None = None, level: float = 0.95) -> Plan:
 def _of_residuals(model: Model, kind: str, chart: Callable[[Model, Scatter], Chart]) -> Plan:
     model.rows_for("A plot of residuals")
     _require(
+        of_rows.PAIRS[kind][0] != "fitted" or slopes(model),
+        "With no slope the fitted values do not vary, so there is nothing to plot against.",
+    )
+    _require(
         kind == "residuals" or model.estimate.residual_variance > 0,
         "The fit is exact, so its residuals cannot be standardised.",
     )
@@ -155,7 +159,8 @@ def loss(model: Model, terms: Sequence[str] | None = None) -> Plan:
         "Two-stage least squares does not minimise the squared errors, so they have no plot.",
     )
     allowed, anchor = separable(model), model.estimate.system.anchor
-    if anchor is not None and not model.estimate.minimum_norm:
+    undefined = model.estimate.undefined
+    if anchor is not None and not model.estimate.minimum_norm and anchor not in undefined:
         allowed = [anchor, *allowed] if len(allowed) < 2 else [*allowed, anchor]
     chosen = allowed[:2] if terms is None else _positions(model, terms)
     _require(

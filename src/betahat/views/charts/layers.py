@@ -18,11 +18,12 @@ class Dots:
     y: np.ndarray
     colour: int = BLUE
     solid: bool = False  # few and important, where others may overlap
+    small: bool = False  # beside a cloud, which they must not outweigh
 
     @property
     def radius(self) -> float:
         """In pixels."""
-        return 3.4 if self.solid else 3.0 if len(self.x) < 600 else 2.0
+        return 3.4 if self.solid else 2.0 if self.small or len(self.x) > 600 else 3.0
 
     @property
     def opacity(self) -> float:
@@ -102,8 +103,10 @@ class Chart:
             elif not (isinstance(layer, Tag) or (isinstance(layer, Line) and layer.guide)):
                 xs.append(layer.x)
                 ys.append(layer.y)
-        heights = _span(np.concatenate(ys)) if self.rows is None else (0.4 - len(self.rows), 0.6)
-        return _span(np.concatenate(xs)), heights
+        heights = (
+            with_margin(np.concatenate(ys)) if self.rows is None else (0.4 - len(self.rows), 0.6)
+        )
+        return with_margin(np.concatenate(xs)), heights
 
     def tags(self) -> list[tuple[Tag, bool]]:
         """Those that overlap no earlier one, each with whether its text goes to the left."""
@@ -120,7 +123,7 @@ class Chart:
         return placed
 
 
-def _span(values: np.ndarray) -> Span:
+def with_margin(values: np.ndarray) -> Span:
     values = values[np.isfinite(values)]
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
     size = max(-low, high)

@@ -19,7 +19,7 @@ _COOK_LEVELS = (0.5, 1.0)
 
 
 def _points(scatter: Scatter, pair: Pair) -> list[Layer]:
-    dots = Dots(scatter.kept[pair[0]], scatter.kept[pair[1]])
+    dots = Dots(scatter.kept[pair[0]], scatter.kept[pair[1]], small=not scatter.complete)
     return [dots] if scatter.complete else [scatter.grids[pair].cloud(), dots]
 
 
@@ -86,7 +86,7 @@ def qq(model: Model, scatter: Scatter) -> Chart:
         below = totals.cumsum()[:-1]
         inner = np.minimum(below, total - below) >= EXTREMES - 1
         layers.append(Line(ndtri(below[inner] / total), grid.y.edges[1:-1][inner], BLUE, 3.0))
-    layers.append(Dots(quantiles, values))
+    layers.append(Dots(quantiles, values, small=not scatter.complete))
     pair = ("quantile", "standardised")
     layers += _tags(model, kept | {"quantile": quantiles}, pair, "standardised")
     return Chart(

@@ -14,7 +14,7 @@ from betahat.errors import warn
 from betahat.inference.distributions import t_multiplier
 from betahat.models.rolling.fitting import WindowModels
 from betahat.views.charts.figure import add_legend, name_axes, panels, show_dates
-from betahat.views.charts.layers import GREY, PALETTE
+from betahat.views.charts.layers import GREY, PALETTE, with_margin
 
 _BUCKETS = 1500
 _MOST_NAMED = 10
@@ -34,6 +34,14 @@ def _thinned(
     ends = np.column_stack([np.fmin.reduceat(coef, starts), np.fmax.reduceat(coef, starts)])
     lower, upper = np.fmin.reduceat(lower, starts), np.fmax.reduceat(upper, starts)
     return x[starts].repeat(2), ends.ravel(), lower.repeat(2), upper.repeat(2)
+
+
+def _heights(coef: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> list[float]:
+    """Every coefficient, and all of the band but the flare of the first short windows."""
+    coef, ends = coef[np.isfinite(coef)], np.append(lower, upper)
+    ends = ends[np.isfinite(ends)]
+    heights = [coef.min(), coef.max()] if len(coef) else []
+    return heights + (np.quantile(ends, [0.02, 0.98]).tolist() if len(ends) else [])
 
 
 def _groups(windows: WindowModels, rows: np.ndarray) -> dict[str, slice]:
@@ -59,19 +67,22 @@ def rolling(windows: WindowModels, terms: Sequence[int], level: float, ax: Any) 
     groups = _groups(windows, rows)
     figure, axes = panels(len(terms), ax, columns=2)
     colours = _colours(len(groups))
+    spans: list[list[float]] = [[] for _ in terms]
     for colour, run in zip(colours, groups.values(), strict=False):
         along = rows[run] + 1 if windows.times is None else windows.times[rows[run]]
         freedoms, which = np.unique(np.nan_to_num(reports.df_resid[run]), return_inverse=True)
         multipliers = -stdtrit(freedoms, (1 - level) / 2)[which]
-        for term, panel in zip(terms, axes, strict=True):
+        for term, panel, span in zip(terms, axes, spans, strict=True):
             coef, reach = reports.coef[run, term], multipliers * reports.se[run, term]
             x, coef, lower, upper = _thinned(along, coef, coef - reach, coef + reach)
             panel.fill_between(x, lower, upper, color=colour, alpha=0.18, linewidth=0)
             panel.plot(x, coef, color=colour, linewidth=1.4)
+            span += _heights(coef, lower, upper)
             if x.dtype.kind == "M":
                 show_dates(panel)
     x_label = windows.design.extras.time or "Last row of the window"
-    for term, panel in zip(terms, axes, strict=True):
+    for term, panel, span in zip(terms, axes, spans, strict=True):
+        panel.set_ylim(with_margin(np.array(span)))
         name_axes(panel, reports.names[term], x_label, f"Coefficient and {100 * level:g}% interval")
     if windows.keys:
         add_legend(axes[0], list(zip(colours, groups, strict=False)))

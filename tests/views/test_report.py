@@ -1,0 +1,124 @@
+import html
+import re
+import shutil
+
+import numpy as np
+import pytest
+from shown_fits import CASES, DOLLARS, SCRIPT, fitted, frame, penguins
+
+import betahat as bh
+from betahat.inference.sample import Sample
+from betahat.views.charts.axes import date_ticks, ticks
+from betahat.views.report import page
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+def words(fit):
+    return html.unescape(re.sub("<.*?>", "", page(fit.model)))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.mark.parametrize(("columns", "scheme"), [(1200, "light"), (360, "dark")])
+def test_a_browser_shows_it_with_no_error_request_or_script(browser, tmp_path, columns, scheme):
+    path, trouble, requests = tmp_path / "report.html", [], []
+    fitted("hostile").report(path)
+    tab = browser.new_page(viewport={"width": columns, "height": 800}, color_scheme=scheme)
+    for event in ("console", "pageerror", "dialog"):
+        tab.on(event, lambda happening: trouble.append(happening))
+    tab.on("request", lambda request: requests.append(request.url))
+    tab.goto(path.as_uri())
+    assert not trouble and requests == [path.as_uri()]
+    assert tab.locator("script").count() == 0
+    assert SCRIPT in tab.inner_text("table") and DOLLARS in tab.inner_text(".legend")
+    assert "$a$ </svg><b>" in tab.locator(".chart").first.text_content()
+    assert tab.locator("figure").count() == 11
+    assert tab.locator("mtable").first.bounding_box()["height"] > 40
+    assert tab.evaluate("document.documentElement.scrollWidth") == columns
+    red = int(re.search(r"\d+", tab.evaluate("getComputedStyle(document.body).background"))[0])
+    assert (red < 128) == (scheme == "dark")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [120, 2000])
+@pytest.mark.parametrize("case", CASES)
+def test_every_fit_has_a_page_with_well_formed_pictures(case, rows):
+    pictures = re.findall("<svg class.*?</g></svg>", page(fitted(case, rows).model))
+    assert len(pictures) >= 3
+    assert not re.search(r"\bnan\b|\binf\b", "".join(pictures))
+
+
+@pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("case", ["simple", "factor", "cell means", "only a factor", "dates"])
+def test_a_handful_of_rows_is_enough(case, rows):
+    assert f"rests on {rows} row" in words(fitted(case, rows))
+
+
+@pytest.mark.parametrize("rows", [1500, 8000])
+def test_it_is_small_and_takes_one_pass(rows, monkeypatch):
+    rng, passes, run = np.random.default_rng(0), [], Sample.run
+    fit = bh.ols(X=rng.uniform(size=(rows, 130)), y=rng.uniform(size=rows))
+    monkeypatch.setattr(Sample, "run", lambda *given: passes.append(1) or run(*given))
+    assert len(page(fit.model).encode()) < 1_200_000
+    assert len(passes) == 1
+
+
+def test_it_says_what_the_coefficients_mean_and_what_the_checks_found():
+    fit = penguins()
+    said = words(fit)
+    assert "account for 86.7% of the variation in body_mass_g" in said
+    assert "Dropped: 11 rows (missing sex)." in said
+    assert "more of flipper_length_mm goes with body_mass_g that is 20.02 higher" in said
+    assert "with Adelie, rows where species is Chinstrap have body_mass_g that is 87.63 low" in said
+    assert all(finding.meaning in said for finding in fit.diagnose().values())
+
+
+@pytest.mark.parametrize(
+    ("formula", "term", "sentence"),
+    [
+        ("log(size) ~ x", "x", lambda b: f"size that is {100 * np.expm1(b):.3g}% higher"),
+        ("log(size) ~ log(w)", "log(w)", lambda b: f"{100 * abs(1.01**b - 1):.3g}%"),
+        ("y ~ log2(size)", "log2(size)", lambda b: f"y that is {b * np.log2(1.01):.4g} higher"),
+        ("y ~ x * g", "x", lambda b: f"{b:.4g} higher on average, where g is a."),
+        ("y ~ x * g", "x:g[T.c]", lambda b: f"slope of x where g is c is {abs(b):.4g}"),
+        ("y ~ g | firm", "g[T.b]", lambda b: f"g is b have y that is {b:.4g} higher"),
+        ("y ~ x + I(x^2)", "x", lambda _: "One part of a curve in x"),
+        ("y ~ C(g, Treatment('b'))", None, lambda _: "Compared with b, rows where g is c"),
+    ],
+)
+def test_logarithms_levels_and_interactions_are_read_rightly(formula, term, sentence):
+    fit = bh.ols(formula, frame())
+    assert sentence(fit.coef.get(term)) in words(fit)
+
+
+def test_without_rows_it_holds_what_needs_none(tmp_path):
+    fitted("weights").save(tmp_path / "model.json")
+    for fit in (bh.load(tmp_path / "model.json"), bh.ols("y ~ x + z", iter([frame()]))):
+        assert page(fit.model).count("<figure>") == 2
+        assert "rows are not at hand" in words(fit) and "The normal equations" in words(fit)
+
+
+def test_a_failure_leaves_the_old_file(tmp_path):
+    data, path = {"x": np.arange(9.0), "y": np.arange(9.0) ** 2}, tmp_path / "report.html"
+    fit = bh.ols("y ~ x", data)
+    fit.report(path)
+    before, data["y"][3] = path.read_bytes(), 0
+    with pytest.raises(bh.BetahatError, match="changed"):
+        fit.report(path)
+    assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
+
+
+def test_ticks_are_round_and_say_what_they_leave_out():
+    assert ticks((0.08, 0.52), 5).labels == ["0.1", "0.2", "0.3", "0.4", "0.5"]
+    assert ticks((0.5e160, 3.5e160), 4)[1:] == (["1", "2", "3"], " (in units of 1e160)")
+    assert ticks((1.7e9 + 0.5, 1.7e9 + 3.5), 4)[1:] == (["1", "2", "3"], ", minus 1,700,000,000")
+    assert date_ticks((-10, 800), 4)[:2] == ([0, 365, 730], ["1970", "1971", "1972"])
