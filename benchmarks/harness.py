@@ -63,7 +63,7 @@ def _memory(call: Call) -> tuple[Any, float, float]:
 def _load_libraries() -> None:
     import betahat
 
-    X = np.random.default_rng(0).normal(size=(500_000, 8))
+    X = np.random.default_rng(0).normal(size=(1_000_000, 8))
     assert betahat.ols(X=X, y=X[:, 0] ** 2).pvalue.notna().all()
 
 

@@ -25,6 +25,7 @@ def scikit_learn(X, y, weights):
 def statsmodels(X, y, weights):
     import statsmodels.api as sm
 
+    X = sm.add_constant(X)
     model = sm.OLS(y, X) if weights is None else sm.WLS(y, X, weights)
     fit = model.fit()
     return fit.params, fit.bse
@@ -50,9 +51,20 @@ def race(_folder, rows, columns, order="C", correlation=0.0, dtype=float, weight
     if rows * columns <= 50_000_000 and columns <= 50:
         peers["scikit-learn"] = partial(scikit_learn, X, y, weights)
     if rows * columns <= 10_000_000:
-        with_ones = np.column_stack([np.ones(rows), X])
-        peers["statsmodels"] = partial(statsmodels, with_ones, y, weights)
+        peers["statsmodels"] = partial(statsmodels, X, y, weights)
     return Race(ours, peers, rtol=1e-2 if dtype == np.float32 else 1e-6)
+
+
+def dummy_trap(_folder):
+    rng = np.random.default_rng(0)
+    X, y = np.eye(500)[rng.integers(0, 500, 20_000)], rng.standard_normal(20_000)
+
+    def peer():
+        import statsmodels.api as sm
+
+        return sm.OLS(y, sm.add_constant(X)).fit().ssr
+
+    return Race(lambda: bh.ols(X=X, y=y).rss, {"statsmodels": peer})
 
 
 def case(name, target, *shape, **options):
@@ -75,4 +87,5 @@ CASES = [
     case("3M x 17, float32", 1, 3_000_000, 17, dtype=np.float32),
     case("3M x 17, int32", 1, 3_000_000, 17, dtype=np.int32),
     case("1M x 10, weighted", 1, 1_000_000, 10, weighted=True),
+    Case("Arrays 20k x 500, a dummy trap", dummy_trap, {"fastest": 1}),
 ]

@@ -159,7 +159,7 @@ def test_a_small_fit_imports_no_numba():
 def test_a_forked_child_can_fit():
     result = run_python(
         "import multiprocessing\n"
-        "X = rng.normal(size=(1_000_000, 5))\n"
+        "X = rng.normal(size=(2_000_000, 5))\n"
         "def slope(_): return bh.ols(X=X, y=X[:, 0] ** 3).coef['x1']\n"
         "first = slope(0)\n"
         "with multiprocessing.get_context('fork').Pool(2) as pool:\n"

@@ -6,9 +6,9 @@ from betahat.numerics import matrix_kernel
 from betahat.numerics.double import Double
 from betahat.numerics.rows import Rows
 
-# Below this, loading numba would take far longer than the whole fit. Only the shape decides, so
+# Below this, loading numba would take longer than a peer needs for the fit. Only the shape decides, so
 # that a fit's bits never depend on what the process did before.
-COMPILED_CELLS = 4_000_000
+COMPILED_CELLS = 8_000_000
 
 # The exact kernels' error, against the product of two columns' norms. The compiled kernel
 # comes near its figure only where the same values repeat; otherwise it is ten times better.
