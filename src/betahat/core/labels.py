@@ -5,6 +5,8 @@ matched by label. Levels are a NumPy array of integers, floats, booleans, dates 
 text. Where two arrays differ in type, 7, 7.0 and "7" are one label and "007" is another.
 """
 
+import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -126,11 +128,8 @@ def concatenate(pieces: Sequence[Labels]) -> Labels:
     if all(piece.levels is pieces[0].levels for piece in pieces):
         return Labels(np.concatenate([piece.codes for piece in pieces]), pieces[0].levels)
     if types == {np.dtype(object)}:
-        seen: dict[object, int] = {}
-        positions = [
-            np.array([seen.setdefault(level, len(seen)) for level in piece.levels.tolist()], int)
-            for piece in pieces
-        ]
+        seen: dict[object, int] = defaultdict(itertools.count().__next__)
+        positions = [np.fromiter(map(seen.__getitem__, piece.levels), np.intp) for piece in pieces]
         levels = np.array(list(seen), object)
     elif len(types) == 1:
         pooled = factorize(np.concatenate([piece.levels for piece in pieces]))
