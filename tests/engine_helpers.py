@@ -41,3 +41,10 @@ def assert_close(ours, expected, tolerance=1e-11):
     ours, expected = np.asarray(ours, float), np.asarray(expected, float)
     assert ours.shape == expected.shape
     np.testing.assert_allclose(ours, expected, 0, tolerance * np.nanmax(np.abs(expected)))
+
+
+def collected(result):
+    """The results alone, as a pandas object."""
+    if hasattr(result, "compute"):
+        return result.compute()
+    return result.toArrow().to_pandas().drop(columns=panel().columns).squeeze(axis=1)

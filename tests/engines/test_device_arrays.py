@@ -4,6 +4,7 @@ array-api-strict's "device1" refuses to mix with the host's arrays, as a GPU doe
 too where it is installed.
 """
 
+import pickle
 import tracemalloc
 from fractions import Fraction
 
@@ -113,6 +114,7 @@ def test_results_by_row_are_on_the_device(put):
     ]:
         assert result.device == moved.device
         assert_close(fetched(result), values)
+    assert_close(fetched(ours.predict(moved[1, :])), expected.predict(X[1]))
     assert_close(ours.predict_interval(moved), expected.predict_interval(X))
     np.testing.assert_array_equal(fetched(moved), X)
 
@@ -122,6 +124,12 @@ def test_moments_update_and_several_responses(put):
     total = bh.moments(X=put(X[:500]), y=put(both[:500])) + bh.moments(X=X[500:], y=put(both[500:]))
     assert_same_fit(total.fit()["y2"], bh.ols(X=X, y=W))
     assert_same_fit(bh.ols(X=X[:99], y=Y[:99]).update(X=put(X[99:]), y=Y[99:]), bh.ols(X=X, y=Y))
+
+
+def test_a_dict_of_arrays_and_a_pickled_fit(put):
+    expected = bh.ols(X=X[:, 1], y=Y)
+    assert_same_fit(bh.ols("y ~ x1", {"y": put(Y), "x1": put(X[:, 1])}), expected)
+    assert_same_fit(pickle.loads(pickle.dumps(bh.ols(X=put(X[:, 1]), y=put(Y)))), expected)
 
 
 def test_a_device_without_float64_is_read_on_the_host():

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from engine_helpers import assert_close, assert_same_fit, panel
+from engine_helpers import assert_close, assert_same_fit, collected, panel
 
 import betahat as bh
 
@@ -17,13 +17,6 @@ MODELS = {
     "two clusters": ("y ~ x + z", {"cluster": ["firm", "year"], "weights": "w"}),
     "HAC by shuffled times": ("y ~ x + z", {"vcov": "HAC", "time": "t", "lags": 150}),
 }
-
-
-def collected(result):
-    """The results alone, as a pandas object."""
-    if hasattr(result, "compute"):
-        return result.compute()
-    return result.toArrow().to_pandas().drop(columns=DATA.columns).squeeze(axis=1)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -176,6 +176,8 @@ def for_new_rows(design: Design, data: Any) -> tuple[Design, Source]:
 
 
 def _new_matrix(data: Any, width: int) -> tuple[Source, int]:
+    if is_device_array(data) and tuple(data.shape) == (width,):  # one row
+        data = data[None, :]
     if arrays := _arrays_elsewhere({REGRESSORS: data}, {}):
         return arrays, arrays.widths[REGRESSORS]
     matrix = as_matrix("The new data", data)

@@ -17,7 +17,8 @@ from betahat.errors import BetahatError, require
 from betahat.numerics.device import Device
 from betahat.sources.column import Column, PlainColumn, make_batch
 from betahat.sources.frames import as_column, is_device_array, is_instance
-from betahat.sources.local import LocalSource, Task, row_ranges
+from betahat.sources.history import Checksum
+from betahat.sources.local import LeftBehind, LocalSource, Task, row_ranges
 from betahat.sources.matrix import as_matrix, check_rows, check_shape, option_column
 from betahat.sources.names import locate_columns
 from betahat.sources.table import row_place
@@ -88,7 +89,7 @@ class DeviceArrays(LocalSource):
     """A table in which each matrix is one wide column. The first decides the device."""
 
     in_memory = True
-    checksum = "sample"
+    checksum: Checksum | None = "sample"
 
     def __init__(self, matrices: Mapping[str, Any], options: Mapping[str, Any]) -> None:
         self._device, self._resident = device_of(next(iter(matrices.values()))), False
@@ -99,6 +100,9 @@ class DeviceArrays(LocalSource):
         for name, data in options.items():
             self._add_option(name, data)
         check_rows({**matrices, **options}, {name: len(c) for name, c in self._columns.items()})
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return LeftBehind, ()
 
     def _is_here(self, data: Any) -> bool:
         if not is_device_array(data):

@@ -104,7 +104,8 @@ def _nth(arrays: Sequence[Any], name: str, position: int) -> Column:
 
 
 def _mapping_frame(data: Mapping[Any, Any]) -> Frame:
-    names, arrays = tuple(map(str, data)), list(data.values())
+    names = tuple(map(str, data))
+    arrays = list(map(to_numpy, names, data.values()))
     for name, array in zip(names, arrays, strict=True):
         if not _is_sequence(array):
             raise BetahatError(

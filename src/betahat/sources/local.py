@@ -111,12 +111,12 @@ class LocalSource(Source):
 
 
 class LeftBehind(LocalSource):
-    """What a stream, a query or a distributed frame becomes when it is pickled."""
+    """What a source whose rows cannot travel becomes when it is pickled."""
 
     def _refuse(self) -> NoReturn:
         raise BetahatError(
-            "This needs the rows, but they came from a stream, a query, Dask or Spark, which a "
-            "pickle or a copy leaves behind. Fit again here."
+            "This needs the rows, but they came from a stream, a query, Dask, Spark or a device, "
+            "which a pickle or a copy leaves behind. Fit again here."
         )
 
     def find(self, names: Sequence[str]) -> Source:

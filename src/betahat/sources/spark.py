@@ -76,7 +76,7 @@ class SparkFrame(DistributedSource):
         return _aliases(locate_columns(names, self.columns).values())
 
     def _select(self, request: Request) -> Any:
-        return self._frame.select(*self._aliases_of(request.names) or [functions.lit(0)])
+        return self._frame.select(self._aliases_of(request.names) or functions.lit(0))
 
     def _fold(self, fold: PartitionFold[State]) -> Summary[State] | None:
         merge = partial(_merge, fold.fold.merge)

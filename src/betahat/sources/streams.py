@@ -18,7 +18,8 @@ def numbered(items: Iterable[Any]) -> Parts:
         if frame is None:
             raise BetahatError(
                 f"Item {number:,} of the data is a {type(item).__name__}, not a frame. Each item "
-                "must be a pandas, polars or Arrow table, or a dict of arrays."
+                "must be a pandas, polars or Arrow table, or a dict of arrays. Join Dask or Spark "
+                "frames into one first."
             )
         yield frame, Place(f"frame {number:,} (counting from 0)", 0)
 
