@@ -24,7 +24,7 @@ def table(rows, seed=0):
 
 
 def refitted(formula, frame, folds, **options):
-    errors, weights = [], frame.w * frame.n if options else frame.one
+    errors, weights = [], frame.w * frame.n if options else frame.w**0
     for fold in np.unique(folds):
         held = folds == fold
         squares = (
