@@ -135,7 +135,7 @@ class Groups(Mapping[Any, Fit]):
     def __len__(self) -> int:
         return int(np.count_nonzero(self.models.reports.nobs))
 
-    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __reduce__(self) -> tuple[type, tuple[GroupModels]]:
         return Groups, (self.models,)

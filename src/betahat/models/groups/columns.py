@@ -18,7 +18,7 @@ from betahat.errors import BetahatError
 from betahat.numerics.many.records import Matrix, Shape
 
 MAX_TERMS = 500
-_PIECE_CELLS = 32_768  # columns are interleaved within the cache
+_PIECE_CELLS = 65_536  # columns are interleaved within the cache
 
 
 def check_plain(design: Design, call: str) -> None:
@@ -86,7 +86,7 @@ class Columns:
 
     def allocate(self, rows: int, has_low: bool, weights: np.ndarray | None) -> Matrix:
         width = self.shape.width
-        weights = np.empty(0) if weights is None else np.require(weights, np.float64, "CW")
+        weights = np.empty(0) if weights is None else np.require(weights, np.float64, ["C", "W"])
         return Matrix(np.empty((rows, width)), np.zeros((rows * has_low, width)), weights)
 
     def fill(self, matrix: Matrix, block: Block, rows: slice, codes: list[np.ndarray]) -> None:

@@ -18,13 +18,13 @@ from betahat.inference.distributions import f_pvalues
 from betahat.models.fitting import classical_models
 from betahat.models.groups.columns import Columns, Levels, check_plain
 from betahat.models.groups.pooling import (
-    GROUPS_PER_TASK,
     LOG_WEIGHTS,
     NOBS,
     Pooling,
     Share,
     Summed,
     in_parts,
+    task_size,
 )
 from betahat.models.groups.reports import Reports, announce, troubles
 from betahat.models.groups.rows import GroupSource, Partition
@@ -116,7 +116,7 @@ def fit_groups(design: Design, source: Source, threads: int | None) -> list[Grou
     if design.learnt or design.structure.factors:
         source = source.kept(design.request)
         design = design.surveyed(source)
-    pooling = Pooling(design, _columns(design, source))
+    pooling = Pooling(design, _columns(design, source), 1 if source.distributed else threads)
     share = pooling.join(source.run(design.request, Fold(pooling.start, pooling.merge)))
     dropped = dict(sorted((+share.dropped).items()))
     require_some(share.rows, dropped)
@@ -132,7 +132,7 @@ def fit_groups(design: Design, source: Source, threads: int | None) -> list[Grou
     def solve(part: slice) -> None:
         kernels(large).solve(summed.sums.take(part), nobs[part], strict[part], shape, table[part])
 
-    in_parts(solve, share.groups, GROUPS_PER_TASK, threads)
+    in_parts(solve, share.groups, task_size(share.groups), threads)
 
     keys = tuple(map(_in_order, share.keys))
     order = np.lexsort([key.codes for key in reversed(keys)])

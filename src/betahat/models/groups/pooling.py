@@ -25,8 +25,6 @@ from betahat.sources.threads import ordered_map
 MAX_SUMS = 2**30  # groups times the square of the columns; each takes 8 bytes
 NOBS, LOG_WEIGHTS = "nobs", "log weights"  # the other counts are numbered baselines, and reasons
 
-GROUPS_PER_TASK = 32_768
-
 _PIECE_CELLS = 2**21
 _SMALL = 2**22  # stored numbers that are not worth pooling early
 _MOST_SHARES = 256
@@ -68,13 +66,14 @@ class Share:
 class Pooling:
     design: Design
     columns: Columns
+    threads: int | None  # for merging, which the source does not spread
 
     def start(self, batch: Batch) -> tuple[Share, ...]:
         part = usable(self.design.encode(batch), self.design)
         used = None if part.kept is None else np.bincount(part.kept, minlength=batch.size) > 0
         step = _PIECE_CELLS // self.columns.shape.width
         shares = (
-            (self._condensed(self._share(part, used, slice(at, min(at + step, batch.size)))),)
+            (self._condensed(self._share(part, used, slice(at, min(at + step, batch.size))), 1),)
             for at in range(0, max(batch.size, 1), step)
         )
         return reduce(self.merge, shares)
@@ -83,7 +82,7 @@ class Pooling:
         shares = first + later
         pooled = max(share.groups for share in shares) * self.columns.shape.width**2
         if sum(share.size for share in shares) > 2 * pooled + _SMALL or len(shares) > _MOST_SHARES:
-            return (self._condensed(self.join(shares)),)
+            return (self._condensed(self.join(shares), self.threads),)
         return shares
 
     def _share(self, part: Usable, used: np.ndarray | None, rows: slice) -> Share:
@@ -144,7 +143,7 @@ class Pooling:
             tuple(summed),
         )
 
-    def _condensed(self, share: Share) -> Share:
+    def _condensed(self, share: Share, threads: int | None) -> Share:
         width = self.columns.shape.width
         if share.groups * width**2 > MAX_SUMS:
             raise BetahatError(
@@ -152,8 +151,8 @@ class Pooling:
                 f"are past the limit of {MAX_SUMS * 8 / 2**30:.0f} GB of sums. Fit fewer groups "
                 "at a time, or fewer terms."
             )
-        if worth_compiling(share.rows, 0, width) and share.size > 2 * share.groups * width**2:
-            return replace(share, loose=(), summed=(self.total(share, True, 1),))
+        if worth_compiling(share.rows, 0, width) and share.size > share.groups * width**2:
+            return replace(share, loose=(), summed=(self.total(share, True, threads),))
         return share
 
     def total(self, share: Share, large: bool, threads: int | None) -> Summed:
@@ -162,7 +161,11 @@ class Pooling:
         fresh = [_summed(piece, count, shape, large, threads) for piece in share.loose]
         if len(fresh) == 1 and not share.summed:
             return fresh[0]
-        return _added([*share.summed, *fresh], count, shape)
+        return _added([*share.summed, *fresh], count, shape, threads)
+
+
+def task_size(groups: int) -> int:
+    return max(groups // 32, 2048)
 
 
 def in_parts(work: Callable[[slice], None], count: int, step: int, threads: int | None) -> None:
@@ -181,21 +184,23 @@ def _number(keys: list[Labels]) -> tuple[np.ndarray, tuple[Labels, ...], np.ndar
 
 def _summed(loose: Loose, count: int, shape: Shape, large: bool, threads: int | None) -> Summed:
     (groups, matrix), exponents = loose, None
-    if not scaling.is_ordinary(matrix):
-        exponents = np.full((count, shape.width), scaling.NO_SCALE, np.int16)
-        np.maximum.at(exponents, groups, scaling.exponents_of(matrix))
-        matrix = scaling.scaled(matrix, exponents[groups])
     kernel, sums = kernels(large), Sums.zeros(count, shape.width)
     order, edges = kernel.sort_rows(groups, count)
 
     def add(part: slice) -> None:
-        kernel.group_sums(matrix, order, edges[part.start : part.stop + 1], sums.take(part))
+        with np.errstate(all="ignore"):
+            kernel.group_sums(matrix, order, edges[part.start : part.stop + 1], sums.take(part))
 
-    in_parts(add, count, GROUPS_PER_TASK, threads)
+    in_parts(add, count, task_size(count), threads)
+    if not scaling.surely_ordinary(sums) and not scaling.is_ordinary(matrix):
+        exponents = np.full((count, shape.width), scaling.NO_SCALE, np.int16)
+        np.maximum.at(exponents, groups, scaling.exponents_of(matrix))
+        matrix = scaling.scaled(matrix, exponents[groups])
+        in_parts(add, count, task_size(count), threads)
     return Summed(np.arange(count), sums, exponents)
 
 
-def _added(pieces: list[Summed], count: int, shape: Shape) -> Summed:
+def _added(pieces: list[Summed], count: int, shape: Shape, threads: int | None) -> Summed:
     """Each group takes the largest scales, and the shift of its heaviest piece."""
     exponents = None
     if any(piece.exponents is not None for piece in pieces):
@@ -215,6 +220,10 @@ def _added(pieces: list[Summed], count: int, shape: Shape) -> Summed:
         heavier = np.flatnonzero(sums.high[:, 0] > heaviest[groups])
         heaviest[groups[heavier]] = sums.high[heavier, 0]
         total.shift[groups[heavier]] = sums.shift[heavier]
-    for groups, sums, _ in pieces:
-        kernels(True).absorb(total, sums, groups)
+
+    def add(part: slice) -> None:
+        for groups, sums, _ in pieces:
+            kernels(True).absorb(total, sums, groups, part)
+
+    in_parts(add, count, task_size(count), threads)
     return Summed(np.arange(count), total, exponents)

@@ -113,7 +113,7 @@ class GroupSource(Source):
             return reduce(fold.merge, self.each(request, fold.start))
         whole = self._partition
         select = whole.selector(request, self._group)
-        selecting = Fold(lambda batch: fold.start(select(batch)), fold.merge)
+        selecting: Fold[Batch, State] = Fold(lambda batch: fold.start(select(batch)), fold.merge)
         return whole.source.run(whole.wider(request), selecting)
 
     def per_row(

@@ -132,8 +132,7 @@ def find_bounds(span: Span, size: int, groups: Any, times: Any) -> Bounds:
 def _calendar_starts(nanoseconds: int, groups: np.ndarray | None, times: np.ndarray) -> np.ndarray:
     """The first row of its group that is less than the duration before each row."""
     times = times.astype(np.result_type(times, "M8[D]"), copy=False)
-    unit, multiple = np.datetime_data(times.dtype)
-    tick = int(np.timedelta64(multiple, unit).astype("m8[ns]").astype(np.int64))
+    tick = int(np.ones((), times.dtype.str.replace("M8", "m8")).astype("m8[ns]").view(np.int64))
     reach = np.uint64(min(-(-nanoseconds // max(tick, 1)) - 1, 2**64 - 1))
 
     def firsts(ticks: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ _COMPILED_PRODUCTS = 1_000_000  # NumPy takes about 50 ms over this many
 
 
 def worth_compiling(rows: int, systems: int, width: int) -> bool:
-    return (rows + systems * width) * width**2 // 2 > _COMPILED_PRODUCTS
+    return (rows + systems * width // 2) * width**2 // 2 > _COMPILED_PRODUCTS
 
 
 def kernels(large: bool) -> Any:

@@ -17,7 +17,7 @@ from betahat.numerics.many.lane_types import (
     spread,
 )
 from betahat.numerics.many.records import Matrix, Shape, Sums
-from betahat.numerics.many.sweep import INLINED, NOBS, NOTES, SHIFT, STEPS, STRICT, SYSTEM, sweep
+from betahat.numerics.many.sweep import NOBS, NOTES, SHIFT, STEPS, STRICT, SYSTEM, sweep
 from betahat.numerics.simd import LANES, prefetch
 
 _RUN = 32  # rows that are summed in two words before they join the third
@@ -25,11 +25,9 @@ _TAIL_BYTES = 2**26  # a window with more rows than fit in this changes its pivo
 
 for _function in STEPS:
     step(_function)
-for _function in INLINED:
-    inline(_function)
 
 
-@overload(lanes.subtract_multiple, jit_options={"_nrt": False, "forceinline": True}, strict=False)
+@overload(lanes.subtract_multiple, strict=False, jit_options={"forceinline": True})
 def _subtract_multiple(*_: Any) -> Any:
     def loop(cells: Any, target: int, source: int, start: int, stop: int, by: Any) -> None:
         for j in range(start, stop):
@@ -61,26 +59,37 @@ def _solving_space(shape: Shape) -> tuple[np.ndarray, ...]:
 
 
 @inline
-def _take_row(matrix: Any, row: int, scratch: Any, place: int) -> None:
+def _take_row(matrix: Any, row: int, j: int, scratch: Any, place: int) -> None:
+    """Shift the columns of a row that start at j."""
     high, low, weights = matrix
-    width = high.shape[1]
-    for j in range(0, width, LANES):
-        value = difference(leading(grid((high,)), (row, j), width - j), scratch[0, j].high)
-        if len(low):
-            value = value + leading(grid((low,)), (row, j), width - j)
-        scratch[1 + 2 * place, j] = value
-        scratch[2 + 2 * place, j] = value * weights[row] if len(weights) else value
+    count = high.shape[1] - j
+    value = difference(leading(grid((high,)), (row, j), count), scratch[0, j].high)
+    if len(low):
+        value = value + leading(grid((low,)), (row, j), count)
+    scratch[1 + place, j] = value
+    if len(weights):
+        scratch[1 + _RUN + place, j] = value * weights[row]
 
 
 @inline
-def _add_run(sums: Any, scratch: Any, count: int, width: int) -> None:
+def _add_run(matrix: Any, sums: Any, scratch: Any, count: int) -> None:
     """Add the products of the rows that were taken."""
-    for i in range(width):
+    weighted = _RUN if len(matrix[2]) else 0
+    if not weighted:
+        sums[0, 0] = sums[0, 0] + scratch[1, 0] * count
+    for i in range(0 if weighted else 1, matrix[0].shape[1]):
         for j in range(0, i + 1, LANES):
-            run = spread(scratch, (2, i)) * scratch[1, j]
-            for at in range(3, 2 * count, 2):
-                run = gather(run, spread(scratch, (at + 1, i)) * scratch[at, j])
+            run = spread(scratch, (1 + weighted, i)) * scratch[1, j]
+            for at in range(2, count + 1):
+                run = gather(run, spread(scratch, (at + weighted, i)) * scratch[at, j])
             sums[i, j] = sums[i, j] + run
+
+
+@inline
+def _add_row(matrix: Any, sums: Any, scratch: Any, row: int) -> None:
+    for j in range(0, matrix[0].shape[1], LANES):
+        _take_row(matrix, row, j, scratch, 0)
+    _add_run(matrix, sums, scratch, 1)
 
 
 @inline
@@ -92,20 +101,17 @@ def _clear(sums: Any, width: int) -> None:
 
 @kernel
 def _sort(codes: Any, edges: Any, order: Any) -> None:
-    for code in codes:
-        edges[code + 2] += 1
-    for code in range(2, len(edges)):
-        edges[code] += edges[code - 1]
     for row in range(len(codes)):
-        order[edges[codes[row] + 1]] = row
-        edges[codes[row] + 1] += 1
+        edge = np.uintp(codes[row] + 1)
+        place = edges[edge]
+        order[np.uintp(place)], edges[edge] = row, place + 1
 
 
 @kernel
 def _group_sums(matrix: Any, order: Any, edges: Any, space: Any, result: Any) -> None:
     (high, _, weights), (words, rows), (out_high, out_low, shift) = matrix, space, result
     sums, scratch = grid((words[0], words[1], words[2])), grid((rows[0], rows[1]))
-    finished, width = grid((words[0], words[1])), high.shape[1]
+    finished, width, later = grid((words[0], words[1])), high.shape[1], order[_RUN:]
     for group in range(len(edges) - 1):
         start, stop = edges[group], edges[group + 1]
         if stop == start:
@@ -119,12 +125,13 @@ def _group_sums(matrix: Any, order: Any, edges: Any, space: Any, result: Any) ->
         _clear(sums, width)
         for run in range(start, stop, _RUN):
             count = min(_RUN, stop - run)
-            for at in range(run, run + count):
-                upcoming = high.ctypes.data + 8 * width * order[min(at + _RUN, len(order) - 1)]
-                prefetch(upcoming)
-                prefetch(upcoming + 8 * width - 8)
-                _take_row(matrix, order[at], scratch, at - run)
-            _add_run(sums, scratch, count, width)
+            for j in range(0, width, LANES):
+                for at in range(np.uintp(run), np.uintp(run + count)):
+                    upcoming = np.intp(high.ctypes.data) + 8 * (width * later[at] + j)
+                    prefetch(upcoming)
+                    prefetch(upcoming + 8 * min(width - j, LANES) - 8)
+                    _take_row(matrix, order[at], j, scratch, np.intp(at) - run)
+            _add_run(matrix, sums, scratch, count)
         entry = 0
         for i in range(width):
             for j in range(0, i + 1, LANES):
@@ -135,8 +142,9 @@ def _group_sums(matrix: Any, order: Any, edges: Any, space: Any, result: Any) ->
 
 
 def sort_rows(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    edges, order = np.zeros(count + 2, np.intp), np.empty(len(codes), np.intp)
-    _sort(np.require(codes, np.intp, "CW"), edges, order)
+    edges, order = np.zeros(count + 2, np.intp), np.zeros(len(codes) + _RUN, np.intp)
+    np.cumsum(np.bincount(codes, minlength=count), out=edges[2:])
+    _sort(np.require(codes, np.intp, ["C", "W"]), edges, order)
     return order, edges[:-1]
 
 
@@ -145,13 +153,15 @@ def group_sums(matrix: Matrix, order: np.ndarray, edges: np.ndarray, out: Sums) 
 
 
 @kernel
-def _absorb(total: Any, piece: Any, places: Any, space: Any) -> None:
+def _absorb(total: Any, piece: Any, places: Any, start: int, stop: int, space: Any) -> None:
     """With s the sums of the columns and m their moves, G grows by m s' + (s + s_0 m) m'."""
     (total_high, total_low, total_shift), (high, low, shift) = total, piece
     own, other = grid((total_high, total_low)), grid((high, low))
     scratch, width = grid((space[0], space[1])), shift.shape[1]
     for item in range(len(places)):
         group = places[item]
+        if not start <= group < stop:
+            continue
         for i in range(width):
             entry = i * (i + 1) // 2
             space[0, 0, i], space[1, 0, i] = high[item, entry], low[item, entry]
@@ -159,9 +169,7 @@ def _absorb(total: Any, piece: Any, places: Any, space: Any) -> None:
             old = leading(grid((shift,)), (item, j), width - j)
             new = leading(grid((total_shift,)), (group, j), width - j)
             scratch[1, j] = difference(old, new)
-            scratch[2, j] = (
-                scratch[0, j] + scratch[1, j] * high[item, 0] + scratch[1, j] * low[item, 0]
-            )
+            scratch[2, j] = scratch[0, j] + scratch[1, j] * spread(other, (item, 0))
         for i in range(width):
             entry, move, moved = i * (i + 1) // 2, spread(scratch, (1, i)), spread(scratch, (2, i))
             for j in range(0, i + 1, LANES):
@@ -173,10 +181,10 @@ def _absorb(total: Any, piece: Any, places: Any, space: Any) -> None:
                 total_low[group, entry + j] = space[1, 3, j]
 
 
-def absorb(total: Sums, piece: Sums, places: np.ndarray) -> None:
-    """Add each of a piece's sums to those at its place, which keep their shift."""
+def absorb(total: Sums, piece: Sums, places: np.ndarray, part: slice) -> None:
+    """Add each of a piece's sums to those at its place, if that is in `part`."""
     space = _aligned(2, 4, _padded(total.shift.shape[1]))
-    _absorb(tuple(total), tuple(piece), np.require(places, np.intp, "CW"), space)
+    _absorb(tuple(total), tuple(piece), places, part.start, part.stop, space)
 
 
 @step
@@ -234,15 +242,13 @@ def _solve_windows(matrix: Any, windows: Any, shape: Any, spaces: Any, out: Any)
                 rows[0, 0, j] = matrix[0][pivot, j]
             _clear(sums, width)
             for row in range(pivot, start - 1, -1):
-                _take_row(matrix, row, scratch, 0)
-                _add_run(sums, scratch, 1, width)
+                _add_row(matrix, sums, scratch, row)
                 for i in range(width if row - base < room else 0):
                     for j in range(0, i + 1, LANES):
                         tails[(row - base) * width + i, j] = rounded(sums[i, j])
             _clear(sums, width)
         for row in range(reached, stop):
-            _take_row(matrix, row, scratch, 0)
-            _add_run(sums, scratch, 1, width)
+            _add_row(matrix, sums, scratch, row)
         reached = stop
         for i in range(width):
             for j in range(0, i + 1, LANES):

@@ -10,7 +10,7 @@ from functools import partialmethod
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing.templates import (
     AbstractTemplate,
@@ -19,12 +19,14 @@ from numba.core.typing.templates import (
     infer_global,
     signature,
 )
-from numba.extending import intrinsic, lower_builtin, lower_getattr, models, register_model
+from numba.extending import lower_builtin, lower_getattr, models, register_model
 
 from betahat.numerics import arithmetic
 from betahat.numerics.arithmetic import two_sum
 from betahat.numerics.many import lanes
 from betahat.numerics.simd import LANES
+
+intrinsic: Any = extending.intrinsic  # its callers do not pass the first parameter
 
 _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 _VECTOR, _COUNTS = ir.VectorType(_DOUBLE, LANES), ir.VectorType(_INT64, LANES)
@@ -248,7 +250,7 @@ def spread(_: Any, cells: Any, index: Any) -> Any:
     """The first number of cells[index], in every lane."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        pointers = _pointers(builder, *args, _DOUBLE)
+        pointers = _pointers(builder, args[0], args[1], _DOUBLE)
         return cgutils.pack_array(builder, [_splat(builder, builder.load(at)) for at in pointers])
 
     return Lanes(cells.words)(cells, index), emit

@@ -8,17 +8,26 @@ import numpy as np
 
 from betahat.numerics.many.records import Matrix, Sums
 
+_PIECE = 65_536
 _STEP = 200
 NO_SCALE = -10 * _STEP  # of a column of zeros, which suits any scale
 
 
 def is_ordinary(matrix: Matrix) -> bool:
     for values in (matrix.high.ravel(), matrix.weights):
-        for start in range(0, len(values), 32_768):
-            exponents = np.frexp(values[start : start + 32_768])[1]
+        for start in range(0, len(values), _PIECE):
+            exponents = np.frexp(values[start : start + _PIECE])[1]
             if exponents.min() < -_STEP // 2 or exponents.max() >= _STEP // 2:
                 return False
     return True
+
+
+@np.errstate(all="ignore")
+def surely_ordinary(sums: Sums) -> bool:
+    """Whether sums show by themselves that they need no scale. A zero could be an underflow."""
+    left, right = np.tril_indices(sums.shift.shape[1])
+    squares = sums.high[:, left == right] + sums.shift**2 * sums.high[:, :1]
+    return bool(squares.min() > 2.0**-_STEP and squares.max() < 2.0**_STEP)
 
 
 def exponents_of(matrix: Matrix) -> np.ndarray:

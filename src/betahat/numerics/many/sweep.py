@@ -176,5 +176,4 @@ def _report(work: Any, notes: Any, report: Any, shape: Any, j: int, magnificatio
     report[row, RSS] = rss
 
 
-STEPS = (sweep, _measure, _unshift, _begin, _bound, _report)
-INLINED = (_original,)
+STEPS: tuple[Any, ...] = (sweep, _measure, _unshift, _begin, _original, _bound, _report)
