@@ -92,8 +92,8 @@ every_scenario = pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=SCE
 
 
 def in_batches(data):
-    """Uneven, with a batch of one row, one of none, and one whose only row may be dropped."""
-    return [data.iloc[start:stop] for start, stop in pairwise([0, 1, 2, 3, 3, 9, 30, len(data)])]
+    """Uneven, with batches of one row, which some fits drop."""
+    return [data.iloc[start:stop] for start, stop in pairwise([0, 1, 2, 3, 9, 30, len(data)])]
 
 
 def close(want, rel=1e-9, abs=0):

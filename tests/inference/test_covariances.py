@@ -30,6 +30,11 @@ COVARIANCES = {
 }
 
 
+def test_these_tests_cross_batch_boundaries():
+    sample = bh.ols("y ~ holed", in_batches(table())).model.sample("a test")
+    assert list(sample.each(lambda _, errors: len(errors))) == [1, 1, 0, 6, 18, 15]
+
+
 @every_scenario
 def test_standard_errors_are_exact(scenario, data):
     exact = scenario.exact

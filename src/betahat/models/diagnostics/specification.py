@@ -112,7 +112,7 @@ class _Bends:
 
     def __init__(self, model: Model) -> None:
         estimate, system = model.estimate, model.estimate.system
-        slopes = estimate.in_basis(estimate.solution.slopes[[estimate.response]])
+        slopes = -estimate.in_basis(estimate.residual_combination)[:, : system.terms]
         spans_constant, size = True, np.abs(slopes.high[0]) @ estimate.basis_norms[: system.terms]
         if estimate.layout.structure.intercept:
             weight, squares = system.gram[0, 0], estimate.explained
