@@ -29,13 +29,20 @@ class Labels:
 
     def used(self) -> "Labels":
         """The same labels without the levels that no row has."""
-        seen = np.zeros(len(self.levels) + 1, bool)
-        seen[self.codes] = True
-        seen = seen[:-1]
-        if seen.all():
-            return self
-        renumbered = np.append(np.cumsum(seen) - 1, -1)
-        return Labels(renumbered[self.codes], self.levels[seen], self.declared)
+        codes, seen = _renumbered(self.codes, len(self.levels))
+        return self if codes is self.codes else Labels(codes, self.levels[seen], self.declared)
+
+
+def _renumbered(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Codes into those of `count` levels that some row has, and which levels those are."""
+    present = np.zeros(count + 1, bool)
+    present[codes] = True
+    seen = np.flatnonzero(present[:-1])
+    if len(seen) == count:
+        return codes, seen
+    numbers = np.empty(count + 1, np.int32 if count < 2**31 else np.intp)
+    numbers[seen], numbers[-1] = np.arange(len(seen)), -1
+    return numbers.take(codes).astype(np.intp), seen
 
 
 def factorize(values: np.ndarray, missing: np.ndarray | None = None) -> Labels:
@@ -52,7 +59,8 @@ def factorize(values: np.ndarray, missing: np.ndarray | None = None) -> Labels:
         least, most = int(values.min()), int(values.max())
         if most - least < _DENSE_SPAN * len(values) and most < 2**63 - 1:
             offsets = np.subtract(values, least, dtype=np.int64, casting="unsafe")
-            return Labels(offsets, np.arange(least, most + 1)).used()
+            codes, seen = _renumbered(offsets, most - least + 1)
+            return Labels(codes, np.add(seen, least, dtype=np.int64))
     levels, codes = np.unique(values, return_inverse=True)
     return Labels(codes, levels)
 

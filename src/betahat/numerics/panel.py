@@ -17,6 +17,7 @@ from betahat.numerics.simd import (
     fma,
     load,
     load_transposed,
+    peek,
     prefetch,
     read,
     read_vector,
@@ -145,6 +146,10 @@ def gather(strips: Any, kept: Any, start: int, count: int, high: int, low: int) 
                     _store_four(target + j * PITCH + 8 * (i - start), four)
         for j in range(columns):
             column, at = strips[s, ADDRESS] + j * across, target + j * PITCH
+            if element == 0 and len(kept):
+                for i in range(done, count):
+                    store(at + 8 * i, peek(column + kept[np.uintp(start + i)] * down))
+                continue
             for i in range(done, count):
                 row = kept[start + i] if len(kept) else start + i
                 store(at + 8 * i, read(column + row * down, element))
