@@ -66,6 +66,9 @@ class Equations:
             if not moving.all():
                 self.links, self.link_inverses = self.border[moving], self.inverses[moving]
                 self.own = self.links.sum(0)
+        self.shares = [
+            (span, self.own[span] / (self.own[span].sum() or 1)) for span in self.within.values()
+        ]
         self.tasks = _tasks(self.links.indptr)
 
     def _times(self, mapper: Mapper, given: np.ndarray) -> np.ndarray:
@@ -115,6 +118,16 @@ class Equations:
             total[unknowns] += signs * part(signs * residual[unknowns])
         return total
 
+    def _centred(self, precondition: Operator, residual: np.ndarray) -> np.ndarray:
+        """Each effect's constant is in the null space, where rounding errors would build up."""
+        residual = residual.copy()
+        for span, shares in self.shares:
+            residual[span] -= shares[:, None] * np.einsum("ij->j", residual[span])
+        result = precondition(residual)
+        for span, shares in self.shares:
+            result[span] -= np.einsum("i,ij->j", shares, result[span])
+        return result
+
     def _iterate(
         self, right: np.ndarray, scales: np.ndarray, mapper: Mapper, diagonal: np.ndarray
     ) -> Iterate:
@@ -123,12 +136,13 @@ class Equations:
             affordable = 0 if self.compiled else _WORK_OF_LOADING // (self.links.nnz + 10_000)
             limit = min(max(_DIAGONAL_ITERATIONS, affordable), MOST_ITERATIONS)
             scaling = partial(np.multiply, diagonal)
-            result = conjugate_gradients(times, scaling, right, scales, limit, True)
+            result = conjugate_gradients(times, scaling, right, scales, self.own, limit, True)
             if result.converged:
                 return result
             self._factors, spent = self._factorize(), result.iterations
+        factors = partial(self._centred, self._precondition) if self.between else self._precondition
         result = conjugate_gradients(
-            times, self._precondition, right, scales, MOST_ITERATIONS, False
+            times, factors, right, scales, self.own, MOST_ITERATIONS, False
         )
         if not result.converged:
             raise BetahatError(

@@ -14,6 +14,7 @@ Operator = Callable[[np.ndarray], np.ndarray]
 
 TOLERANCE = 1e-12
 _NEAR = 1e-9  # below this, an error that stops falling has reached the floor that rounding sets
+_ROUNDING = 1e-11
 _PATIENCE = 12
 
 
@@ -35,11 +36,13 @@ def conjugate_gradients(
     precondition: Operator,
     right: np.ndarray,
     scales: np.ndarray,
+    weights: np.ndarray,
     limit: int,
     hasty: bool,
 ) -> Iterate:
     """Bring each column's error under TOLERANCE times its scale, in at most `limit` iterations.
 
+    Rounding in `times` grows with the solution's norm under `weights`, and may stop it short.
     A `hasty` run gives up as soon as it falls behind the pace that the limit requires.
     """
     values, best, residual = np.zeros_like(right), np.zeros_like(right), right.copy()
@@ -49,6 +52,10 @@ def conjugate_gradients(
     errors, stale = np.where(live, np.inf, 0), np.zeros(len(squares), int)
     trace, best_trace, growth = np.zeros(len(squares)), np.ones(len(squares)), np.ones(len(squares))
     iterations = 0
+
+    def at_floor() -> np.ndarray:
+        return errors <= _NEAR * scales + _ROUNDING * np.sqrt(_dots(best, weights[:, None] * best))
+
     while live.any() and iterations < limit:
         iterations += 1
         product = times(direction)
@@ -71,11 +78,13 @@ def conjugate_gradients(
         np.copyto(best, values, where=better)
         errors[better], best_trace[better] = estimates[better], trace[better]
         stale = np.where(better, 0, stale + 1)
-        live &= (errors > TOLERANCE * scales) & ((stale < _PATIENCE) | (errors > _NEAR * scales))
+        live &= errors > TOLERANCE * scales
+        if (live & (stale >= _PATIENCE)).any():
+            live &= (stale < _PATIENCE) | ~at_floor()
         behind = errors > scales * TOLERANCE ** (iterations / limit)
         if hasty and 8 * iterations >= limit and (live & behind).any():
             return Iterate(best, errors, iterations, False)
-    converged = bool((errors <= _NEAR * scales).all())
+    converged = bool(at_floor().all())
     if iterations and converged:
         # The recurrence's residual goes on falling where the true one has stopped.
         residual = right - times(best)

@@ -42,14 +42,14 @@ class _Round(NamedTuple):
 
 def absorb(design: Design, source: Source, singular: str) -> tuple[Moments, list[Absorption]]:
     """The moments of the columns as they are, and the fit of each response."""
-    rows, census = take_census(design, source)
+    rows, counts = take_census(design, source)
     measure = Measure(design, True, rows.rows)
     moments = rows.fold(lambda placed: measure.of_finite(placed.part), Moments.merge)
     require_rows(moments)
     basis = Basis(layout_of(moments), moments.units)
     within = Within(design, basis, rows.rows)
     rows = replace(rows, width=within.width)
-    panel, equations, sums = tabulate(rows, census, within)
+    panel, equations, sums = tabulate(rows, counts, within)
     norms = demeaned_system.original_norms(basis.layout, moments)
     last = _demean(rows, within, equations, sums, norms)
 

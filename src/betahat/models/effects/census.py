@@ -22,12 +22,6 @@ _Counted = tuple[np.ndarray, np.ndarray]  # levels, and the observations in each
 
 
 @dataclass(frozen=True, slots=True)
-class Census:
-    counts: np.ndarray  # the observations in each level, once the singletons are gone
-    clusters: dict[str, LevelIndex]
-
-
-@dataclass(frozen=True, slots=True)
 class _Parts:
     """The number of rows, and the batches themselves where they are few enough to hold."""
 
@@ -56,8 +50,8 @@ def _count(design: Design, hold: bool, batch: Batch) -> list:
     return states
 
 
-def take_census(design: Design, source: Source) -> tuple[PlacedRows, Census]:
-    """The rows come back without their singletons."""
+def take_census(design: Design, source: Source) -> tuple[PlacedRows, np.ndarray]:
+    """The rows without their singletons, and how many observations are left in each level."""
     width = len(design.structure.numerics) + len(design.request.labels) + len(design.effects)
     hold = source.rows is not None and source.rows * width <= _MOST_HELD_CELLS
     hold &= not source.distributed
@@ -65,18 +59,18 @@ def take_census(design: Design, source: Source) -> tuple[PlacedRows, Census]:
     names = dict.fromkeys(design.effects + design.extras.keys)
     totals = {name: pile.total() for name, pile in zip(names, piles, strict=True)}
     indexes = {name: LevelIndex(levels) for name, (levels, _) in totals.items()}
-    clusters = {name: indexes[name] for name in design.extras.keys}
-    levels = Levels(design, tuple(indexes[name] for name in design.effects))
+    clusters = tuple(indexes[name] for name in design.extras.keys)
+    levels = Levels(design, tuple(indexes[name] for name in design.effects), clusters)
     counts = np.concatenate([totals[name][1] for name in design.effects]).astype(np.int64)
     rows = PlacedRows(source, levels, parts.size)
     if hold:
         rows = replace(rows, held=list(rows.map(levels.place_part, parts.parts)))
     if counts.min(initial=2) > 1:
-        return rows, Census(counts, clusters)
+        return rows, counts
     counts = _peel(counts, _neighbours(rows))
     levels = replace(levels, alone=counts == 0)
     held = rows.held and list(rows.map(levels.without_singletons, rows.held))
-    return replace(rows, levels=levels, held=held), Census(counts, clusters)
+    return replace(rows, levels=levels, held=held), counts
 
 
 def _neighbours(rows: PlacedRows) -> np.ndarray:

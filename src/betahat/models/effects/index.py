@@ -1,6 +1,7 @@
 """Numbers for an effect's levels that are the same in every batch."""
 
 from functools import cached_property
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,8 @@ class LevelIndex:
         if wanted.dtype != levels.dtype or wanted is levels or not len(levels):
             return locate(levels, wanted)
         if levels.dtype.kind == "O":
-            position = self._by_text.get
-            return np.array([position(label, -1) for label in wanted.tolist()], np.intp)
+            positions = map(self._by_text.get, wanted.tolist(), repeat(-1))
+            return np.fromiter(positions, np.intp, len(wanted))
         if self._by_offset is not None:
             near = wanted.clip(levels[0], levels[-1])
             return np.where(near == wanted, self._by_offset[near - levels[0]], -1)
@@ -67,8 +68,9 @@ def pooled(pieces: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         pieces = [levels[locate(levels, piece)] for piece in pieces]
     every = np.concatenate(pieces)
     if every.dtype.kind == "O":
-        numbers: dict[Any, int] = {}
-        codes = [numbers.setdefault(label, len(numbers)) for label in every.tolist()]
-        return np.array(list(numbers), object), np.array(codes, np.intp)
+        seen: dict[Any, int] = {}
+        firsts = np.fromiter(map(seen.setdefault, every.tolist(), count()), np.intp, len(every))
+        found = factorize(firsts)
+        return every[found.levels], found.codes
     found = factorize(every.astype(np.int64, copy=False) if every.dtype.kind == "i" else every)
     return found.levels, found.codes

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from betahat.models.effects.census import Census
 from betahat.models.effects.groups import Groups, connect, redundant_levels
 from betahat.models.effects.piles import Pile, merge_each
 from betahat.models.effects.placed import Placed, PlacedRows
@@ -31,10 +30,10 @@ class Panel:
 
 
 def tabulate(
-    rows: PlacedRows, census: Census, within: Within
+    rows: PlacedRows, counts: np.ndarray, within: Within
 ) -> tuple[Panel, Equations, np.ndarray]:
     """The last is the weighted sum of each column by level."""
-    levels, clusters = rows.levels, census.clusters
+    levels, clusters = rows.levels, rows.levels.design.extras.keys
     spans, count, effects = levels.spans, levels.count, levels.design.effects
     pairs = pairs_of(spans)
     tabled: list[tuple[int, ...]] = [*pairs] or [(0,)]
@@ -42,17 +41,12 @@ def tabulate(
 
     def start(placed: Placed) -> list[Any]:
         (values, _), numbers = within.demean(placed)
-        part, codes, weights = placed.part, placed.codes, numbers.weights
+        codes, weights = placed.codes, numbers.weights
         if weights is not None:
             values *= weights[:, None]
         states: list[Any] = [level_sums(values, codes, count, numbers.compiled)]
         states += [pair_cells(codes, spans, pair, weights) for pair in tabled]
-        owners = {
-            name: codes[effects.index(name)]
-            if name in effects
-            else index.codes(part.labels(part.block.keys[name]))
-            for name, index in clusters.items()
-        }
+        owners = dict(zip(clusters, placed.clusters, strict=True))
         return states + [Nesting.of(codes[e], spans[e], owners[name]) for e, name in trials]
 
     sums, *states = rows.fold(start, merge_each)
@@ -76,7 +70,7 @@ def tabulate(
             weights[spans[effect]] = tables[largest, effect].sum(0)
     else:
         weights[:] = pair_table(cells[0], count, 1).sum(1)
-    used = census.counts > 0
+    used = counts > 0
     panel = Panel(
         used,
         tuple(int(np.count_nonzero(used[span])) for span in spans),

@@ -25,12 +25,13 @@ _PIECE_CELLS = 2_200_000  # of demeaned columns at a time, which factors can mak
 class Placed:
     part: Usable
     codes: np.ndarray  # effects x rows, int32: the levels of all effects are numbered in one run
+    clusters: np.ndarray  # cluster columns x rows, int32: each column's are numbered from zero
 
     def take(self, rows: np.ndarray) -> "Placed":
         part = self.part
         weights, frequency = (w if w is None else w[rows] for w in (part.weights, part.frequency))
         subset = replace(part.subset(rows), weights=weights, frequency=frequency)
-        return Placed(subset, self.codes.take(rows, 1))
+        return Placed(subset, self.codes.take(rows, 1), self.clusters.take(rows, 1))
 
     def pieces(self, width: int) -> Iterator["Placed"]:
         count = -(-self.part.size * width // _PIECE_CELLS)
@@ -45,6 +46,7 @@ class Levels:
 
     design: Design
     indexes: tuple[LevelIndex, ...]
+    clusters: tuple[LevelIndex, ...]
     alone: np.ndarray | None = None  # the levels of singleton rows, where there are any
 
     @property
@@ -60,15 +62,18 @@ class Levels:
         return self.place_part(usable(self.design.encode(batch), self.design))
 
     def place_part(self, part: Usable) -> Placed:
-        codes = np.empty((len(self.indexes), part.size), np.int32)
-        for name, index, span, row in zip(
-            self.design.effects, self.indexes, self.spans, codes, strict=True
-        ):
-            found = index.codes(part.labels(part.block.keys[name]))
-            if found.min(initial=0) < 0:
-                raise changed()
-            np.add(found, span.start, out=row)
-        return self.without_singletons(Placed(part, codes))
+        names, block = self.design.effects + self.design.extras.keys, part.block
+        indexes = dict(zip(names, self.indexes + self.clusters, strict=True))
+        found = {
+            name: index.codes(part.labels(block.keys[name])) for name, index in indexes.items()
+        }
+        every, count = np.array([found[name] for name in names]), len(self.indexes)
+        if every.min(initial=0) < 0:
+            raise changed()
+        for span, codes in zip(self.spans, every, strict=False):
+            codes += span.start
+        part = replace(part, block=replace(block, keys={}))
+        return self.without_singletons(Placed(part, every[:count], every[count:]))
 
     def without_singletons(self, placed: Placed) -> Placed:
         if self.alone is None:

@@ -9,6 +9,7 @@ import numpy as np
 from betahat.core.basis import Basis, Encoded
 from betahat.core.block import Block
 from betahat.core.design import Design
+from betahat.core.labels import Labels
 from betahat.core.layout import Layout
 from betahat.core.measuring import worth_compiling
 from betahat.core.moments import Units
@@ -45,6 +46,10 @@ def within_units(layout: Layout, units: Units) -> Units:
     numerics = np.append(0, layout.numerics[demeaned_columns(layout)])
     exponents = None if units.exponents is None else units.exponents[numerics]
     return Units(np.zeros(len(numerics)), exponents, units.weight_exponent)
+
+
+def _numbered(codes: np.ndarray) -> Labels:
+    return Labels(codes, np.arange(codes.max(initial=-1) + 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +113,7 @@ class Within(Design):
         return replace(rows, strips=(Strip(*expanded),), kept=None, shift=shift, exponents=None)
 
     def encode(self, batch: Any) -> Block:
-        """Only the rows that the fit uses."""
+        """Only the rows that the fit uses, with their clusters as numbers."""
         part, exponents = batch.part, self.units.exponents
         columns = [
             values[:, : self.width] for values in self.demean(batch)[0] if values is not None
@@ -123,7 +128,7 @@ class Within(Design):
             part.where,
             part.weights,
             part.frequency,
-            keys={name: part.labels(block.keys[name]) for name in self.extras.keys},
+            keys=dict(zip(self.extras.keys, map(_numbered, batch.clusters), strict=True)),
             time=None if block.time is None else part.take(block.time),
         )
 
