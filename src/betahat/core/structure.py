@@ -60,6 +60,10 @@ class Structure:
     factors: tuple[Factor, ...]
     parts: tuple[Part, ...]  # in formula order: regressors, then endogenous, then instruments
 
+    def __hash__(self) -> int:
+        # Every fit looks its structure up in a cache, and hashing each part would be slow.
+        return hash((self.numerics, len(self.parts)))
+
     @property
     def intercept(self) -> bool:
         return bool(self.parts) and not self.parts[0].axes

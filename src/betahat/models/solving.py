@@ -103,7 +103,7 @@ def probe(design: Design, source: Source) -> tuple[Units | None, bool]:
     # Compiled sums by cell are exact anyway, and cost more than the dense products beside them.
     fast = not (design.structure.factors and worth_compiling(rows, rows, width))
     part, measure = usable(design.encode(head), design), Measure(design, False, 0)
-    if width > _WIDEST_PROBE:
+    if width > _WIDEST_PROBE or rows < 16 * _PROBE_ROWS:
         return measure.common_units(part), fast
     moments = measure.of_finite(part)
     if moments.nobs <= 2 * width or moments.units.exponents is not None:

@@ -6,8 +6,8 @@ from betahat.numerics import matrix_kernel
 from betahat.numerics.double import Double
 from betahat.numerics.rows import Rows
 
-# Below this, loading numba would take longer than a peer needs for the fit. Only the shape decides, so
-# that a fit's bits never depend on what the process did before.
+# Below this, loading numba would take longer than a peer needs for the fit. Only the shape
+# decides, so that a fit's bits never depend on what the process did before.
 COMPILED_CELLS = 8_000_000
 
 # The exact kernels' error, against the product of two columns' norms. The compiled kernel
