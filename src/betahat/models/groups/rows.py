@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat.core.batch import Batch, Kind, Request
 from betahat.core.fold import Fold, Source, State
-from betahat.core.labels import Labels, locate
+from betahat.core.labels import Labels, concatenate, locate
 from betahat.errors import BetahatError
 
 _Index = list[tuple[Batch, np.ndarray, np.ndarray]]  # each batch, its sorted groups and their rows
@@ -59,21 +59,29 @@ class Partition:
 
     def batches(self, request: Request, group: int) -> list[Batch]:
         """For a source in memory."""
+        wider, select = self.wider(request), self.selector(request, group)
         if request not in self._indexes:
-            self._indexes[request] = list(self.source.each(self.wider(request), self._sorted))
-        code, found = self.keys[0].codes[group], []
-        select = self.selector(request, group)
-        for batch, codes, order in self._indexes[request]:
-            rows = order[slice(*np.searchsorted(codes, [code, code + 1]))]
-            found.append((batch, rows))
+            self._indexes[request] = self._index(wider)
+        code = self.keys[0].codes[group]
+        found = [
+            (batch, order[slice(*np.searchsorted(codes, [code, code + 1]))])
+            for batch, codes, order in self._indexes[request]
+        ]
         found = [pair for pair in found if len(pair[1])] or found[:1]
-        return [select(_take(batch, rows, self.wider(request))) for batch, rows in found]
+        return [select(_take(batch, rows, wider)) for batch, rows in found]
 
-    def _sorted(self, batch: Batch) -> tuple[Batch, np.ndarray, np.ndarray]:
-        labels = batch.labels[self.by[0]]
-        codes = np.append(locate(self.keys[0].levels, labels.levels), -1)[labels.codes]
-        order = np.argsort(codes, kind="stable")
-        return batch, codes[order], order
+    def _index(self, request: Request) -> _Index:
+        """Sorted by the first of the columns, which leaves few rows to compare in the others."""
+        batches = list(self.source.each(request, lambda batch: batch))
+        labels, known = [batch.labels[self.by[0]] for batch in batches], self.keys[0].levels
+        joined = concatenate([Labels(np.arange(len(each.levels)), each.levels) for each in labels])
+        places = locate(known, joined.levels)[joined.codes]
+        ends, index = np.cumsum([len(each.levels) for each in labels]), []
+        for batch, each, own in zip(batches, labels, np.split(places, ends[:-1]), strict=True):
+            codes = np.append(own, -1)[each.codes]
+            order = np.argsort(codes, kind="stable")
+            index.append((batch, codes[order], order))
+        return index
 
 
 class GroupSource(Source):
