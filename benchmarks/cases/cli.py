@@ -60,7 +60,7 @@ def small_fit(folder, first_run):
         return r2
 
     def theirs():
-        python("-c", FIT_SCRIPT, path, FORMULA)
+        python("-c", FIT_SCRIPT, path, FORMULA, env=env)
         return peer_r2
 
     return Race(ours, {"statsmodels": theirs})

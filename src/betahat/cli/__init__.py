@@ -1,5 +1,6 @@
 """The `betahat` command. Results go to standard output, and all else to standard error."""
 
+import gc
 import io
 import os
 import sys
@@ -23,6 +24,7 @@ def main() -> int:
         try:
             return run(sys.argv[1:])
         finally:
+            gc.freeze()  # collecting the libraries' objects at exit is a twentieth of a small fit
             sys.stdout.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again

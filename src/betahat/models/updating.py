@@ -128,7 +128,8 @@ def _refuse_differences(first: Measured, second: Measured) -> None:
         )
     options = {"weights": "weights", "frequency": "frequency", "keys": "cluster", "time": "time"}
     for field, option in options.items():
-        values = [getattr(design.extras, field) or None for design in (one, other)]
+        values = [getattr(design.extras, field) for design in (one, other)]
+        values = [None if value == () else value for value in values]
         if values[0] != values[1]:
             raise BetahatError(
                 f"One part has {option}={values[0]!r}, and the other {option}={values[1]!r}. "
