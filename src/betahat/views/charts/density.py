@@ -80,11 +80,12 @@ class Grid:
         for grid in (self, other):
             part, places = grid.counts, []
             for axis, (own, common) in enumerate(((grid.x, x), (grid.y, y))):
-                cells = own.within(common)
-                places.append(slice(cells[0], cells[-1] + 1))
+                start = own.first - common.first
                 if own.exponent != common.exponent:
-                    starts = np.flatnonzero(np.diff(cells, prepend=-1))
-                    part = np.add.reduceat(part, starts, axis)
+                    cells = own.within(common)
+                    start, runs = int(cells[0]), np.flatnonzero(np.diff(cells, prepend=-1))
+                    part = np.add.reduceat(part, runs, axis)
+                places.append(slice(start, start + part.shape[axis]))
             counts[tuple(places)] += part
         return Grid(x, y, counts)
 

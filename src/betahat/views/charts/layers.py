@@ -115,7 +115,7 @@ class Chart:
         for tag in (layer for layer in self.layers if isinstance(layer, Tag)):
             inside = left <= tag.x <= right and bottom <= tag.y <= top
             if inside and not any(
-                abs(tag.x - other.x) < 0.3 * (right - left)
+                abs(tag.x - other.x) < 0.4 * (right - left)
                 and abs(tag.y - other.y) < 0.05 * (top - bottom)
                 for other, _ in placed
             ):

@@ -5,18 +5,18 @@ and after that only the extreme ones.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from betahat.core.basis import Encoded
 from betahat.core.batch import Batch
-from betahat.inference.leverage import Leverages, single_weights
+from betahat.inference.leverage import single_weights
 from betahat.models.model import Model
-from betahat.numerics.double import Double
 from betahat.views.charts.density import Axis, Grid, count
 from betahat.views.charts.focus import Focus, numeric_column
+from betahat.views.charts.geometry import Geometry
 
 MOST_DOTS = 1500
 EXTREMES = 20  # rows kept at each extreme
@@ -89,21 +89,13 @@ class Scatterer:
     ) -> None:
         estimate, plain = model.estimate, not (model.absorbed or model.instrumented)
         self.pairs, self.focus = [*pairs, *map(partial_pair, terms)], focus
-        self.leverages: Callable[[Encoded], np.ndarray] | None = None
-        if plain and estimate.rank:
-            self.leverages = Leverages(estimate)
+        self.geometry = Geometry(estimate, terms, leverages=plain and estimate.rank > 0)
         self.response = int(estimate.layout.numerics[estimate.response_column])
         self.exponent, self.parameters = estimate.response_exponent, max(estimate.parameters, 1)
         self.weight_scale = 2.0 ** (estimate.units.weight_exponent // 2)
         self.sigma = math.sqrt(estimate.residual_variance) or math.nan
         self.terms, self.slopes = terms, model.coef[list(terms)]
-        if terms:
-            # X (X'WX)^-1 e_j, scaled to hold column j once, is what the other columns leave of it.
-            factor = estimate.factor.high[:, terms]
-            leftovers = Double(factor.T / np.vecdot(factor.T, factor.T)[:, None])
-            leftovers = estimate.in_basis(leftovers @ estimate.solution.whitener)
-            self.leftovers = estimate.basis.prepare(leftovers, estimate.whitener.exact)
-            self.term_exponents = self.exponent - estimate.term_exponents[list(terms)]
+        self.term_exponents = self.exponent - estimate.term_exponents[list(terms)]
 
     @np.errstate(all="ignore")
     def __call__(self, encoded: Encoded, errors: np.ndarray) -> Scatter:
@@ -137,7 +129,7 @@ class Scatterer:
         np.subtract(numeric_column(part, self.response), residual, fitted)
         if part.block.offset is not None:
             fitted += part.take(part.block.offset)
-        leverage = self.leverages(encoded) if self.leverages else np.zeros(part.size)
+        leverage = self.geometry(encoded, work[4 : 4 + len(self.terms)])
         rest = np.subtract(1, leverage, influence)
         rest[rest <= 0] = np.nan
         np.multiply(errors, 1 / self.sigma, standardised)
@@ -160,14 +152,13 @@ class Scatterer:
         }
         if self.focus:
             columns["x"] = self.focus.values(part)
-        return columns | self._partials(encoded, residual, work[4:])
+        return columns | self._partials(residual, work[4:])
 
-    def _partials(self, encoded: Encoded, residual: np.ndarray, work: np.ndarray) -> Columns:
+    def _partials(self, residual: np.ndarray, work: np.ndarray) -> Columns:
+        """The first half of `work` holds what the other terms leave of each of these."""
         if not self.terms:
             return {}
         xs, ys = np.split(work, 2)
-        for piece, values in encoded.times(self.leftovers):
-            xs[:, piece] = values.T
         if self.term_exponents.any():
             np.ldexp(xs, self.term_exponents[:, None], xs)
         np.multiply(xs, self.slopes[:, None], ys)
