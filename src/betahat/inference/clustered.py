@@ -51,10 +51,7 @@ def clustered(sample: Sample, choice: Choice, parameters: int) -> Covariance:
     fewest, nobs = min(counts), estimate.nobs
     meat *= fewest / (fewest - 1) * (nobs - 1) / (nobs - parameters)
     if len(keys) == 2:
-        meat = _floored(
-            meat,
-            np.ldexp(estimate.factor.high, estimate.term_exponents - estimate.term_exponents.max()),
-        )
+        meat = _floored(meat, estimate.factor.high, estimate.term_exponents)
     by = " and ".join(
         f"{name} ({count:,} clusters)" for name, count in zip(names, counts, strict=True)
     )
@@ -110,7 +107,7 @@ def _sparse_scores(
     return sparse.hstack([dense, by_column], "csr")
 
 
-def _floored(meat: np.ndarray, factor: np.ndarray) -> np.ndarray:
+def _floored(meat: np.ndarray, factor: np.ndarray, exponents: np.ndarray) -> np.ndarray:
     """Two-way meat is a difference, and may give a negative variance (Cameron et al., 2011).
 
     As in fixest and sandwich, the negative eigenvalues of the coefficients' own covariance matrix
@@ -120,8 +117,20 @@ def _floored(meat: np.ndarray, factor: np.ndarray) -> np.ndarray:
     if not len(sizes) or sizes[0] >= -1e-12 * sizes[-1]:
         return meat
     warn("The two-way clustered covariance had negative eigenvalues, which were set to zero.")
-    axes, scales, _ = np.linalg.svd(factor, full_matrices=False)
+    axes, scales, _ = np.linalg.svd(_graded(factor, exponents), full_matrices=False)
     # Largest first and lower triangle: LAPACK then keeps the small eigenvalues of a graded matrix.
     sizes, vectors = np.linalg.eigh(scales[:, None] * (axes.T @ meat @ axes) * scales, "L")
     root = axes @ (vectors * np.sqrt(sizes.clip(0)) / scales[:, None])
     return root @ root.T
+
+
+def _graded(factor: np.ndarray, exponents: np.ndarray) -> np.ndarray:
+    """The factor's columns in the user's units, largest first, and with squares that are in range.
+
+    Once two columns are 2^32 apart, a wider gap changes nothing, so it is narrowed to that.
+    """
+    used = factor.any(0)
+    own = np.frexp(np.abs(factor[:, used]).max(0))[1]
+    order = np.argsort(-(sizes := own + exponents[used]))
+    gaps = np.diff(sizes[order], prepend=sizes.max()).clip(-32)
+    return np.ldexp(factor[:, used][:, order], gaps.cumsum().clip(-480) - own[order])

@@ -20,6 +20,7 @@ from betahat.models.solving import least_squares
 SINGULAR = ("drop", "min_norm", "error")
 FEW_DIGITS = 8
 _MOST_NAMED = 8
+_LARGEST_POWER = 306  # of ten, which leaves room in float64 for intervals and robust errors
 
 
 def fit_models(
@@ -85,6 +86,8 @@ def classical_models(
 
 def announce(models: list[Model]) -> None:
     """Warn of aliased terms, or refuse them; and warn where digits are at risk."""
+    for model in models:
+        _refuse_out_of_range(model.estimate)
     model = models[0]
     solution = model.estimate.solution
     if solution.aliased and model.singular != "min_norm":
@@ -106,6 +109,24 @@ def announce(models: list[Model]) -> None:
     if not solution.error.max() < 10.0**-FEW_DIGITS:
         digits = min(each.digits for each in models)
         warn(f"The design is so ill-conditioned that only {digits} digits of the fit are certain.")
+
+
+def _refuse_out_of_range(estimate: Estimate) -> None:
+    """A response at 1e-170 on a term at 1e160 has a coefficient that would be reported as 0."""
+    if estimate.units.exponents is None:
+        return
+    errors = np.sqrt(estimate.variances * estimate.rss / max(estimate.df_resid, 1))
+    sizes = np.abs(estimate.solution.coef[estimate.response]) + errors
+    for what, values in (("coefficient", sizes), ("standard error", errors)):
+        terms = np.setdiff1d(np.flatnonzero(values), estimate.undefined).astype(np.intp)
+        powers = np.log10(values[terms]) + estimate.term_exponents[terms] * np.log10(2)
+        if np.abs(powers).max(initial=0) > _LARGEST_POWER:
+            worst = np.abs(powers).argmax()
+            raise BetahatError(
+                f"The {what} of {estimate.names[terms[worst]]!r} is of the order of "
+                f"1e{powers[worst]:.0f}, and must lie between 1e-{_LARGEST_POWER} and "
+                f"1e{_LARGEST_POWER}. Change the units of that term or of the response."
+            )
 
 
 def _relations(relations: dict[str, str], sign: str) -> str:

@@ -8,10 +8,11 @@ from betahat.numerics.arithmetic import two_sum
 from betahat.numerics.compiling import inline, kernel
 from betahat.numerics.panel import PANEL_ROWS, PITCH, allocate_exact, describe, pack
 from betahat.numerics.rows import Rows
-from betahat.numerics.simd import load_four, peek, splat_four, store
+from betahat.numerics.simd import load_four, peek, prefetch, splat_four, store
 from betahat.numerics.vector_kernel import address_of
 
 _ROW = 32  # bytes
+_AHEAD = 24  # rows whose levels are fetched early, since the processor cannot foresee them
 
 
 @kernel
@@ -71,6 +72,7 @@ def _subtract(source: Any, panels: Any, codes: Any, tables: Any, out: Any, pitch
             for table in tables:
                 for effect in range(len(codes)):
                     for i in range(count):
+                        prefetch(table + pitch * codes[effect, min(start + i + _AHEAD, size - 1)])
                         here, level = highs + i * pitch, table + pitch * codes[effect, start + i]
                         for at in range(0, pitch, _ROW):
                             store(here + at, load_four(here + at) - load_four(level + at))
@@ -93,12 +95,13 @@ def subtract(
 
 @kernel
 def _add_rows(values: int, pitch: int, codes: Any, sums: int) -> None:
-    for i in range(codes.shape[1]):
-        for at in range(0, pitch, _ROW):
-            value = load_four(values + i * pitch + at)
-            for effect in range(len(codes)):
-                there = sums + pitch * codes[effect, i] + at
-                store(there, load_four(there) + value)
+    size = codes.shape[1]
+    for i in range(size):
+        for effect in range(len(codes)):
+            prefetch(sums + pitch * codes[effect, min(i + _AHEAD, size - 1)])
+            here, level = values + i * pitch, sums + pitch * codes[effect, i]
+            for at in range(0, pitch, _ROW):
+                store(level + at, load_four(level + at) + load_four(here + at))
 
 
 def add_rows(values: np.ndarray, codes: np.ndarray, sums: np.ndarray) -> None:

@@ -20,7 +20,8 @@ class Pile(Generic[Piece]):
     def merge(self, later: "Pile[Piece]") -> "Pile[Piece]":
         merged = replace(self, pieces=self.pieces + later.pieces)
         first, *rest = map(self.size, merged.pieces)
-        return replace(self, pieces=[merged.total()]) if sum(rest) > max(first, _SMALL) else merged
+        due = sum(rest) > max(first, min(8 * first, _SMALL))
+        return replace(self, pieces=[merged.total()]) if due else merged
 
     def total(self) -> Piece:
         return self.add(self.pieces)
