@@ -45,6 +45,6 @@ def assert_close(ours, expected, tolerance=1e-11):
 
 def collected(result):
     """The results alone, as a pandas object."""
-    if hasattr(result, "compute"):
+    if hasattr(type(result), "compute"):
         return result.compute()
     return result.toArrow().to_pandas().drop(columns=panel().columns).squeeze(axis=1)

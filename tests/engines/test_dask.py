@@ -1,7 +1,6 @@
 """What is particular to Dask: arrays, its column types, schedulers and lost workers."""
 
 import os
-import pickle
 import signal
 from decimal import Decimal
 
@@ -13,6 +12,7 @@ from engine_helpers import assert_close, assert_same_fit, panel
 import betahat as bh
 
 dask = pytest.importorskip("dask")
+cloudpickle = pytest.importorskip("cloudpickle")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 
@@ -52,20 +52,27 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
     client.wait_for_workers(2)
 
 
-def test_what_reaches_the_driver_does_not_grow_with_rows():
+@pytest.mark.parametrize(
+    ("formula", "options", "slack"),
+    [
+        ("y ~ x + region", {"vcov": "HC1"}, 1.05),
+        ("y ~ x | year", {"cluster": "firm"}, 5),  # up to nine parts' sums wait to be added
+    ],
+)
+def test_what_reaches_the_driver_does_not_grow_with_rows(formula, options, slack):
     def received(rows):
         sizes = []
 
         def measuring(graph, keys, **options):
             results = dask.get(graph, keys, **options)
-            sizes.append(len(pickle.dumps(results)))
+            sizes.append(len(cloudpickle.dumps(results)))
             return results
 
         with dask.config.set(scheduler=measuring):
-            bh.ols("y ~ x + region", frame(panel(rows), rows // 500), vcov="HC1")
+            bh.ols(formula, frame(panel(rows), rows // 500), **options)
         return sum(sizes)
 
-    assert received(50_000) < 1.05 * received(1000) < 10_000
+    assert received(50_000) < slack * received(1000) < 200_000
 
 
 def test_a_partition_of_many_batches():

@@ -27,7 +27,9 @@ class KeyedSums:
     def merge(self, later: "KeyedSums") -> "KeyedSums":
         merged = KeyedSums(self.pieces + later.pieces)
         first, *rest = (values.size for _, values in merged.pieces)
-        return KeyedSums((merged.total(),)) if sum(rest) > max(first, _SMALL) else merged
+        # A state may travel, so it never outgrows its total by much, however many rows made it.
+        due = sum(rest) > max(first, min(8 * first, _SMALL))
+        return KeyedSums((merged.total(),)) if due else merged
 
     def total(self) -> tuple[tuple[Labels, ...], Any]:
         """Each combination of keys once, with its sums."""

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import reduce
 from typing import Any, NoReturn, Self
 
@@ -25,7 +26,8 @@ def batch_rows(width: int) -> int:
 
 def row_ranges(rows: int, width: int) -> list[tuple[int, int]]:
     """Equal batches for data in memory. Only the shape decides, so any thread count agrees."""
-    if rows * width < _CELLS_WORTH_THREADS:
+    # With so few rows, the moments of a second batch would outweigh the data.
+    if rows * width < _CELLS_WORTH_THREADS or rows <= width:
         return [(0, rows)]
     count = 2 * -(-rows // (2 * batch_rows(width)))
     size = -(-rows // count)
@@ -35,8 +37,9 @@ def row_ranges(rows: int, width: int) -> list[tuple[int, int]]:
 def already_read() -> BetahatError:
     return BetahatError(
         "This needs another pass over the rows, but they came from a stream, which can be read "
-        "only once. Ask for the covariance in the fit itself, or fit on data that can be read "
-        "again: a file, a table or a list of frames."
+        "only once. Fit on data that can be read again: a file, a table or a list of frames. "
+        "Residuals, diagnostics and comparisons need that; a robust covariance can instead be "
+        "asked for in the fit itself."
     )
 
 
@@ -78,6 +81,19 @@ class LocalSource(Source):
         return Spool(self, request)
 
     def each(self, request: Request, function: Callable[[Batch], State]) -> Iterator[State]:
+        if request.most_rows is None:
+            return self.each_whole(request, function)
+        return self._each_piece(request, function)
+
+    def _each_piece(self, request: Request, function: Callable[[Batch], State]) -> Iterator[State]:
+        lists = self.each_whole(request, lambda batch: list(map(function, batch.cut(request))))
+        with closing(lists):
+            for results in lists:
+                yield from results
+
+    def each_whole(
+        self, request: Request, function: Callable[[Batch], State]
+    ) -> Generator[State, None, None]:
         history, checksum = self.history, self.checksum
         if history.begun and not self.replayable:
             raise already_read()
@@ -107,7 +123,10 @@ class LocalSource(Source):
         history.check_rows(rows)
 
     def run(self, request: Request, fold: Fold[Batch, State]) -> State:
-        return reduce(fold.merge, self.each(request, fold.start))
+        def start(batch: Batch) -> State:
+            return reduce(fold.merge, map(fold.start, batch.cut(request)))
+
+        return reduce(fold.merge, self.each_whole(request, start))
 
 
 class LeftBehind(LocalSource):

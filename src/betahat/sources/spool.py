@@ -103,12 +103,14 @@ class Spool(LocalSource):
     def rows(self) -> int | None:
         return sum(size for size, _, _ in self._extents) if self._store else self._origin.rows
 
-    def each(self, request: Request, function: Callable[[Batch], State]) -> Iterator[State]:
+    def each_whole(
+        self, request: Request, function: Callable[[Batch], State]
+    ) -> Generator[State, None, None]:
         if self._store is None:
             return self._record(request, function)
         if _union(self._request, request) == self._request:
-            return super().each(request, function)
-        return self._origin.each(request, function)
+            return super().each_whole(request, function)
+        return self._origin.each_whole(request, function)
 
     def _record(self, request: Request, function: Callable[[Batch], State]) -> Iterator[State]:
         store, extents, kept = _Store(), [], _union(self._request, request)
@@ -117,7 +119,7 @@ class Spool(LocalSource):
             return function(_narrow(batch, request)), store.write(batch)
 
         try:
-            for result, extent in self._origin.each(kept, work):
+            for result, extent in self._origin.each_whole(kept, work):
                 extents.append(extent)
                 yield result
         except BaseException:
