@@ -47,7 +47,9 @@ def loss(model: Model, beta: Any) -> float:
     """e'We, for e = y - X beta. NaN at an aliased term counts as zero."""
     errors, products = _products(model, beta)
     with np.errstate(over="ignore"):
-        return float(np.ldexp(max((errors * products).sum().high, 0), 2 * model.residual_exponent))
+        return float(
+            np.ldexp(np.maximum((errors * products).sum().high, 0), 2 * model.residual_exponent)
+        )
 
 
 def gradient(model: Model, beta: Any) -> np.ndarray:

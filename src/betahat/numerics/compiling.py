@@ -30,7 +30,7 @@ _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile an entry point on its first call, and keep the result on disk."""
     function.__qualname__ += f"_{_SOURCES:08x}"  # names the cached file
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
     try:
         compiled.enable_caching()
     except RuntimeError:  # neither the package's folder nor the user's cache can be written

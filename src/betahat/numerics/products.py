@@ -25,7 +25,7 @@ def gram(rows: Rows, exact: bool) -> tuple[Double, np.ndarray]:
 
     kernels = vector_kernel if rows.compiled else matrix_kernel
     if not exact:
-        return kernels.fast_gram(rows)  # type: ignore[no-any-return]
+        return kernels.fast_gram(rows)
     products = kernels.exact_gram(rows)
     relative = _COMPENSATED_ROUNDING if rows.compiled else _SLICED_ROUNDING
     return products, relative * products.high.diagonal()

@@ -91,7 +91,10 @@ def cell_sums(
     """Sums of w z_left z_right by cell, cells x pairs. Four pairs are added at a time."""
     source, _alive = describe(rows)
     (_memory, panels), (_more, products) = allocate_exact(rows.width), allocate(8)
-    pairs, codes = np.column_stack([left, right]).astype(np.intp), np.require(codes, np.intp, "CW")
+    pairs, codes = (
+        np.column_stack([left, right]).astype(np.intp),
+        np.require(codes, np.intp, ("C", "W")),
+    )
     sums = np.zeros((-(-len(pairs) // 4), cells, 3 if exact else 2, 4))
     _cell_sums(source, panels, weights_of(rows), codes, pairs, products, sums)
     first, second, *third = (

@@ -10,11 +10,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils, codegen
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# numba's own annotation counts the typing context among the arguments of a call.
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
+
+_CHOSEN = vars(config)["CPU_FEATURES"]
+_FEATURES = codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 LANES = 8 if "+avx512f" in _FEATURES else 4
 
 ELEMENT_TYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")))
@@ -230,13 +234,15 @@ def _transposer(vector: Vector) -> Any:
             at = [builder.add(args[0], builder.mul(args[1], i)) for i in which]
             rows = _read_widened(builder, at, None if element == types.none else args[3], 4)
             if lanes == 8:
-                rows = [_pick(builder, *rows[i : i + 2], range(8)) for i in range(0, 8, 2)]
+                rows = [_pick(builder, rows[i], rows[i + 1], range(8)) for i in range(0, 8, 2)]
             halves = [
-                [_pick(builder, *rows[i : i + 2], range(start, 2 * lanes, 2)) for i in (0, 2)]
+                [_pick(builder, rows[i], rows[i + 1], range(start, 2 * lanes, 2)) for i in (0, 2)]
                 for start in (0, 1)
             ]
             columns = [
-                _pick(builder, *halves[j % 2], range(j // 2, 2 * lanes, 2)) for j in range(4)
+                _pick(builder, first, second, range(start, 2 * lanes, 2))
+                for start in (0, 1)
+                for first, second in halves
             ]
             return context.make_tuple(builder, four_columns, columns)
 

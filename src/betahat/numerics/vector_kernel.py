@@ -39,7 +39,7 @@ def address_of(array: np.ndarray) -> int:
 
 def weights_of(rows: Rows) -> np.ndarray:
     """The weights as kernels take them: empty where there are none."""
-    return _UNWEIGHTED if rows.weights is None else np.require(rows.weights, np.float64, "CW")
+    return _UNWEIGHTED if rows.weights is None else np.require(rows.weights, np.float64, ("C", "W"))
 
 
 @inline
