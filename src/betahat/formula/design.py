@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from copy import copy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import reduce
 from typing import Any
 
@@ -26,6 +26,9 @@ from betahat.formula.survey import given_states, survey
 from betahat.formula.syntax import Formula
 from betahat.formula.transform import State
 from betahat.numerics.strip import Strip
+
+_FEW_COMPUTED = 8  # columns, which any source's batches have room for
+_COMPUTED_CELLS, _FEWEST_ROWS = 2_000_000, 2_048
 
 
 class FormulaDesign(Design):
@@ -57,6 +60,9 @@ class FormulaDesign(Design):
         self._computed = [recipe for recipe in self._numerics if not isinstance(recipe, str)]
         self._needs = self._find_needs()
         self.request = self._needs.request
+        if len(self._computed) > _FEW_COMPUTED:
+            most_rows = max(_COMPUTED_CELLS // len(self._computed), _FEWEST_ROWS)
+            self.request = replace(self.request, most_rows=most_rows)
 
         nodes = (node for variable in parsed.variables_in(parsed.used) for node in variable.walk())
         self.transforms = {node.text: node for node in nodes if node.operation == "transform"}

@@ -95,6 +95,8 @@ def _can_slice(design: Design, source: Source) -> bool:
 def probe(design: Design, source: Source) -> tuple[Units | None, bool]:
     """From the first rows, a shift for all batches, and whether fast products look enough."""
     rows, width = source.rows or 0, len(design.structure.numerics)
+    if rows < width and width > _WIDEST_PROBE:  # some terms are sure to be aliased
+        return None, False
     if (
         rows * width < _CELLS_WORTH_PROBING
         or (head := source.head(design.request, max(_PROBE_ROWS, 2 * width))) is None

@@ -38,7 +38,10 @@ class Double:
         """
         if rows * columns < 1_000_000:
             return Double.zeros(rows, columns)
-        memory = mmap.mmap(-1, 16 * rows * columns, access=mmap.ACCESS_COPY)
+        try:
+            memory = mmap.mmap(-1, 16 * rows * columns, access=mmap.ACCESS_COPY)
+        except OSError as error:
+            raise MemoryError(f"No room for a matrix of {rows:,} x {columns:,}.") from error
         return Double(*np.frombuffer(memory).reshape(2, rows, columns))
 
     @staticmethod

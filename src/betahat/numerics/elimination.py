@@ -8,12 +8,14 @@ is aliased.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from betahat.numerics.double import Double
 
 _LEAF = 16  # rows eliminated one by one; above this, by matrix products
+_BAND = 768  # rows or columns worked on at once
 _INVOLVED = 1e-9  # share of a relation below which a column is taken to have no part in it
 
 
@@ -66,41 +68,74 @@ def _latest_columns(relations: np.ndarray) -> list[int]:
 def _eliminate(
     gram: Double, candidates: np.ndarray, bound: Callable[[np.ndarray], float], diagonal: slice
 ) -> Elimination:
-    size, in_block = len(gram), np.zeros_like(candidates)
+    size, squares, in_block = len(gram), gram.high.diagonal(), np.zeros_like(candidates)
     in_block[diagonal] = candidates[diagonal]
     block, pivots = np.flatnonzero(in_block), np.flatnonzero(candidates & ~in_block)
-    rest = np.concatenate([pivots, np.flatnonzero(~candidates)])
-    position = np.argsort(np.concatenate([block, rest]))
+    # Columns of zeros, of which empty cells can make thousands, need no row.
+    rest = np.concatenate([pivots, np.flatnonzero(~candidates & (squares > 0))])
+    order = np.concatenate([block, rest])
 
     # Exact products need columns of like size, so all work is on a matrix with a diagonal near one.
-    balance = -np.frexp(np.sqrt(gram.high.diagonal().clip(0)))[1]
-    reduced = gram[np.ix_(rest, rest)].ldexp(balance[rest, None] + balance[rest])
-    combinations, scale = Double(np.eye(len(rest))), np.ldexp(1.0, balance)
-    if len(block):
-        border = gram[np.ix_(rest, block)].ldexp(balance[rest, None] + balance[block])
-        projections = border / gram.diagonal()[block].ldexp(2 * balance[block])
-        reduced = reduced - projections @ border.T
-        combinations = Double.join([-projections, combinations], 1)
-    rows = Double.join([reduced, combinations], 1)
-    sweep = _Sweep(rows, len(pivots), lambda row: bound(row[position] * scale))
+    balance = -np.frexp(np.sqrt(squares.clip(0)))[1]
+    rows, scale = _first_rows(gram, block, rest, balance), np.ldexp(1.0, balance)
+
+    def bound_of_row(row: np.ndarray) -> float:
+        combination = np.zeros(size)
+        combination[order] = row
+        return bound(combination * scale)
+
+    sweep = _Sweep(rows, len(pivots), bound_of_row)
     sweep.run(0, len(pivots))
     sweep.update(0, len(pivots), len(rest))
 
-    remainders = np.empty(size)
-    remainders[block] = gram.high.diagonal()[block]
+    remainders = np.zeros(size)
+    remainders[block] = squares[block]
     remainders[rest] = np.where(sweep.used, sweep.remainders, rows.high.diagonal())
     remainders[rest] /= scale[rest] ** 2
-    combinations = rows[:, len(rest) :][:, position].ldexp(balance)
-    whitened = Double.mostly_zeros(len(block) + int(sweep.used.sum()), size)
-    whitened[len(block) :] = combinations[sweep.used]
+    kept, unused = np.concatenate([block, rest[sweep.used]]), np.ones(size, bool)
+    unused[kept] = False
+    others, combinations = np.flatnonzero(unused), rows[:, len(rest) :]
+    whitened, left_over = (Double.mostly_zeros(len(each), size) for each in (kept, others))
     if len(block):
         roots = gram.diagonal()[block].sqrt()
         whitened[np.arange(len(block)), block] = Double(np.ones(len(block))) / roots
-    others = np.flatnonzero(~sweep.used)
-    others = others[np.argsort(rest[others])]
-    kept = np.concatenate([block, rest[sweep.used]])
-    left_over = combinations[others].ldexp(-balance[rest[others], None])
-    return Elimination(kept, whitened, left_over, rest[others], remainders)
+    left_over[np.arange(len(others)), others] = 1.0
+    places = np.where(sweep.used, len(block) - 1 + sweep.used.cumsum(), others.searchsorted(rest))
+    for result, chosen, own in (
+        (whitened, np.flatnonzero(sweep.used), np.zeros_like(balance)),
+        (left_over, np.flatnonzero(~sweep.used), balance),
+    ):
+        for band in _bands(len(chosen)):
+            at = chosen[band]
+            exponents = balance[order] - own[rest[at], None]
+            result[places[at, None], order] = combinations[at].ldexp(exponents)
+    return Elimination(kept, whitened, left_over, others, remainders)
+
+
+def _bands(size: int) -> list[slice]:
+    return [slice(start, start + _BAND) for start in range(0, size, _BAND)]
+
+
+def _first_rows(gram: Double, block: np.ndarray, rest: np.ndarray, balance: np.ndarray) -> Double:
+    """[matrix | combinations] for the columns `rest`, balanced, and with `block` taken out."""
+    count, columns = len(rest), np.concatenate([rest, block])
+    rows = Double.zeros(count, len(columns) + count)
+    reduced, border = rows[:, :count], rows[:, count : len(columns)]
+    for band in _bands(count):
+        exponents = balance[rest[band], None] + balance[columns]
+        rows[band, : len(columns)] = gram[rest[band, None], columns].ldexp(exponents)
+    np.fill_diagonal(rows.high[:, len(columns) :], 1)
+    if len(block):
+        projections = border / gram.diagonal()[block].ldexp(2 * balance[block])
+        _subtract_product(reduced, projections, border.T)
+        border[:] = -projections
+    return rows
+
+
+def _subtract_product(target: Double, left: Double, right: Double) -> None:
+    """In place and by tiles, since an exact product takes ten times the memory of its result."""
+    for rows, columns in product(*map(_bands, target.shape if len(right) else (0, 0))):
+        target[rows, columns] -= left[rows] @ right[:, columns]
 
 
 class _Sweep:
@@ -134,6 +169,5 @@ class _Sweep:
         """Take the pivots among rows start:middle out of rows middle:stop."""
         if middle < stop:
             pivots = self.rows[start:middle, middle : self.reach + middle][self.used[start:middle]]
-            self.rows[middle:stop, middle : self.reach + middle] -= (
-                pivots[:, : stop - middle].T @ pivots
-            )
+            later = self.rows[middle:stop, middle : self.reach + middle]
+            _subtract_product(later, pivots[:, : stop - middle].T, pivots)

@@ -124,7 +124,7 @@ class DistributedSource(Source):
 
     def _reader(self, request: Request) -> Reader:
         rows = batch_rows(max(self._width(request), 1))
-        return Reader(request, self.kinds(request.names), rows)
+        return Reader(request, self.kinds(request.names), min(rows, request.most_rows or rows))
 
     def _compare(self, now: Fingerprint) -> None:
         self._seen[:] = [self._seen[0].confirmed_by(now, self.advice) if self._seen else now]

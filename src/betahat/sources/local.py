@@ -94,6 +94,7 @@ class LocalSource(Source):
     def each_whole(
         self, request: Request, function: Callable[[Batch], State]
     ) -> Generator[State, None, None]:
+        """On batches as the tasks make them, whatever the request's most rows."""
         history, checksum = self.history, self.checksum
         if history.begun and not self.replayable:
             raise already_read()

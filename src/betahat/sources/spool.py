@@ -4,10 +4,10 @@ import pickle
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 
@@ -79,7 +79,7 @@ def _union(first: Request, second: Request) -> Request:
 class Spool(LocalSource):
     def __init__(self, origin: LocalSource, request: Request) -> None:
         self.threads, self.progress = origin.threads, origin.progress
-        self._origin: Source = origin
+        self._origin = origin
         self._request = _union(request, Request())
         self._store: _Store | None = None
         self._extents: list[Extent] = []
@@ -89,7 +89,7 @@ class Spool(LocalSource):
 
     def find(self, names: Sequence[str]) -> Source:
         if not set(names) <= set(self._request.names):
-            self._origin = self._origin.find(names)
+            self._origin = cast(LocalSource, self._origin.find(names))
         return self
 
     @property
@@ -112,7 +112,9 @@ class Spool(LocalSource):
             return super().each_whole(request, function)
         return self._origin.each_whole(request, function)
 
-    def _record(self, request: Request, function: Callable[[Batch], State]) -> Iterator[State]:
+    def _record(
+        self, request: Request, function: Callable[[Batch], State]
+    ) -> Generator[State, None, None]:
         store, extents, kept = _Store(), [], _union(self._request, request)
 
         def work(batch: Batch) -> tuple[State, Extent]:
