@@ -12,6 +12,7 @@ from betahat.errors import BetahatError, warn
 from betahat.inference.covariance import Choice, Covariance
 from betahat.inference.sample import Sample
 from betahat.numerics import thin
+from betahat.numerics.flooring import floored
 from betahat.numerics.products import cell_sums
 
 
@@ -111,26 +112,10 @@ def _floored(meat: np.ndarray, factor: np.ndarray, exponents: np.ndarray) -> np.
     """Two-way meat is a difference, and may give a negative variance (Cameron et al., 2011).
 
     As in fixest and sandwich, the negative eigenvalues of the coefficients' own covariance matrix
-    become zero. With F = U S V', that matrix is V (S U'MU S) V'.
+    become zero.
     """
     sizes = np.linalg.eigvalsh(meat)
     if not len(sizes) or sizes[0] >= -1e-12 * sizes[-1]:
         return meat
     warn("The two-way clustered covariance had negative eigenvalues, which were set to zero.")
-    axes, scales, _ = np.linalg.svd(_graded(factor, exponents), full_matrices=False)
-    # Largest first and lower triangle: LAPACK then keeps the small eigenvalues of a graded matrix.
-    sizes, vectors = np.linalg.eigh(scales[:, None] * (axes.T @ meat @ axes) * scales, "L")
-    root = axes @ (vectors * np.sqrt(sizes.clip(0)) / scales[:, None])
-    return root @ root.T
-
-
-def _graded(factor: np.ndarray, exponents: np.ndarray) -> np.ndarray:
-    """The factor's columns in the user's units, largest first, and with squares that are in range.
-
-    Once two columns are 2^32 apart, a wider gap changes nothing, so it is narrowed to that.
-    """
-    used = factor.any(0)
-    own = np.frexp(np.abs(factor[:, used]).max(0))[1]
-    order = np.argsort(-(sizes := own + exponents[used]))
-    gaps = np.diff(sizes[order], prepend=sizes.max()).clip(-32)
-    return np.ldexp(factor[:, used][:, order], gaps.cumsum().clip(-480) - own[order])
+    return floored(meat, factor, exponents)
