@@ -52,7 +52,7 @@ def _constant_column(moments: Moments, layout: Layout) -> tuple[int | None, floa
     gram, shift = moments.gram.high, moments.units.working_shift
     squares, offsets = gram.diagonal() / gram[0, 0], gram[0] / gram[0, 0]
     values = shift + offsets
-    # The shift is a rounded mean, so such a column is left as a constant of a few last places.
+    # A shift is one float64, so such a column may be left as a constant of a few last places.
     constant = (squares - offsets**2 <= 1e-10 * squares) & (values != 0)
     constant &= squares <= (8 * ALIAS_TOLERANCE * values) ** 2
     for column in layout.dense[layout.dense < layout.terms]:

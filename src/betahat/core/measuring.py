@@ -118,11 +118,13 @@ def choose_shift(rows: Rows, structure: Structure) -> np.ndarray:
     """Near each column's mean, or zero where that does as well and so costs nothing."""
     step = max(1, rows.size // max(_SAMPLE, 2 * rows.width)) | 1
     sample = rows.device.fetch(rows.unshifted(slice(0, rows.size, step)))
+    # Taken about one row, the mean of a constant is exact, and so is the same in every batch.
     if rows.weights is None:
-        shift = np.add.reduce(sample, 1) / sample.shape[1]
+        shift = sample[:, 0] + np.add.reduce(sample - sample[:, :1], 1) / sample.shape[1]
     else:
         weights = rows.device.fetch(rows.weights[::step])
-        shift = sample @ (weights / weights.sum())
+        heaviest = sample[:, weights.argmax()]
+        shift = heaviest + (sample - heaviest[:, None]) @ (weights / weights.sum())
     if rows.size > _SAMPLE:
         shift[shift**2 * 16 < np.vecdot(sample, sample) / sample.shape[1]] = 0
     if structure.factors:

@@ -12,7 +12,7 @@ from betahat.core.fold import Source
 from betahat.errors import BetahatError, listing, suggestion
 from betahat.formula.combined import spell_combined
 from betahat.formula.design import FormulaDesign
-from betahat.formula.needs import TextAsNumber
+from betahat.formula.needs import NumberAsDate, TextAsNumber
 from betahat.formula.syntax import Formula, read
 
 _ENTRIES = {
@@ -36,7 +36,7 @@ def bind(formula: Formula, source: Source, extras: Extras) -> Design:
             names += (name,)
     try:
         return _bound(formula, tuple(source.kinds(names).items()), extras)
-    except TextAsNumber as error:
+    except (TextAsNumber, NumberAsDate) as error:
         raise error.located(source) from None
 
 

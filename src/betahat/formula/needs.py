@@ -51,6 +51,34 @@ class TextAsNumber(BetahatError):
         )
 
 
+class NumberAsDate(BetahatError):
+    """Numbers where dates are needed. A column with no value at all also passes for numbers."""
+
+    def __init__(self, column: str, role: str) -> None:
+        super().__init__(column, role)
+        self.column, self.role = column, role
+
+    def __str__(self) -> str:
+        return (
+            f"Column {self.column!r} holds numbers, but {self.role} needs dates. Convert it to a "
+            "date type."
+        )
+
+    def located(self, source: Source) -> BetahatError:
+        name, rows = self.column, 0
+
+        def count(batch: Batch) -> tuple[int, bool]:
+            return batch.size, bool(np.isnan(np.asarray(batch.values[name], float)).all())
+
+        for size, blank in source.each(Request(values=(name,)), count):
+            if not blank:
+                return BetahatError(str(self))
+            rows += size
+        return BetahatError(
+            f"Column {name!r} is missing in every row." if rows else "The data has no rows."
+        )
+
+
 def _is_numeral(level: object) -> bool:
     try:
         float(str(level))
@@ -88,9 +116,7 @@ def check_kind(name: str, kind: Kind, reading: Reading, role: str) -> None:
             f"trend, or C({name}) for a level per date."
         )
     if reading == "date" and kind in NUMERIC:
-        raise BetahatError(
-            f"Column {name!r} holds numbers, but {role} needs dates. Convert it to a date type."
-        )
+        raise NumberAsDate(name, role)
 
 
 class Needs:

@@ -63,10 +63,16 @@ def _scores(encoded: Encoded, errors: np.ndarray, whitener: Combinations) -> lis
     return [scores.repeat(frequency[piece].astype(np.intp), 0) for piece, scores in pieces]
 
 
+def _default_lags(nobs: int) -> int:
+    """floor(4 (n / 100)^(2/9)), settled in whole numbers, as the power may round below one."""
+    nearest = round(4 * (nobs / 100) ** (2 / 9))
+    return int(nearest - (nearest**9 * 100**2 > 4**9 * nobs**2))
+
+
 def newey_west(sample: Sample, choice: Choice) -> Covariance:
     estimate, whitener = sample.estimate, sample.estimate.score_whitener
     nobs, rank = estimate.nobs, estimate.rank
-    lags = int(4 * (nobs / 100) ** (2 / 9)) if choice.lags is None else choice.lags
+    lags = _default_lags(nobs) if choice.lags is None else choice.lags
     require_order(sample.source, choice.time)
     if lags >= nobs:
         raise BetahatError(f"lags={lags} needs more than the {nobs:,} rows used.")

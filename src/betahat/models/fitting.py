@@ -35,7 +35,13 @@ def fit_models(
         design = design if surveyed else design.surveyed(source)
     if design.effects:
         return _absorbing_models(design, source, choice, singular)
-    moments, estimates = least_squares(design, source, singular)
+    try:
+        moments, estimates = least_squares(design, source, singular)
+    except MemoryError as error:
+        raise BetahatError(
+            "There is not enough memory for this fit. Thousands of columns can take 70 bytes "
+            "times their number squared. Ask for fewer, or absorb a factor: y ~ x | firm."
+        ) from error
     models = classical_models(design, moments, estimates, singular, source)
     if choice.kind == "iid":
         return models

@@ -189,8 +189,11 @@ def solve_exactly(system: System) -> Solution:
     )
     magnification = spectral_norm(whitener.high, test.shifted[:terms])
 
+    leak = 0.0
     if system.anchor in result.others:
-        _avoid_anchor(system, whitener, left_over, result.others.tolist().index(system.anchor))
+        own = result.others.tolist().index(system.anchor)
+        leak = _leak_of_anchor(system, left_over[own], test.shifted)
+        _avoid_anchor(system, whitener, left_over, own)
 
     count = len(result.others) - (len(remainders) - terms)
     slopes, rss = -left_over[count:, :terms], remainders[terms:].copy()
@@ -224,8 +227,18 @@ def solve_exactly(system: System) -> Solution:
     solution = Solution(
         slopes, whitener, coef, variances, rss, rss, magnification, aliased, tuple(near)
     )
-    solution.error = error_of(system, solution, test.shifted, rounding, rounding)
+    solution.error = error_of(system, solution, test.shifted, rounding + leak, rounding + leak)
     return solution
+
+
+def _leak_of_anchor(system: System, relation: Double, norms: np.ndarray) -> float:
+    """The error in the matrix from shifting by an anchor that is aliased only up to rounding."""
+    assert system.lift is not None and system.anchor is not None
+    shifted = np.flatnonzero((np.arange(len(norms)) > system.anchor) & (norms > 0))
+    products = (system.gram[:, shifted] * relation[:, None]).sum().high / norms[shifted]
+    noise = (system.rounding + _DOUBLE_ROUNDING) * (np.abs(relation.high) @ norms)
+    lifts = np.abs(system.lift.high[shifted]) / norms[shifted]
+    return float(2 * (np.abs(products) - noise).max(initial=0) * lifts.max(initial=0))
 
 
 def _avoid_anchor(system: System, whitener: Double, left_over: Double, own: int) -> None:
