@@ -64,7 +64,7 @@ def test_ridge(shape):
     folds = found.folds()
     for fold, row in found.by_fold.iterrows():
         held = folds == fold
-        model = Ridge(alphas).fit(X[~held], np.tile(y[~held, None], 4), weights[~held])
+        model = Ridge(np.array(alphas)).fit(X[~held], np.tile(y[~held, None], 4), weights[~held])
         squares = (y[held, None] - model.predict(X[held])) ** 2
         assert_allclose(row[alphas], np.average(squares, 0, weights[held]), 1e-10)
     assert found.best_alpha == found.mse.idxmin()

@@ -159,7 +159,7 @@ def test_accidental_order_is_not_declared():
         list,
         np.array,
         pl.Series,
-        pd.Categorical,
+        lambda items: pd.Categorical.from_codes(*np.unique(items, return_inverse=True)[::-1]),
         lambda items: [*items[:-1], 7],
         lambda items: pa.chunked_array(
             [pa.array(items[:999]).dictionary_encode(), pa.array(items[999:]).dictionary_encode()]
@@ -226,7 +226,7 @@ def test_arrays_as_tables():
         (None, "NoneType, which is not a table"),
         ([], "empty list"),
         ([[1, 2]], "Item 0 of the data is a list"),
-        (pd.Series([1.0]), "named columns"),
+        (pd.Series([1.0]), "named columns|is a float, not a frame"),
     ],
 )
 def test_what_is_not_a_table_is_refused(data, message):
