@@ -4,6 +4,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import betahat as bh
 from benchmarks.harness import Case, Race
@@ -64,6 +66,27 @@ def race(levels, lsmr, weights, text, _folder):
     return Race(ours, {name: partial(pyfixest, formula, data, weights, lsmr)}, rtol=1e-5)
 
 
+def large_file(folder, workers=1_000_000, plants=10_000, years=50):
+    """The rows are by year, so that no batch repeats a cell. No peer streams such a file."""
+    rng, path = np.random.default_rng(50), folder / "panel.parquet"
+    home = rng.integers(0, plants, workers)
+    skill, premium = rng.standard_normal(workers), rng.standard_normal(plants)
+
+    def year():
+        worker = rng.permutation(workers)
+        plant = (
+            home[worker] + rng.integers(-5, 6, workers) * (rng.random(workers) < 0.03)
+        ) % plants
+        x1, x2, x3, noise = rng.standard_normal((4, workers)) + skill[worker] + premium[plant]
+        columns = {"y": x1 - 2 * x2 + noise, "x1": x1, "x2": x2, "x3": x3}
+        return pa.table(columns | {"worker": worker, "plant": plant})
+
+    with pq.ParquetWriter(path, year().schema, use_dictionary=False) as writer:
+        for _ in range(years):
+            writer.write_table(year())
+    return Race(lambda: bh.ols("y ~ x1 + x2 + x3 | worker + plant", path, cluster="worker").se, {})
+
+
 def case(name, target, levels, lsmr=True, weights=None, text=False):
     prepare = partial(race, levels, lsmr, weights, text)
     return Case(f"Effects 2M x 3, {name}", prepare, {"fastest": target})
@@ -82,4 +105,5 @@ CASES = [
         weights="w",
     ),
     case("a chain of 250k plants", 1, long_chain),
+    Case("Effects 50M x 3 from Parquet, 1M workers in 10k plants", large_file),
 ]

@@ -116,6 +116,20 @@ def test_poorly_connected_panels_agree_with_a_direct_solver(levels, years, monke
     assert fit.model.absorbed.iterations < 400 and fit.digits >= 12
 
 
+@pytest.mark.parametrize("levels", [chain, few_movers])
+def test_nested_effects_under_wild_weights(levels):
+    rng, rows = np.random.default_rng(1), 20_000
+    data = pd.DataFrame(levels(rng, rows)).assign(w=rng.lognormal(0, 3, rows))
+    data = data.assign(region=data.plant // 7, year=rng.integers(0, 12, rows), x=rng.random(rows))
+    data = without_singletons(data.assign(y=data.x + rng.random(rows)), ("worker", "plant"))
+    shifted = data.assign(x=data.x + data.region % 5 + data.year, y=data.y - data.plant % 3)
+    fit = bh.ols("y ~ x | worker + plant + region + year", shifted, weights="w")
+    assert_same_terms(fit, bh.ols("y ~ x | worker + plant + year", data, weights="w"))
+    assert not np.isnan(fit.predict(shifted)).any()
+    with pytest.warns(bh.BetahatWarning, match="no fitted rows connect"):
+        assert np.isnan(fit.predict(shifted[:1].assign(region=shifted.region.iloc[0] ^ 1))).all()
+
+
 def test_no_convergence_is_an_error(monkeypatch):
     monkeypatch.setattr(absorption, "MOST_ITERATIONS", 2)
     with pytest.raises(bh.BetahatError, match="did not converge in 2 iterations"):

@@ -7,7 +7,7 @@ which is enough for a well-mixed panel. Where that is slow, the preconditioner b
 approximate Laplacian factors, one for each pair of effects.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial, reduce
 from itertools import combinations, pairwise
 from typing import Any, NamedTuple
@@ -35,17 +35,22 @@ class Solved(NamedTuple):
 
 
 class Equations:
-    """`tables` has a CSR matrix of weights for each pair of effects, in the order of `order`."""
+    """`tables` has a CSR matrix of weights for each pair of effects, the larger first.
+
+    The effects in `spare` add nothing to the others, and are left at zero.
+    """
 
     def __init__(
         self,
         spans: list[slice],
         weights: np.ndarray,
         tables: Mapping[tuple[int, int], Any],
+        spare: Collection[int],
         compiled: bool,
     ) -> None:
         self.spans, self.weights, self.compiled = spans, weights, compiled
-        self.largest, *self.others = by_size([span.stop - span.start for span in spans])
+        order = by_size([span.stop - span.start for span in spans])
+        self.largest, *self.others = (effect for effect in order if effect not in spare)
         self.inverses = _inverted(weights[spans[self.largest]])
         self._factors: list[tuple[np.ndarray, np.ndarray, Operator]] | None = None
         if not self.others:
@@ -136,25 +141,19 @@ class Equations:
             affordable = 0 if self.compiled else _WORK_OF_LOADING // (self.links.nnz + 10_000)
             limit = min(max(_DIAGONAL_ITERATIONS, affordable), MOST_ITERATIONS)
             scaling = partial(np.multiply, diagonal)
-            result = conjugate_gradients(times, scaling, right, scales, self.own, limit, True)
+            result = conjugate_gradients(times, scaling, right, scales, limit, True)
             if result.converged:
                 return result
             self._factors, spent = self._factorize(), result.iterations
         factors = partial(self._centred, self._precondition) if self.between else self._precondition
-        result = conjugate_gradients(
-            times, factors, right, scales, self.own, MOST_ITERATIONS, False
-        )
+        result = conjugate_gradients(times, factors, right, scales, MOST_ITERATIONS, False)
         if not result.converged:
-            raise BetahatError(
-                f"The absorbed effects did not converge in {result.iterations:,} iterations, so "
-                "there is no answer to give. Their levels are too weakly connected, or their "
-                "weights too unequal. Absorb fewer effects, or write the smallest with C()."
-            )
+            raise not_converged(result.iterations)
         return result._replace(iterations=spent + result.iterations)
 
     def solve(self, sums: np.ndarray, mapper: Mapper = map) -> Solved:
         """The effects whose weighted sums by level are `sums`. `mapper` may use threads."""
-        largest, values = self.spans[self.largest], np.empty(sums.shape)
+        largest, values = self.spans[self.largest], np.zeros(sums.shape)
         values[largest] = means = sums[largest] * self.inverses[:, None]
         errors, iterations = np.zeros(sums.shape[1]), 0
         if not self.others:
@@ -175,13 +174,22 @@ class Equations:
     def null_vectors(self, mapper: Mapper = map) -> np.ndarray:
         """Four random sets of effects that sum to zero in every row. For two effects or more."""
         rest = np.random.default_rng(0).standard_normal((len(self.rest), GROUP))
-        scales = np.full(GROUP, np.sqrt(self.own.sum()))
-        right = self._times(mapper, rest)
-        rest -= self._iterate(right, scales, mapper, self._inverse_diagonal()).values
-        vectors = np.empty((len(self.weights), GROUP))
+        scales = np.full(GROUP, np.sqrt(self.own.sum()) / 1000)  # as close as rounding allows
+        for _ in range(3):  # levels of little weight are the last to settle
+            right = self._times(mapper, rest)
+            rest -= self._iterate(right, scales, mapper, self._inverse_diagonal()).values
+        vectors = np.zeros((len(self.weights), GROUP))
         vectors[self.spans[self.largest]] = -self.inverses[:, None] * (self.border @ rest)
         vectors[self.rest] = rest
         return vectors
+
+
+def not_converged(iterations: int) -> BetahatError:
+    return BetahatError(
+        f"The absorbed effects did not converge in {iterations:,} iterations, so there is no "
+        "answer to give. Their levels are too weakly connected, or their weights too unequal. "
+        "Absorb fewer effects, or write the smallest with C()."
+    )
 
 
 def by_size(sizes: list[int]) -> list[int]:

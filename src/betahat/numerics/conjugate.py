@@ -14,7 +14,8 @@ Operator = Callable[[np.ndarray], np.ndarray]
 
 TOLERANCE = 1e-12
 _NEAR = 1e-9  # below this, an error that stops falling has reached the floor that rounding sets
-_ROUNDING = 1e-11
+_USEFUL = 1e-4  # and below this, one that has grown again by _DIVERGED
+_DIVERGED = 100
 _PATIENCE = 12
 
 
@@ -36,13 +37,13 @@ def conjugate_gradients(
     precondition: Operator,
     right: np.ndarray,
     scales: np.ndarray,
-    weights: np.ndarray,
     limit: int,
     hasty: bool,
 ) -> Iterate:
     """Bring each column's error under TOLERANCE times its scale, in at most `limit` iterations.
 
-    Rounding in `times` grows with the solution's norm under `weights`, and may stop it short.
+    Rounding may stop it short of that. The result counts as converged if it has gained enough
+    digits for another run, on exact residuals, to finish the job.
     A `hasty` run gives up as soon as it falls behind the pace that the limit requires.
     """
     values, best, residual = np.zeros_like(right), np.zeros_like(right), right.copy()
@@ -51,10 +52,7 @@ def conjugate_gradients(
     live = squares > 0
     errors, stale = np.where(live, np.inf, 0), np.zeros(len(squares), int)
     trace, best_trace, growth = np.zeros(len(squares)), np.ones(len(squares)), np.ones(len(squares))
-    iterations = 0
-
-    def at_floor() -> np.ndarray:
-        return errors <= _NEAR * scales + _ROUNDING * np.sqrt(_dots(best, weights[:, None] * best))
+    energy, sizes, iterations = np.zeros(len(squares)), scales.copy(), 0
 
     while live.any() and iterations < limit:
         iterations += 1
@@ -66,6 +64,7 @@ def conjugate_gradients(
         live &= ~flat
         step[~live] = 0
         values += step * direction
+        energy += step * squares
         residual -= step * product
         smoothed = precondition(residual)
         earlier, squares = squares, _dots(residual, smoothed).clip(0)
@@ -77,14 +76,15 @@ def conjugate_gradients(
         better = live & (estimates < errors)
         np.copyto(best, values, where=better)
         errors[better], best_trace[better] = estimates[better], trace[better]
+        sizes[better] = np.maximum(scales, np.sqrt(energy))[better]
         stale = np.where(better, 0, stale + 1)
-        live &= errors > TOLERANCE * scales
-        if (live & (stale >= _PATIENCE)).any():
-            live &= (stale < _PATIENCE) | ~at_floor()
+        live &= errors > TOLERANCE * sizes
+        floor = np.where(estimates > _DIVERGED * errors, _USEFUL, _NEAR) * sizes
+        live &= (stale < _PATIENCE) | (errors > floor)
         behind = errors > scales * TOLERANCE ** (iterations / limit)
         if hasty and 8 * iterations >= limit and (live & behind).any():
             return Iterate(best, errors, iterations, False)
-    converged = bool(at_floor().all())
+    converged = not live.any() and bool((errors <= _USEFUL * sizes).all())
     if iterations and converged:
         # The recurrence's residual goes on falling where the true one has stopped.
         residual = right - times(best)

@@ -21,12 +21,12 @@ from betahat.models.effects.values import Absorption, Origin
 from betahat.models.effects.within import Within
 from betahat.models.reported import Absorbed
 from betahat.models.solving import solved
-from betahat.numerics.absorption import Equations
+from betahat.numerics.absorption import Equations, not_converged
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.solve import solve
 from betahat.numerics.system import System
 
-_MOST_ROUNDS = 4
+_MOST_ROUNDS = 6
 _SOLVER_ENOUGH = 1e-10  # error in residuals and whitened terms; coefficients get its square
 _ROUNDING_ENOUGH = 5e-13  # that of demeaning in float64, which coefficients get in full
 
@@ -60,7 +60,7 @@ def absorb(design: Design, source: Source, singular: str) -> tuple[Moments, list
     redundant = 1 + sum(panel.sizes) - len(panel.sizes) - parameters
     tolerance = float((last.errors / np.where(norms.shifted > 0, norms.shifted, 1)).max())
     absorbed = Absorbed(design.effects, panel.sizes, redundant, last.iterations, tolerance)
-    origin = Origin(rows, last.within, panel, equations if len(panel.sizes) > 2 else None)
+    origin = Origin(rows, last.within, panel, equations if len(equations.others) > 1 else None)
     return moments, [
         Absorption(absorbed, basis, last.moments, estimate, origin) for estimate in estimates
     ]
@@ -85,11 +85,11 @@ def _demean(
         moments = demeaned_system.without_absorbed(measured, norms, errors)
         system = demeaned_system.within_system(moments, norms, errors)
         last = _Round(within, moments, system, errors, rounding, iterations)
-        if attempt == _MOST_ROUNDS - 1 or _is_enough(last, norms):
-            break
+        if _is_enough(last, norms):
+            return last
         sizes = np.sqrt(measured.gram.high.diagonal())
         sums = exact_sums(rows, replace(within, exact=True), sizes[0] * (sizes[1:] + errors))
-    return last
+    raise not_converged(iterations)
 
 
 def _measure(rows: PlacedRows, within: Within) -> Moments:
@@ -104,5 +104,5 @@ def _is_enough(last: _Round, norms: Norms) -> bool:
         demeaned_system.relative_errors(last.system, solution, errors).max()
         for errors in (last.errors, last.rounding)
     )
-    accurate = solver <= _SOLVER_ENOUGH and rounding <= _ROUNDING_ENOUGH
+    accurate = solver <= _SOLVER_ENOUGH and (last.within.exact or rounding <= _ROUNDING_ENOUGH)
     return bool(accurate) and demeaned_system.is_settled(solution, norms, last.errors)

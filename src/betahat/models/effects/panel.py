@@ -77,7 +77,11 @@ def tabulate(
         {pair: groups for pair, (_, groups) in finished.items()},
         frozenset(nested),
     )
-    return panel, Equations(spans, weights, tables, within.compiled), sums.total()[0]
+    # An effect such as industry beside firm: each of its levels is a connected group.
+    spare = {
+        pair[1] for pair, found in panel.groups.items() if found.number == panel.sizes[pair[1]]
+    }
+    return panel, Equations(spans, weights, tables, spare, within.compiled), sums.total()[0]
 
 
 def exact_sums(rows: PlacedRows, within: Within, bounds: np.ndarray) -> np.ndarray:

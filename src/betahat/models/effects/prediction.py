@@ -13,7 +13,7 @@ from betahat.formula import spell_effect
 from betahat.models.effects.index import LevelIndex
 from betahat.numerics.double import Double
 
-_GAP = 1e-6  # gaps are about one in size, or else solver noise
+_GAP = 1e-5  # gaps are about one in size, or else solver noise
 
 
 @dataclass(frozen=True, slots=True)

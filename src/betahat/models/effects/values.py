@@ -107,14 +107,16 @@ class Absorption:
 
 def _gaps(origin: Origin) -> list[np.ndarray]:
     """Effects that change no fitted value. Any row that they do change has no estimate."""
-    spans = origin.rows.levels.spans
-    if origin.equations is not None:
-        vectors = origin.equations.null_vectors(origin.rows.map)
-        return [vectors[span] for span in spans]
+    spans, columns = origin.rows.levels.spans, [np.empty((len(origin.panel.used), 0))]
     for groups in origin.panel.groups.values():
         if groups.number > 1:
-            return [groups.by_level[0][:, None] * 1.0, groups.by_level[1][:, None] * -1.0]
-    return [np.empty((span.stop - span.start, 0)) for span in spans]
+            columns.append(np.zeros((len(origin.panel.used), 1)))
+            for sign, (effect, numbers) in zip((1, -1), groups.by_level.items(), strict=True):
+                columns[-1][spans[effect], 0] = sign * numbers
+    if origin.equations is not None:
+        columns.append(origin.equations.null_vectors(origin.rows.map))
+    gaps = np.hstack(columns)
+    return [gaps[span] for span in spans]
 
 
 def effect_values(model: Model) -> dict[str, pd.Series]:

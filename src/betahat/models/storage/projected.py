@@ -99,7 +99,7 @@ def read_entries(document: Entry, design: Design, singular: str) -> list[Model]:
     entry, structure = document["absorbed"], within_structure(layout)
     saved = entry["effects"].items(len(design.effects))
     indexes = [_read_index(effect["levels"]) for effect in saved]
-    width = saved[0]["gaps"]["shape"].items(2)[1].whole(0, GROUP)
+    width = saved[0]["gaps"]["shape"].items(2)[1].whole(0, GROUP + len(saved) ** 2)
     gaps = [e["gaps"].array(len(index), width) for e, index in zip(saved, indexes, strict=True)]
     sizes = tuple(map(len, indexes))
     absorbed = Absorbed(
