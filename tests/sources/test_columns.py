@@ -19,7 +19,8 @@ from source_helpers import batches, kind_of, labels_of, numbers_of, values_of
 from betahat import BetahatError
 from betahat.core.batch import Request
 from betahat.sources import as_source
-from betahat.sources.arrow import schema_kinds, to_batch
+from betahat.sources.column import make_batch
+from betahat.sources.frames import arrow_frame
 
 BIG = 2**53 + 1
 NUMBERS, FLAGS, TEXTS = [1.5, None, -2.0], [True, None, False], ["b", None, "007"]
@@ -192,9 +193,9 @@ def test_unusable_types_are_refused_only_when_used(column, remedy):
 
 
 def test_record_batch_conforms_to_the_promised_kinds():
-    kinds = schema_kinds(pa.schema({"g": pa.string(), "x": pa.int8()}), ["x", "g"])
-    rows = pa.record_batch({"x": [1.5], "g": [None]})
-    batch = to_batch(rows, Request(("x", "g")), kinds, str)
+    kinds = as_source(pa.schema({"g": pa.string(), "x": pa.int8()}).empty_table()).kinds(["x", "g"])
+    columns = arrow_frame(pa.record_batch({"x": [1.5], "g": [None]})).select(kinds)
+    batch = make_batch(columns, 1, Request(("x", "g")), kinds, str)
     assert kinds == {"x": "number", "g": "text"}
     assert (batch.values["x"].tolist(), batch.values["g"].codes.tolist()) == ([1.5], [-1])
 

@@ -3,7 +3,6 @@
 Buffers are read directly, because pyarrow's own conversions to and from NumPy import pandas.
 """
 
-from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -11,18 +10,16 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from betahat.core.batch import Batch, Kind, Request
+from betahat.core.batch import Kind
 from betahat.core.labels import Labels
 from betahat.sources.column import (
     Column,
     PlainColumn,
     declare,
     join_labels,
-    make_batch,
     pick,
     unsupported,
 )
-from betahat.sources.names import locate_columns
 from betahat.sources.objects import label_objects
 
 _STRINGS = {pa.string(), pa.large_string(), pa.string_view()}
@@ -210,22 +207,3 @@ def table_column(table: pa.Table | pa.RecordBatch, name: str, position: int) -> 
 def empty_table(schema: pa.Schema) -> pa.RecordBatch:
     """As `schema.empty_table()`, which imports pandas."""
     return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
-
-
-def schema_kinds(
-    schema: pa.Schema, names: Iterable[str], place: str = "the data"
-) -> dict[str, Kind]:
-    positions = locate_columns(names, schema.names, place)
-    return {name: kind_of(name, schema.field(at).type) for name, at in positions.items()}
-
-
-def to_batch(
-    table: pa.Table | pa.RecordBatch,
-    request: Request,
-    kinds: Mapping[str, Kind],
-    where: Callable[[int], str],
-) -> Batch:
-    """The requested columns of Arrow rows, as the kinds that their source promised."""
-    positions = locate_columns(request.names, table.schema.names)
-    columns = {name: table_column(table, name, at) for name, at in positions.items()}
-    return make_batch(columns, table.num_rows, request, kinds, where)

@@ -92,11 +92,6 @@ class Grid:
     def cloud(self) -> Cloud:
         return Cloud(_drawn_edges(self.x), _drawn_edges(self.y), self.counts)
 
-    def occupied(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The centre and count of each cell that holds a row."""
-        i, j = self.counts.nonzero()
-        return self.x.centres[i], self.y.centres[j], self.counts[i, j]
-
 
 def _drawn_edges(axis: Axis) -> np.ndarray:
     """A single value would otherwise get a cell too thin to see."""
