@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from betahat.api.regression import refuse_unknown
+from betahat.api.arguments import refuse_unknown
 from betahat.core.design import Design, Extras
 from betahat.core.fold import Source
 from betahat.errors import BetahatError

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from betahat.api.regression import prepare, refuse_unknown
+from betahat.api.arguments import Inputs, prepare, refuse_unknown
 from betahat.errors import BetahatError
 from betahat.models.updating import measure
 from betahat.results.moments import Moments
@@ -31,7 +31,6 @@ def moments(
             "Call ols on all the data, as a list or folder of parts."
         )
     refuse_unknown(unknown, moments)
-    design, source, _ = prepare(
-        "moments", formula, data, X, y, intercept, weights, frequency, threads, progress
-    )
+    inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads)
+    design, source, _ = prepare("moments", inputs)
     return Moments(measure(design, source))

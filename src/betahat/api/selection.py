@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.api.regression import prepare, refuse_unknown
+from betahat.api.arguments import Inputs, prepare, refuse_unknown
 
 
 def cross_validate(
@@ -34,19 +34,9 @@ def cross_validate(
 
     refuse_unknown(unknown, cross_validate)
     labelled = isinstance(folds, str) if X is None else np.ndim(folds) == 1
+    inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads)
     design, source, _ = prepare(
-        "cross_validate",
-        formula,
-        data,
-        X,
-        y,
-        intercept,
-        weights,
-        frequency,
-        threads,
-        progress,
-        cluster=folds if labelled else None,
-        cluster_name="folds",
+        "cross_validate", inputs, cluster=folds if labelled else None, cluster_name="folds"
     )
     rule = validation.fold_rule(design, folds, seed)
     results = validation.cross_validate(design, source, rule, alphas)

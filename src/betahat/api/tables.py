@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from betahat.api.regression import refuse_unknown
+from betahat.api.arguments import refuse_unknown
 from betahat.errors import BetahatError, check_choice, suggestion
 from betahat.models.model import Model
 from betahat.results.fit import Fit

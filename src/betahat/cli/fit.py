@@ -1,16 +1,18 @@
 """`betahat fit`."""
 
 from argparse import Namespace
+from typing import Any
 
-from betahat.api.regression import prepare
+from betahat.api.arguments import Inputs, prepare
 from betahat.cli.paths import check_outputs, data_of
 from betahat.cli.printing import print_models
 from betahat.errors import BetahatError
 from betahat.models.fitting import fit_models
 from betahat.models.model import Model
 
-_PASSED_ON = ("weights", "frequency", "threads", "progress", "vcov", "cluster", "lags", "time")
-_NOT_BY_GROUP = ("vcov", "cluster", "lags", "time", "singular", "explain", "report", "save")
+_INPUTS = ("weights", "frequency", "threads", "progress")
+_COVARIANCE = ("vcov", "cluster", "lags", "time")
+_NOT_BY_GROUP = (*_COVARIANCE, "singular", "explain", "report", "save")
 
 
 def fit(options: Namespace) -> None:
@@ -23,10 +25,8 @@ def fit(options: Namespace) -> None:
     if options.by:
         return _fit_groups(options)
     check_outputs({"--save": options.save, "--report": options.report}, options.data)
-    passed = {name: getattr(options, name) for name in _PASSED_ON}
-    design, source, choice = prepare(
-        "fit", options.formula, data_of(options), None, None, True, **passed
-    )
+    inputs = Inputs(options.formula, data_of(options), **_some(options, _INPUTS))
+    design, source, choice = prepare("fit", inputs, **_some(options, _COVARIANCE))
     if options.report:
         if design.structure.responses > 1:
             raise BetahatError("A report is of one response. Run the command once for each.")
@@ -34,6 +34,10 @@ def fit(options: Namespace) -> None:
     models = fit_models(design, source, choice, options.singular or "drop")
     _write_files(models, options)
     print_models(models, options)
+
+
+def _some(options: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in names}
 
 
 def _fit_groups(options: Namespace) -> None:
@@ -46,8 +50,7 @@ def _fit_groups(options: Namespace) -> None:
                 f"--{name} does not apply with --by, which prints each group's coefficients and "
                 "classical errors. Leave it out, or fit one group's rows alone."
             )
-    passed = {name: getattr(options, name) for name in _PASSED_ON if name not in _NOT_BY_GROUP}
-    fitted = ols_by(options.formula, data_of(options), options.by, **passed)
+    fitted = ols_by(options.formula, data_of(options), options.by, **_some(options, _INPUTS))
     results = fitted.values() if isinstance(fitted, dict) else [fitted]
     print_groups([groups.models for groups in results], options)
 

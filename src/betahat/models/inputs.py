@@ -14,7 +14,7 @@ from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import REGRESSORS, RESPONSES, MatrixDesign, column_names, matrix_design
 from betahat.sources import as_source
 from betahat.sources.column import Column, PlainColumn
-from betahat.sources.frames import is_dask, is_device_array, is_instance
+from betahat.sources.frames import Frame, is_dask, is_device_array, is_instance
 from betahat.sources.matrix import (
     as_matrix,
     check_rows,
@@ -64,29 +64,33 @@ def from_arrays(
             return _design_of_arrays(arrays, intercept, extras), arrays
     table, answers = named_columns(X), named_columns(y)
     others = {name: option_column(name, values) for name, values in options.items()}
-    regressors = None if table else as_matrix("X", X)
-    responses = None if answers else as_matrix("y", y)
-    sizes = {
-        "X": table.size if table else len(regressors),  # type: ignore[arg-type]
-        "y": answers.size if answers else len(responses),  # type: ignore[arg-type]
-    }
-    check_rows({"X": X, "y": y, **options}, sizes | {k: len(v) for k, v in others.items()})
-    width = len(table.names) if table else regressors.shape[1]  # type: ignore[union-attr]
-    taken = table.names if table else ()
-    names = answers.names if answers else _response_names(y, responses.shape[1], taken)  # type: ignore[union-attr]
+    regressors, responses = table or as_matrix("X", X), answers or as_matrix("y", y)
+    (rows, width), (response_rows, count) = _shape(regressors), _shape(responses)
+    sizes = {"X": rows, "y": response_rows} | {name: len(each) for name, each in others.items()}
+    check_rows({"X": X, "y": y, **options}, sizes)
+    names = answers.names if answers else _response_names(y, count, table.names if table else ())
     _check_width(width, names, intercept)
-    if regressors is not None and responses is not None:
+
+    if not isinstance(regressors, Frame) and not isinstance(responses, Frame):
         design = matrix_design(width, names, intercept, extras)
         source = matrix_source({REGRESSORS: regressors, RESPONSES: responses}, others)
         design.check(source)
         return design, source
-
-    left = answers.select(names) if answers else _split(responses, names)
-    right = table.select(table.names) if table else _split(regressors, column_names(width))
+    terms = table.names if table else column_names(width)
+    left, right = _columns(responses, names), _columns(regressors, terms)
     _check_names(right, [*left, *others])
-    formula = from_columns(table.names if table else tuple(right), names, intercept)
     source = column_source(right | left | others)
-    return bind(formula, source, extras), source
+    return bind(from_columns(terms, names, intercept), source, extras), source
+
+
+def _shape(data: Frame | np.ndarray) -> tuple[int, ...]:
+    return (data.size, len(data.names)) if isinstance(data, Frame) else data.shape
+
+
+def _columns(data: Frame | np.ndarray, names: tuple[str, ...]) -> dict[str, Column]:
+    if isinstance(data, Frame):
+        return data.select(names)
+    return {name: PlainColumn("number", data[:, at]) for at, name in enumerate(names)}
 
 
 def _arrays_elsewhere(
@@ -147,12 +151,9 @@ def _response_names(y: Any, count: int, taken: Collection[str]) -> tuple[str, ..
     if count != 1:
         return tuple(f"y{position + 1}" for position in range(count))
     name = getattr(y, "name", None)
-    usable = isinstance(name, str) and name and not (name[0] == "x" and name[1:].isdigit())
-    return (next(n for n in (name if usable else "y", "y", "response") if n not in taken),)  # type: ignore[return-value]
-
-
-def _split(matrix: Any, names: tuple[str, ...]) -> dict[str, Column]:
-    return {name: PlainColumn("number", matrix[:, at]) for at, name in enumerate(names)}
+    if not isinstance(name, str) or not name or (name[0] == "x" and name[1:].isdigit()):
+        name = "y"
+    return (next(each for each in (name, "y", "response") if each not in taken),)
 
 
 def for_new_rows(design: Design, data: Any) -> tuple[Design, Source]:
