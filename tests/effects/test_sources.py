@@ -11,7 +11,8 @@ import pytest
 from panels import assert_same_terms, panel, with_dummies
 
 import betahat as bh
-from betahat.models.effects import census, piles, placed
+from betahat.core import piles
+from betahat.models.effects import census, placed
 
 FORMULA = "y ~ x + kind | worker + plant + year"
 DATA = panel(7, rows=600, workers=150)

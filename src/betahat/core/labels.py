@@ -167,3 +167,8 @@ def cross(*factors: Labels) -> tuple[np.ndarray, np.ndarray]:
             np.vstack([cells[:, pairs.levels // count], pairs.levels % count]),
         )
     return codes, cells
+
+
+def cell_labels(cells: np.ndarray, factors: Sequence[Labels]) -> tuple[Labels, ...]:
+    """Each factor's label in each of the combinations that `cross` found."""
+    return tuple(Labels(codes, factor.levels) for codes, factor in zip(cells, factors, strict=True))

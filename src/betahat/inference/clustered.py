@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from betahat.core.basis import Combinations, Encoded
-from betahat.core.keyed import KeyedSums, sum_rows
-from betahat.core.labels import Labels, cross
+from betahat.core.keyed import Keyed, keyed_sums, sum_rows
+from betahat.core.labels import cell_labels, cross
+from betahat.core.piles import Pile
 from betahat.errors import BetahatError, warn
 from betahat.inference.covariance import Choice, Covariance
 from betahat.inference.sample import Sample
@@ -23,14 +24,14 @@ def clustered(sample: Sample, choice: Choice, parameters: int) -> Covariance:
     sparse = estimate.many_levels
     scores: Callable[..., Any] = _sparse_scores if sparse else _scores
 
-    def visit(encoded: Encoded, errors: np.ndarray) -> KeyedSums:
+    def visit(encoded: Encoded, errors: np.ndarray) -> Pile[Keyed]:
         keys = [encoded.part.labels(encoded.part.block.keys[name]).used() for name in names]
         codes, cells = cross(*keys)
         weights = errors if encoded.rows.weights is None else errors * encoded.rows.weights
-        labels = tuple(Labels(cell, key.levels) for cell, key in zip(cells, keys, strict=True))
-        return KeyedSums(((labels, scores(encoded, weights, codes, cells.shape[1], whitener)),))
+        sums = scores(encoded, weights, codes, cells.shape[1], whitener)
+        return keyed_sums(cell_labels(cells, keys), sums)
 
-    keys, sums = sample.run(visit, KeyedSums.merge).total()
+    keys, sums = sample.run(visit, Pile.merge).total()
     counts = tuple(len(key.levels) for key in keys)
     for name, count in zip(names, counts, strict=True):
         if count < 2:

@@ -9,9 +9,9 @@ from betahat.core.batch import Batch
 from betahat.core.design import Design
 from betahat.core.fold import Fold, Source
 from betahat.core.measuring import worth_compiling
+from betahat.core.piles import Pile, merge_each
 from betahat.core.usable import Usable, usable
 from betahat.models.effects.index import LevelIndex, pooled
-from betahat.models.effects.piles import Pile, merge_each
 from betahat.models.effects.placed import Levels, Placed, PlacedRows
 from betahat.models.effects.tables import level_sums
 from betahat.numerics.by_level import padded

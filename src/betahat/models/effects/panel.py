@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from betahat.core.piles import Pile, merge_each
 from betahat.models.effects.groups import Groups, connect, redundant_levels
-from betahat.models.effects.piles import Pile, merge_each
 from betahat.models.effects.placed import Placed, PlacedRows
 from betahat.models.effects.tables import Nesting, level_sums, pair_cells, pair_table, pairs_of
 from betahat.models.effects.within import Within

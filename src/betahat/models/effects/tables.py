@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.models.effects.piles import Pile
+from betahat.core.piles import Pile
 from betahat.numerics.absorption import by_size
 from betahat.numerics.by_level import add_rows
 

@@ -14,13 +14,13 @@ import numpy as np
 
 from betahat.core.batch import Batch
 from betahat.core.design import Design
-from betahat.core.labels import Labels, concatenate, cross
+from betahat.core.labels import Labels, cell_labels, concatenate, cross
 from betahat.core.usable import Usable, usable
 from betahat.errors import BetahatError
 from betahat.models.groups.columns import Columns, has_low, total_weights
 from betahat.numerics.many import kernels, scaling, worth_compiling
 from betahat.numerics.many.records import Matrix, Shape, Sums
-from betahat.sources.threads import ordered_map
+from betahat.sources.threads import available_cores, ordered_map
 
 MAX_SUMS = 2**30  # groups times the square of the columns; each takes 8 bytes
 NOBS, LOG_WEIGHTS = "nobs", "log weights"  # the other counts are numbered baselines, and reasons
@@ -28,6 +28,7 @@ NOBS, LOG_WEIGHTS = "nobs", "log weights"  # the other counts are numbered basel
 _PIECE_CELLS = 2**21
 _SMALL = 2**22  # stored numbers that are not worth pooling early
 _MOST_SHARES = 256
+_FEWEST_GROUPS = 2048  # that are worth a thread
 
 
 class Loose(NamedTuple):
@@ -164,8 +165,9 @@ class Pooling:
         return _added([*share.summed, *fresh], count, shape, threads)
 
 
-def task_size(groups: int) -> int:
-    return max(groups // 32, 2048)
+def task_size(groups: int, threads: int | None) -> int:
+    """No group's result depends on it."""
+    return max(groups // (threads or available_cores()) + 1, _FEWEST_GROUPS)
 
 
 def in_parts(work: Callable[[slice], None], count: int, step: int, threads: int | None) -> None:
@@ -178,8 +180,7 @@ def _number(keys: list[Labels]) -> tuple[np.ndarray, tuple[Labels, ...], np.ndar
     sizes = np.bincount(groups, minlength=cells.shape[1])
     if not (present := sizes > 0).all():
         groups, cells, sizes = (present.cumsum() - 1)[groups], cells[:, present], sizes[present]
-    labels = (Labels(cell, key.levels) for cell, key in zip(cells, keys, strict=True))
-    return groups, tuple(labels), sizes
+    return groups, cell_labels(cells, keys), sizes
 
 
 def _summed(loose: Loose, count: int, shape: Shape, large: bool, threads: int | None) -> Summed:
@@ -191,17 +192,17 @@ def _summed(loose: Loose, count: int, shape: Shape, large: bool, threads: int | 
         with np.errstate(all="ignore"):
             kernel.group_sums(matrix, order, edges[part.start : part.stop + 1], sums.take(part))
 
-    in_parts(add, count, task_size(count), threads)
+    in_parts(add, count, task_size(count, threads), threads)
     if not scaling.surely_ordinary(sums) and not scaling.is_ordinary(matrix):
         exponents = np.full((count, shape.width), scaling.NO_SCALE, np.int16)
         np.maximum.at(exponents, groups, scaling.exponents_of(matrix))
         matrix = scaling.scaled(matrix, exponents[groups])
-        in_parts(add, count, task_size(count), threads)
+        in_parts(add, count, task_size(count, threads), threads)
     return Summed(np.arange(count), sums, exponents)
 
 
 def _added(pieces: list[Summed], count: int, shape: Shape, threads: int | None) -> Summed:
-    """Each group takes the largest scales, and the shift of its heaviest piece."""
+    """Each group takes the largest scales, and the shift of one of its heaviest pieces."""
     exponents = None
     if any(piece.exponents is not None for piece in pieces):
         exponents = np.full((count, shape.width), scaling.NO_SCALE, np.int16)
@@ -217,7 +218,7 @@ def _added(pieces: list[Summed], count: int, shape: Shape, threads: int | None) 
         ]
     total, heaviest = Sums.zeros(count, shape.width), np.zeros(count)
     for groups, sums, _ in pieces:
-        heavier = np.flatnonzero(sums.high[:, 0] > heaviest[groups])
+        heavier = np.flatnonzero(sums.high[:, 0] > 4 * heaviest[groups])
         heaviest[groups[heavier]] = sums.high[heavier, 0]
         total.shift[groups[heavier]] = sums.shift[heavier]
 
@@ -225,5 +226,5 @@ def _added(pieces: list[Summed], count: int, shape: Shape, threads: int | None) 
         for groups, sums, _ in pieces:
             kernels(True).absorb(total, sums, groups, part)
 
-    in_parts(add, count, task_size(count), threads)
+    in_parts(add, count, task_size(count, threads), threads)
     return Summed(np.arange(count), total, exponents)

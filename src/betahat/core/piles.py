@@ -20,6 +20,7 @@ class Pile(Generic[Piece]):
     def merge(self, later: "Pile[Piece]") -> "Pile[Piece]":
         merged = replace(self, pieces=self.pieces + later.pieces)
         first, *rest = map(self.size, merged.pieces)
+        # A state may travel, so it never outgrows its total by much, however many rows made it.
         due = sum(rest) > max(first, min(8 * first, _SMALL))
         return replace(self, pieces=[merged.total()]) if due else merged
 
