@@ -132,7 +132,7 @@ def fit_groups(design: Design, source: Source, threads: int | None) -> list[Grou
     def solve(part: slice) -> None:
         kernels(large).solve(summed.sums.take(part), nobs[part], strict[part], shape, table[part])
 
-    in_parts(solve, share.groups, task_size(share.groups), threads)
+    in_parts(solve, share.groups, task_size(share.groups, threads), threads)
 
     keys = tuple(map(_in_order, share.keys))
     order = np.lexsort([key.codes for key in reversed(keys)])

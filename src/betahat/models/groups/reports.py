@@ -7,7 +7,7 @@ import numpy as np
 
 from betahat.errors import warn
 from betahat.inference.distributions import t_pvalue
-from betahat.models.fitting import FEW_DIGITS
+from betahat.models.digits import FEW_DIGITS
 from betahat.numerics.many import records
 from betahat.numerics.many.records import Shape
 

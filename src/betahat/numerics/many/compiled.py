@@ -102,6 +102,10 @@ def _clear(sums: Any, width: int) -> None:
 @kernel
 def _sort(codes: Any, edges: Any, order: Any) -> None:
     for row in range(len(codes)):
+        edges[np.uintp(codes[row] + 2)] += 1
+    for code in range(2, len(edges)):
+        edges[code] += edges[code - 1]
+    for row in range(len(codes)):
         edge = np.uintp(codes[row] + 1)
         place = edges[edge]
         order[np.uintp(place)], edges[edge] = row, place + 1
@@ -143,7 +147,6 @@ def _group_sums(matrix: Any, order: Any, edges: Any, space: Any, result: Any) ->
 
 def sort_rows(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     edges, order = np.zeros(count + 2, np.intp), np.zeros(len(codes) + _RUN, np.intp)
-    np.cumsum(np.bincount(codes, minlength=count), out=edges[2:])
     _sort(np.require(codes, np.intp, ["C", "W"]), edges, order)
     return order, edges[:-1]
 
