@@ -56,6 +56,16 @@ def test_digits_allow_for_a_constant_that_is_aliased_only_up_to_rounding():
     assert exact.error_of(fit.coef.dropna(), fit.se.dropna()) <= 10.0**-fit.digits
 
 
+def test_fast_sums_by_level_agree_with_the_dense_ones_beside_a_heavy_row():
+    for seed in range(60):
+        data = table(300, seed)
+        data["w"][np.flatnonzero(data["firm"] == 1)[0]] = 10.0 ** (3 + seed / 40)
+        fit = bh.ols("y ~ C(firm)", data, weights="w")
+        X = np.c_[np.ones(300), data["firm"][:, None] == [1, 2, 3]]
+        error = exact_fit(X, data["y"], data["w"]).error_of(fit.coef, fit.se)
+        assert error <= 10.0**-fit.digits <= 1e-12, seed
+
+
 @pytest.mark.parametrize("scale", [1e-30, 1e-157, 1e-250, 1e30, 1e200])
 def test_two_way_errors_are_floored_at_any_scale(scale):
     """Once a term's scale is far from the others', a further factor only rescales its error."""

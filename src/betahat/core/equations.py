@@ -47,7 +47,7 @@ def normal_equations(moments: Moments, layout: Layout) -> tuple[System, Units]:
     return system, moments.units
 
 
-def _constant_column(moments: Moments, layout: Layout) -> tuple[int | None, float]:
+def _constant_column(moments: Moments, layout: Layout) -> tuple[int | None, Double | float]:
     """The first column that holds one non-zero value throughout, and that value."""
     gram, shift = moments.gram.high, moments.units.working_shift
     squares, offsets = gram.diagonal() / gram[0, 0], gram[0] / gram[0, 0]
@@ -56,6 +56,7 @@ def _constant_column(moments: Moments, layout: Layout) -> tuple[int | None, floa
     constant = (squares - offsets**2 <= 1e-10 * squares) & (values != 0)
     constant &= squares <= (8 * ALIAS_TOLERANCE * values) ** 2
     for column in layout.dense[layout.dense < layout.terms]:
-        if constant[layout.numerics[column]]:
-            return int(column), float(values[layout.numerics[column]])
+        if constant[at := layout.numerics[column]]:
+            # A computed constant, such as the square of one, has a low part.
+            return int(column), moments.gram[0, at] / moments.gram[0, 0] + shift[at]
     return None, 0.0

@@ -1,6 +1,7 @@
 """HC0 to HC3. The meat X' diag(u^2) X is a moment matrix too, so the same kernels make it."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -20,18 +21,19 @@ _CORRECTIONS = {
     "HC2": "each squared residual over 1 - h",
     "HC3": "each squared residual over (1 - h)^2",
 }
-_Meat = tuple[Moments, list[np.ndarray]]
+_MOST_SQUARED = 1e9  # magnification whose square exact products can bear
 
 
 def heteroskedastic(sample: Sample, choice: Choice) -> Covariance:
     estimate, basis, rows = sample.estimate, sample.estimate.basis, sample.source.rows
     power = {"HC2": 1, "HC3": 2}.get(choice.kind, 0)
     units = replace(basis.units, weight_exponent=0)
-    # Here an error grows by the square of the magnification.
+    # Here an error grows by the square of the magnification. Past a point, rows are whitened first.
     measure = Measure(sample.design, estimate.magnification > 30, rows, units)
-    leverages = Leverages(estimate) if power else None
+    whitener = estimate.score_whitener if estimate.magnification > _MOST_SQUARED else None
+    leverages, rank = Leverages(estimate) if power else None, estimate.rank
 
-    def visit(encoded: Encoded, errors: np.ndarray) -> _Meat:
+    def visit(encoded: Encoded, errors: np.ndarray) -> tuple[Any, list[np.ndarray]]:
         squares, undefined = errors * errors, []
         if encoded.rows.weights is not None:
             squares *= encoded.rows.weights * single_weights(encoded)
@@ -42,16 +44,23 @@ def heteroskedastic(sample: Sample, choice: Choice) -> Covariance:
                 pieces = leverages.whitened(encoded, full)
                 undefined = [z / np.linalg.norm(z, axis=1)[:, None] for z in pieces]
             squares /= (1 - leverage) ** power
+        if whitener:
+            products = ((z.T * squares[piece]) @ z for piece, z in encoded.times(whitener))
+            return sum(products, np.zeros((rank, rank))), undefined
         part = encoded.reweighted(squares)
         if not squares.all():  # the kernels choose their units from rows of positive weight
             weighty = np.flatnonzero(squares)
             part = replace(part.subset(weighty), weights=squares[weighty])
         return measure.of_finite(part), undefined
 
-    moments, undefined = sample.run(visit, lambda a, b: (a[0].merge(b[0]), a[1] + b[1]))
-    meat = np.zeros((estimate.rank, estimate.rank))
-    if moments.nobs:
-        meat = _whitened(estimate, basis.layout.raw_gram(moments.in_units(units)))
+    add: Any = np.add if whitener else Moments.merge
+    total, undefined = sample.run(visit, lambda a, b: (add(a[0], b[0]), a[1] + b[1]))
+    if whitener:
+        meat = total
+    elif total.nobs:
+        meat = _whitened(estimate, basis.layout.raw_gram(total.in_units(units)))
+    else:
+        meat = np.zeros((rank, rank))
     if choice.kind == "HC1":
         meat *= estimate.nobs / estimate.df_resid
     return Covariance(

@@ -97,13 +97,13 @@ def probe(design: Design, source: Source) -> tuple[Units | None, bool]:
     rows, width = source.rows or 0, len(design.structure.numerics)
     if rows < width and width > _WIDEST_PROBE:  # some terms are sure to be aliased
         return None, False
+    # Compiled sums by cell are exact anyway, and cost more than the dense products beside them.
+    fast = not (design.structure.factors and worth_compiling(rows, rows, width))
     if (
         rows * width < _CELLS_WORTH_PROBING
         or (head := source.head(design.request, max(_PROBE_ROWS, 2 * width))) is None
     ):
-        return None, True
-    # Compiled sums by cell are exact anyway, and cost more than the dense products beside them.
-    fast = not (design.structure.factors and worth_compiling(rows, rows, width))
+        return None, fast
     part, measure = usable(design.encode(head), design), Measure(design, False, 0)
     if width > _WIDEST_PROBE or rows < 16 * _PROBE_ROWS:
         return measure.common_units(part), fast

@@ -97,6 +97,9 @@ def cell_sums(
 ) -> Double:
     """Sums of w z_left z_right by cell, cells x pairs. Slices make `bincount` add exactly."""
     total, pairs = None, len(left)
+    if not exact and rows.size > _RUN:  # beside `fast_gram`, each row must have the same jitter
+        jitter = np.resize(JITTER * JITTER, rows.size)
+        rows = rows.weighted(jitter if rows.weights is None else jitter * rows.weights)
     for piece in rows.pieces(fewest=2 * cells):
         columns: Double | np.ndarray = rows.exact(piece) if exact else rows.rounded(piece)
         products = columns[right]
