@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Collection, Iterable
+from numbers import Integral
 from types import ModuleType
 
 _PACKAGE_FOLDER = os.path.dirname(__file__)
@@ -49,6 +50,11 @@ def check_choice(option: str, value: object, choices: Collection[object]) -> Non
     if not any(type(value) is type(choice) and value == choice for choice in choices):
         allowed = ", ".join(map(repr, choices))
         raise BetahatError(f"{option}={value!r} is not known. Choose from {allowed}.")
+
+
+def is_whole(value: object) -> bool:
+    """An integer of any type, but not True or False."""
+    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

@@ -10,7 +10,7 @@ from betahat.errors import BetahatError
 from betahat.models.groups.fitting import fit_groups
 from betahat.models.inputs import column_name, from_formula
 from betahat.models.rolling.fitting import fit_windows
-from betahat.models.rolling.spans import parse_span, whole_number
+from betahat.models.rolling.spans import is_row_count, parse_span
 from betahat.results.groups import Groups
 from betahat.results.windows import Windows
 from betahat.sources import as_source
@@ -76,7 +76,7 @@ def rolling(
             "pandas index, call reset_index() first."
         )
     if min_rows is not None:
-        if not whole_number(min_rows) or min_rows < 1:
+        if not is_row_count(min_rows) or min_rows < 1:
             raise BetahatError(f"min_rows={min_rows!r:.80} is not a whole number, one or more.")
         if frequency is None and min_rows > (span.rows or min_rows):
             raise BetahatError(f"No window of {span.rows:,} rows can reach min_rows={min_rows:,}.")

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from betahat.core.estimate import Estimate
-from betahat.errors import BetahatError, check_choice
+from betahat.errors import BetahatError, check_choice, is_whole
 from betahat.numerics import thin
 
 KINDS = ("iid", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
@@ -45,9 +44,7 @@ def choose(vcov: Any, cluster: Any, lags: Any, time: Any) -> Choice:
         raise BetahatError("vcov='cluster' needs the column of clusters: pass cluster='name'.")
     if kind != "HAC" and (lags is not None or time is not None):
         raise BetahatError("lags and time belong to Newey-West errors. Pass vcov='HAC' with them.")
-    if lags is not None and (
-        isinstance(lags, bool) or not isinstance(lags, Integral) or int(lags) < 0
-    ):
+    if lags is not None and (not is_whole(lags) or int(lags) < 0):
         raise BetahatError(f"lags={lags!r} is not a whole number, zero or more.")
     if time is not None and not isinstance(time, str):
         raise BetahatError("time is the name of the column that orders the rows.")

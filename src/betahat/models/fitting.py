@@ -13,12 +13,12 @@ from betahat.inference.clustered import clustered
 from betahat.inference.covariance import CLASSICAL, Choice, Covariance, classical
 from betahat.inference.heteroskedastic import heteroskedastic
 from betahat.inference.serial import newey_west
+from betahat.models.digits import warn_of_few_digits
 from betahat.models.instruments import has_instruments
 from betahat.models.model import Model
 from betahat.models.solving import least_squares
 
 SINGULAR = ("drop", "min_norm", "error")
-FEW_DIGITS = 8
 _MOST_NAMED = 8
 _LARGEST_POWER = 306  # of ten, which leaves room in float64 for intervals and robust errors
 
@@ -97,7 +97,7 @@ def announce(models: list[Model]) -> None:
     model = models[0]
     solution = model.estimate.solution
     if solution.aliased and model.singular != "min_norm":
-        cause = _relations(model.aliased, "=")
+        cause = _relations(model.aliased)
         if model.nobs <= model.rank and not model.absorption:
             rows = "is 1 row" if model.nobs == 1 else f"are {model.nobs:,} rows"
             cause = f"there {rows} for {len(model.names):,} terms, and in them {cause}"
@@ -109,12 +109,10 @@ def announce(models: list[Model]) -> None:
         warn(f"Aliased terms have no coefficient, because {cause}.")
     if solution.near_duplicates:
         warn(
-            f"To seven digits, {_relations(model.near_duplicates, '=')}. The fit is exact, but "
+            f"To seven digits, {_relations(model.near_duplicates)}. The fit is exact, but "
             "these coefficients rest on the last digits of the data."
         )
-    if not solution.error.max() < 10.0**-FEW_DIGITS:
-        digits = min(each.digits for each in models)
-        warn(f"The design is so ill-conditioned that only {digits} digits of the fit are certain.")
+    warn_of_few_digits(solution.error.max())
 
 
 def _refuse_out_of_range(estimate: Estimate) -> None:
@@ -135,10 +133,8 @@ def _refuse_out_of_range(estimate: Estimate) -> None:
             )
 
 
-def _relations(relations: dict[str, str], sign: str) -> str:
-    said = "; ".join(
-        f"{term} {sign} {sum_}" for term, sum_ in list(relations.items())[:_MOST_NAMED]
-    )
+def _relations(relations: dict[str, str]) -> str:
+    said = "; ".join(f"{term} = {sum_}" for term, sum_ in list(relations.items())[:_MOST_NAMED])
     return (
         said
         if len(relations) <= _MOST_NAMED

@@ -12,9 +12,11 @@ from betahat.core.estimate import Estimate
 from betahat.core.fold import Source
 from betahat.core.moments import Moments
 from betahat.errors import BetahatError
+from betahat.inference import criteria
 from betahat.inference.covariance import Covariance
 from betahat.inference.distributions import f_pvalue, t_multiplier, t_pvalue
 from betahat.inference.sample import Sample
+from betahat.models.digits import certain_digits
 from betahat.models.instruments import TwoStageEstimate
 from betahat.models.relations import describe_relation
 from betahat.models.reported import Absorbed, Instrumented
@@ -195,16 +197,15 @@ class Model:
 
     @property
     def aic(self) -> float:
-        return -2 * self.loglik + 2 * (self.estimate.parameters + 1)
+        return criteria.aic(-2 * self.loglik, self.estimate.parameters)
 
     @property
     def bic(self) -> float:
-        return -2 * self.loglik + (self.estimate.parameters + 1) * math.log(self.nobs)
+        return criteria.bic(-2 * self.loglik, self.estimate.parameters, math.log(self.nobs))
 
     @property
     def digits(self) -> int:
-        error = float(self.estimate.solution.error[self.estimate.response])
-        return min(max(math.floor(-math.log10(error)), 0), 15) if 0 < error < math.inf else 0
+        return certain_digits(float(self.estimate.solution.error[self.estimate.response]))
 
     @cached_property
     def condition(self) -> float:

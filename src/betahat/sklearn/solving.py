@@ -7,7 +7,8 @@ import numpy as np
 from betahat.core.equations import require_rows
 from betahat.core.layout import layout_of
 from betahat.core.moments import Moments
-from betahat.models.selection.ridge import ridge_of, warn_of_few_digits
+from betahat.models.digits import warn_of_few_digits
+from betahat.models.selection.ridge import ridge_of
 from betahat.models.solving import gather, least_squares, probe
 from betahat.numerics.nonnegative import nonnegative
 from betahat.sklearn.iterative import iterate

@@ -12,7 +12,7 @@ import numpy as np
 from betahat.core.block import Block
 from betahat.core.measuring import Measure, worth_compiling
 from betahat.core.moments import Units
-from betahat.models.selection.ridge import warn_of_few_digits
+from betahat.models.digits import warn_of_few_digits
 from betahat.numerics.double import Double
 from betahat.numerics.elimination import eliminate
 from betahat.numerics.products import combine

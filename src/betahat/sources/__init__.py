@@ -6,11 +6,10 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 from betahat.core.fold import Source
-from betahat.errors import BetahatError, check_choice
+from betahat.errors import BetahatError, check_choice, is_whole
 from betahat.sources.frames import as_frame, is_dask, is_instance
 from betahat.sources.local import LocalSource
 from betahat.sources.table import TableSource
@@ -74,13 +73,11 @@ def sql(query: str, connection: Any) -> LazyData:
 
 def as_source(data: Any, threads: int | None = None, progress: bool | None = None) -> Source:
     """The source that reads `data`."""
-    if threads is not None:
-        whole = isinstance(threads, Integral) and not isinstance(threads, bool)
-        if not whole or not 1 <= threads <= _MOST_THREADS:
-            raise BetahatError(
-                f"threads={threads!r} is not a whole number from 1 to {_MOST_THREADS:,}. "
-                "Leave it out to use every core."
-            )
+    if threads is not None and not (is_whole(threads) and 1 <= threads <= _MOST_THREADS):
+        raise BetahatError(
+            f"threads={threads!r} is not a whole number from 1 to {_MOST_THREADS:,}. "
+            "Leave it out to use every core."
+        )
     if progress is not None:
         check_choice("progress", progress, (None, True, False))
     source = data if isinstance(data, Source) else _open(data)

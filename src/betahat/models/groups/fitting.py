@@ -14,6 +14,7 @@ from betahat.core.layout import Layout
 from betahat.core.moments import Moments, Units
 from betahat.core.usable import usable
 from betahat.errors import BetahatError
+from betahat.inference import criteria
 from betahat.inference.distributions import f_pvalues
 from betahat.models.fitting import classical_models
 from betahat.models.groups.columns import Columns, Levels, check_plain
@@ -66,8 +67,8 @@ class GroupModels:
             **{name: getattr(reports, name) for name in ("rss", "sigma", "r2", "adj_r2", "fstat")},
             "f_pvalue": f_pvalues(reports.fstat, reports.df_model, reports.df_resid),
             "loglik": loglik,
-            "aic": -2 * loglik + 2 * (reports.rank + 1),
-            "bic": -2 * loglik + (reports.rank + 1) * np.log(reports.nobs.clip(1)),
+            "aic": criteria.aic(-2 * loglik, reports.rank),
+            "bic": criteria.bic(-2 * loglik, reports.rank, np.log(reports.nobs.clip(1))),
             "digits": np.nan_to_num(reports.digits).astype(np.int64),
         }
 

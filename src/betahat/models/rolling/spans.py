@@ -3,13 +3,12 @@
 import re
 from dataclasses import dataclass
 from datetime import timedelta
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from betahat.core.labels import factorize
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, is_whole
 
 _SECOND = 10**9
 _UNITS = {
@@ -37,14 +36,14 @@ class Span:
     nanoseconds: int | None = None
 
 
-def whole_number(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool | np.timedelta64)
+def is_row_count(value: Any) -> bool:
+    return is_whole(value) and not isinstance(value, np.timedelta64)
 
 
 def parse_span(window: Any) -> Span:
     if window is None:
         return Span()
-    if whole_number(window) and window > 0:
+    if is_row_count(window) and window > 0:
         return Span(rows=min(int(window), 2**62))
     nanoseconds = 0
     if isinstance(window, timedelta):

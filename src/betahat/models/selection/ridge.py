@@ -12,14 +12,14 @@ from betahat.core.equations import normal_equations, require_rows
 from betahat.core.layout import Layout, layout_of
 from betahat.core.moments import Moments, Units
 from betahat.core.usable import usable
-from betahat.errors import BetahatError, warn
+from betahat.errors import BetahatError
+from betahat.models.digits import warn_of_few_digits
 from betahat.models.inputs import for_new_rows
 from betahat.models.selection.submodel import require_plain
 from betahat.numerics.double import Double
 from betahat.numerics.ridge import Path, Ridge, squared_errors
 
 MOST_PENALTIES = 10_000
-_FEW_DIGITS = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +67,6 @@ def ridge_of(moments: Moments, layout: Layout) -> tuple[Ridge, Units]:
     system, units = normal_equations(moments, layout)
     exponents = units.scales[layout.numerics]
     return Ridge(system, exponents, units.weight_exponent, moments.structure.intercept), units
-
-
-def warn_of_few_digits(error: float) -> None:
-    if not error < _FEW_DIGITS:
-        digits = max(int(-np.log10(error)), 0) if np.isfinite(error) else 0
-        warn(f"The design is so ill-conditioned that only {digits} digits of the fit are certain.")
 
 
 def ridge_path(design: Design, moments: Moments, alpha: Any) -> list[RidgeModels]:

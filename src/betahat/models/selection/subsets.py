@@ -16,6 +16,7 @@ from betahat.formula.matrix import by_name
 from betahat.formula.needs import is_factor
 from betahat.formula.syntax import read
 from betahat.formula.terms import Term
+from betahat.inference import criteria
 from betahat.models.fitting import classical_models
 from betahat.models.model import Model
 from betahat.models.selection.submodel import require_plain, select
@@ -70,7 +71,6 @@ def best_subsets(design: Design, moments: Moments, criterion: str = "bic") -> li
     criterion = criterion.lower() if isinstance(criterion, str) else criterion
     check_choice("criterion", criterion, ("aic", "bic"))
     named = by_name(design)
-    assert isinstance(named, FormulaDesign)
     if (count := len(named.parsed.regressors) - design.structure.intercept) > MOST_TERMS:
         raise BetahatError(
             f"The formula has {count:,} terms, and subsets are searched among {MOST_TERMS:,} at "
@@ -109,7 +109,7 @@ def _search(
 
     if first:
         total = rss[0]
-    exponent = 2 * full.response_exponent + full.units.weight_exponent
+    exponent = 2 * full.residual_exponent
     with np.errstate(all="ignore"):
         log_variance = np.log(2 * math.pi * rss / nobs) + exponent * math.log(2)
         deviance = nobs * (log_variance + 1) - moments.log_weights
@@ -125,8 +125,8 @@ def _search(
             ranks,
             np.ldexp(rss, exponent),
             np.where(total > 0, 1 - rss / total, np.nan).clip(0),
-            deviance + 2 * (ranks + 1),
-            deviance + (ranks + 1) * math.log(nobs),
+            criteria.aic(deviance, ranks),
+            criteria.bic(deviance, ranks, math.log(nobs)),
         )
 
 

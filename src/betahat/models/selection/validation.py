@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,8 @@ from betahat.core.fold import Source
 from betahat.core.layout import Layout, layout_of
 from betahat.core.measuring import Measure
 from betahat.core.moments import Moments, Units
-from betahat.errors import BetahatError, listing, warn
+from betahat.errors import BetahatError, is_whole, listing, warn
+from betahat.models.digits import warn_of_few_digits
 from betahat.models.selection.folds import GivenFolds, SeededFolds, check_fold_count
 from betahat.models.selection.ridge import (
     RidgeModels,
@@ -28,7 +28,6 @@ from betahat.models.selection.ridge import (
     for_other_rows,
     ridge_models,
     ridge_of,
-    warn_of_few_digits,
 )
 from betahat.models.selection.submodel import require_plain
 from betahat.models.solving import probe
@@ -54,11 +53,11 @@ class Validation:
 
 def fold_rule(design: Design, folds: Any, seed: Any) -> SeededFolds | GivenFolds:
     """The design has a key if a column gives the folds."""
-    if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) < 2**64:
+    if not is_whole(seed) or not 0 <= int(seed) < 2**64:
         raise BetahatError(f"seed={seed!r:.80} is not a whole number from 0 to 2**64 - 1.")
     if design.extras.keys:
         return GivenFolds(design.extras.keys[0])
-    if isinstance(folds, bool) or not isinstance(folds, Integral) or int(folds) < 2:
+    if not is_whole(folds) or int(folds) < 2:
         raise BetahatError(
             f"folds={folds!r:.80} is not a whole number, two or more, nor the name of a column of "
             "fold labels. With X and y, the labels are an array."
