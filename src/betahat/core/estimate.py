@@ -78,6 +78,11 @@ class Estimate:
         """The terms that have no coefficient."""
         return [] if self.minimum_norm else [alias.column for alias in self.solution.aliased]
 
+    @property
+    def entangled(self) -> set[int]:
+        """The aliased terms, and the terms that they duplicate."""
+        return {int(j) for each in self.solution.aliased for j in (each.column, *each.involves)}
+
     def reported(self, values: np.ndarray) -> np.ndarray:
         """Coefficients or standard errors in the user's units, with NaN at aliased terms."""
         if self.units.exponents is not None:

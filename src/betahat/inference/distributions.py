@@ -33,10 +33,14 @@ def chi2_pvalue(statistic: float, df: float) -> float:
     return float(special.chdtrc(df, statistic)) if df > 0 else math.nan
 
 
+def check_level(level: Any) -> None:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise BetahatError(f"level={level!r} is not between 0 and 1. For 95%, pass 0.95.")
+
+
 def t_multiplier(level: Any, df: float) -> float:
     """How many standard errors a two-sided interval reaches to each side."""
     from scipy import special
 
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise BetahatError(f"level={level!r} is not between 0 and 1. For 95%, pass 0.95.")
+    check_level(level)
     return -float(special.stdtrit(df, (1 - float(level)) / 2)) if df > 0 else math.nan

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from betahat.models.model import Model
 from betahat.views import facts, mathematics
+from betahat.views.facts import short_name
 from betahat.views.markup import Name, Shown
 from betahat.views.mathematics import (
     DOTS_ACROSS,
@@ -18,7 +19,6 @@ from betahat.views.mathematics import (
 )
 from betahat.views.numbers import brief, brief_scaled, counted
 from betahat.views.products import Products, Scaled
-from betahat.views.text import shorten
 
 _MOST_SHOWN = 5
 _DIGITS = 6
@@ -68,10 +68,6 @@ def explain(model: Model) -> Explanation:
             Step("The check", derivation.check()),
         ]
     return Explanation(steps)
-
-
-def _name(text: str) -> Name:
-    return Name(shorten(text, facts.LONGEST_NAME))
 
 
 def _elided(count: int, most: int) -> list[int | None]:
@@ -131,7 +127,7 @@ class _Derivation:
         blocks: Blocks = [
             Paragraph(
                 f"The fit has {counted(n, counts)}. Stack their values of ",
-                _name(fit.response),
+                short_name(fit.response),
                 f"{offset} in $y$, and their terms in $X$. The coefficients $beta$ are unknown, "
                 "and the errors $e$ are whatever they leave over.",
             ),
@@ -144,7 +140,7 @@ class _Derivation:
         legend = [
             piece
             for term in self.shown
-            for piece in (f"{'; ' if term else ''}({term + 1:,})\xa0", _name(fit.names[term]))
+            for piece in (f"{'; ' if term else ''}({term + 1:,})\xa0", short_name(fit.names[term]))
         ]
         shapes = f"$X$ is ${n:,} * {k:,}$, $beta$ is ${k:,} * 1$, and $y$ and $e$ are ${n:,} * 1$. "
         if fit.design.extras.frequency:

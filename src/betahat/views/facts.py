@@ -9,6 +9,7 @@ from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import by_name
 from betahat.models.model import Model
 from betahat.models.reported import WEAK_F
+from betahat.views.markup import Name
 from betahat.views.numbers import (
     counted,
     digits_to_resolve,
@@ -45,9 +46,11 @@ def formula(model: Model) -> str:
 
 
 def named_design(model: Model) -> FormulaDesign:
-    design = by_name(model.design)
-    assert isinstance(design, FormulaDesign)
-    return design
+    return by_name(model.design)
+
+
+def short_name(text: str) -> Name:
+    return Name(shorten(text, LONGEST_NAME))
 
 
 def shown_terms(names: list[str], most: int = _MOST_TERMS) -> list[int | range]:

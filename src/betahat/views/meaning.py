@@ -6,18 +6,12 @@ from betahat.core.labels import spell
 from betahat.core.structure import FactorAxis, Part
 from betahat.formula.nodes import Node
 from betahat.models.model import Model
-from betahat.views.facts import LONGEST_NAME, named_design, relations
-from betahat.views.markup import Name
+from betahat.views.facts import named_design, relations, short_name
 from betahat.views.numbers import brief, counted
-from betahat.views.text import shorten
 
 Sentence = list[str]  # a Name in it comes from the data
 _MOST_PARTNERS = 3
 _LOGARITHMS = {"log": math.e, "log2": 2.0, "log10": 10.0}
-
-
-def _name(text: str) -> Name:
-    return Name(shorten(text, LONGEST_NAME))
 
 
 def _logarithm(node: Node) -> tuple[Node, float]:
@@ -40,7 +34,11 @@ def overall(model: Model) -> Sentence:
         share = "more than 99.9%" if 0.9995 < model.r2 < 1 else _percent(model.r2)
         what = "variation in" if model.estimate.centred else "sum of squares, about zero, of"
         terms = "terms and effects" if model.absorbed else "terms"
-        said += [f"The {terms} account for {share} of the {what} ", _name(model.response), ". "]
+        said += [
+            f"The {terms} account for {share} of the {what} ",
+            short_name(model.response),
+            ". ",
+        ]
     if model.sigma > 0:
         weight = " for a row of weight one" if model.design.extras.weights else ""
         said.append(f"A typical miss is about {brief(model.sigma, 3)}{weight}. ")
@@ -63,13 +61,12 @@ class Meanings:
             self.parsed.variables_in([term])
             for term in self.parsed.regressors + self.parsed.endogenous
         ]
-        relations = model.estimate.solution.aliased
-        self.entangled = {int(j) for each in relations for j in (each.column, *each.involves)}
+        self.entangled = model.estimate.entangled
 
     def __call__(self, term: int) -> Sentence:
         model, name = self.model, self.model.names[term]
         if term in model.estimate.undefined:
-            relation = _name(relations({name: model.aliased[name]}))
+            relation = short_name(relations({name: model.aliased[name]}))
             return ["It has no coefficient of its own, because ", relation, "."]
         column = term + self.first
         part, span = next((part, span) for part, span in self.parts if column < span.stop)
@@ -91,7 +88,7 @@ class Meanings:
         if len(axis) > 1 or any(len(each) == 1 for each in self._sharing(node)):
             return [
                 "One part of a curve in ",
-                _name(", ".join(dict.fromkeys(node.columns()))),
+                short_name(", ".join(dict.fromkeys(node.columns()))),
                 ". It cannot change while the other parts stay the same, so read them together.",
             ]
         return self._slope(node, term)
@@ -111,13 +108,13 @@ class Meanings:
         partners = {each.name: None for term in sharing for each in term if each is not node}
         said: Sentence = []
         for name in list(partners)[:_MOST_PARTNERS]:
-            said += [" and " if said else ", where ", _name(name), " is ", self._base(name)]
+            said += [" and " if said else ", where ", short_name(name), " is ", self._base(name)]
         if len(partners) > _MOST_PARTNERS:
             said.append(" and so on")
         if any(each.name not in (node.name, *partners) for term in self.terms for each in term):
             said.append(", other terms being equal")
         if self.model.absorbed:
-            said += [", within the same ", _name(" and ".join(self.model.absorbed.names))]
+            said += [", within the same ", short_name(" and ".join(self.model.absorbed.names))]
         return [*said, "."]
 
     def _base(self, name: str) -> str:
@@ -127,7 +124,7 @@ class Meanings:
                 return "averaged over its levels"
             if factor.name == name:
                 left_out = self.layout.left_out(FactorAxis(at, True))
-                return _name(spell(self.layout.levels[at][[left_out]])[0])
+                return short_name(spell(self.layout.levels[at][[left_out]])[0])
         return "0"
 
     def _difference(self, change: float) -> Sentence:
@@ -137,10 +134,13 @@ class Meanings:
             size, name = _percent(abs(change)), self.response.name
         else:
             size, name = brief(abs(change)), self.model.response
-        return [_name(name), f" that is {size} {'lower' if change < 0 else 'higher'} on average"]
+        return [
+            short_name(name),
+            f" that is {size} {'lower' if change < 0 else 'higher'} on average",
+        ]
 
     def _intercept(self) -> Sentence:
-        response = _name(self.model.response)
+        response = short_name(self.model.response)
         if len(self.model.names) == 1 and not self.parsed.offsets:
             return [
                 f"The {'weighted ' * bool(self.model.design.extras.weights)}mean of ",
@@ -159,14 +159,14 @@ class Meanings:
             node.operation == "column" and named_design(self.model).kinds[node.value] == "boolean"
         )
         if boolean or node.operation in ("comparison", "logic", "not"):
-            subject = ["Rows where ", _name(node.name), " is true have "]
+            subject = ["Rows where ", short_name(node.name), " is true have "]
         elif base:
             change *= math.log(1.01) / base
-            subject = ["Each 1% more ", _name(inner.name), " goes with "]
+            subject = ["Each 1% more ", short_name(inner.name), " goes with "]
         elif node.operation == "days":
-            subject = ["Each day later in ", _name(node.operands[0].name), " goes with "]
+            subject = ["Each day later in ", short_name(node.operands[0].name), " goes with "]
         else:
-            subject = ["Each unit more of ", _name(node.name), " goes with "]
+            subject = ["Each unit more of ", short_name(node.name), " goes with "]
         return [*subject, *self._difference(change), *self._given(node)]
 
     def _level_of(self, axis: FactorAxis, position: int) -> Sentence:
@@ -174,7 +174,7 @@ class Meanings:
         position += axis.reduced and position >= self.layout.left_out(axis)
         column = node.operands[0] if node.operation == "C" else node
         level = spell(self.layout.levels[factor][[position]])[0]
-        return [" where ", _name(column.name), " is ", _name(level)]
+        return [" where ", short_name(column.name), " is ", short_name(level)]
 
     def _against(self, axis: FactorAxis) -> str:
         factor = self.layout.structure.factors[axis.factor]
@@ -183,7 +183,7 @@ class Meanings:
     def _level(self, axis: FactorAxis, node: Node, term: int, position: int) -> Sentence:
         where = self._level_of(axis, position)
         if not axis.reduced:
-            response = _name(self.model.response)
+            response = short_name(self.model.response)
             return ["The expected ", response, *where, " and any other term is zero."]
         difference = self._difference(float(self.model.coef[term]))
         start = ["Compared with ", self._against(axis), ", rows"]
@@ -194,7 +194,7 @@ class Meanings:
         factors = [axis for axis in part.axes if isinstance(axis, FactorAxis)]
         if len(factors) != 1 or len(numbers) != 1 or len(numbers[0]) != 1:
             return ["An interaction: what this combination adds, beyond the terms for its parts."]
-        slope = ["The slope of ", _name(numbers[0][0]), *self._level_of(factors[0], position)]
+        slope = ["The slope of ", short_name(numbers[0][0]), *self._level_of(factors[0], position)]
         if not factors[0].reduced:
             return [*slope, "."]
         change = self.model.coef[term]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from betahat.errors import BetahatError, suggestion
-from betahat.inference.distributions import t_multiplier
+from betahat.inference.distributions import check_level
 from betahat.models.model import Model
 from betahat.views.charts import fitted_line, of_estimates, of_rows
 from betahat.views.charts.focus import Focus, focus_columns, focus_on
@@ -48,10 +48,7 @@ def slopes(model: Model) -> list[int]:
 
 def separable(model: Model) -> list[int]:
     """Those slopes that the data alone decides, as it does not where min_norm shares one out."""
-    shared = set()
-    if model.estimate.minimum_norm:
-        relations = model.estimate.solution.aliased
-        shared = {int(term) for each in relations for term in (each.column, *each.involves)}
+    shared = model.estimate.entangled if model.estimate.minimum_norm else set()
     return [term for term in slopes(model) if term not in shared]
 
 
@@ -79,7 +76,7 @@ def _require(condition: object, refusal: str) -> None:
 
 
 def line(model: Model, term: str | None = None, level: float = 0.95) -> Plan:
-    t_multiplier(level, 1)
+    check_level(level)
     _require(
         not model.absorbed,
         "With absorbed effects every level has a line of its own. The partial regression plot "
@@ -143,7 +140,7 @@ def partial(model: Model, term: str | None = None) -> Plan:
 
 
 def coefficients(model: Model, terms: Sequence[str] | None = None, level: float = 0.95) -> Plan:
-    t_multiplier(level, 1)
+    check_level(level)
     if terms is None:
         every = slopes(model) or list(range(model.rank))
         chosen = every[: of_estimates.MOST_INTERVALS]

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 
 from betahat.core.labels import spell
 from betahat.errors import warn
-from betahat.inference.distributions import t_multiplier
+from betahat.inference.distributions import check_level
 from betahat.models.rolling.fitting import WindowModels
 from betahat.views.charts.figure import add_legend, name_axes, panels, show_dates
 from betahat.views.charts.layers import GREY, PALETTE, with_margin
@@ -59,7 +59,7 @@ def _groups(windows: WindowModels, rows: np.ndarray) -> dict[str, slice]:
 
 
 def rolling(windows: WindowModels, terms: Sequence[int], level: float, ax: Any) -> Figure:
-    t_multiplier(level, 1)
+    check_level(level)
     reports, places = windows.reports, windows.places
     rows = np.arange(len(reports.coef))
     if places is not None:
