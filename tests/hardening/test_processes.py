@@ -110,6 +110,34 @@ def test_a_fork_fits_while_its_parent_is_fitting(tmp_path):
     assert printed_by(script, tmp_path) == ["0"] * 4
 
 
+def test_compiling_survives_a_fork_and_a_full_disk(tmp_path):
+    script = """
+        import signal
+        os.environ["NUMBA_CACHE_DIR"] = "cache"
+        from numba.core import event
+        from betahat.numerics import products, vector_kernel
+
+        class Begun(event.Listener, threading.Event):
+            def on_start(self, _):
+                self.set()
+
+            def on_end(self, _):
+                pass
+
+        products.COMPILED_CELLS, data = 0, numbers(100, 1)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+        event.register("numba:compile", begun := Begun())
+        threading.Thread(target=bh.ols, args=("y ~ x0", data)).start()
+        begun.wait(60)
+        if not (child := os.fork()):
+            signal.alarm(60)
+            slope = np.polyfit(data["x0"], data["y"], 1)[0]
+            os._exit(int(abs(bh.ols("y ~ x0", data).coef["x0"] - slope) > 1e-12))
+        print(os.waitpid(child, 0)[1])
+    """
+    assert printed_by(script, tmp_path) == ["0"]
+
+
 def test_fits_on_many_threads_have_the_bits_of_fits_on_one():
     rng = np.random.default_rng(0)
     data = {name: rng.standard_normal(120_000) for name in "yxz"}
