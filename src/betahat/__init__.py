@@ -14,6 +14,8 @@ from betahat.results.moments import Moments
 from betahat.results.windows import Windows
 from betahat.sources import read, sql
 
+__version__ = "0.1.0"
+
 __all__ = [
     "BetahatError",
     "BetahatWarning",

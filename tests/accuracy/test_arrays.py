@@ -187,3 +187,11 @@ def test_the_vector_kernel_without_avx512(tmp_path):
         NUMBA_CACHE_DIR=str(tmp_path),
     )
     assert result.stdout == "4\n", result.stderr[-2000:]
+
+
+@pytest.mark.parametrize("series", [pd.Series, pl.Series])
+def test_a_series_is_one_column_in_fitting_and_prediction(series):
+    fit = bh.ols(X=series([0, 1, 2]), y=[1, 3, 5])
+    assert_allclose(fit.predict(series([10, 20])), [21, 41])
+    with pytest.raises(bh.BetahatError, match="kind=None is not known"):
+        fit.predict_interval(series([10]), kind=None)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
 
+from betahat import __version__
 from betahat.cli.fit import fit
 from betahat.cli.messages import say
 from betahat.cli.predict import predict
@@ -62,21 +63,16 @@ class _Parser(argparse.ArgumentParser):
         sys.exit(2)
 
 
-class _Version(argparse.Action):
-    """Finding the version takes as long as a small fit, so it waits until it is asked for."""
-
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        from importlib.metadata import version
-
-        print("betahat", version("betahat"))
-        parser.exit()
-
-
 def parser() -> argparse.ArgumentParser:
     top = _Parser(
         prog="betahat", usage="betahat COMMAND ...", description=_OVERVIEW, epilog=_OVERVIEW_END
     )
-    top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    top.add_argument(
+        "--version",
+        action="version",
+        version=f"betahat {__version__}",
+        help="show the version and exit",
+    )
     top.set_defaults(command=lambda _: top.print_help())
     commands = top.add_subparsers(title="commands", metavar="COMMAND")
 

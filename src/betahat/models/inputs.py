@@ -170,6 +170,8 @@ def for_new_rows(design: Design, data: Any) -> tuple[Design, Source]:
         raise BetahatError(
             "This fit has named columns, so new data needs names too. Pass a frame or a dict."
         )
+    if is_instance(data, "pandas", "Series") and len(wanted) > 1:
+        raise BetahatError("A Series is one column, and X had several. Pass a matrix or a frame.")
     source, width = _new_matrix(data, len(wanted))
     if width != len(wanted):
         raise BetahatError(f"The new data has {width:,} columns, but X had {len(wanted):,}.")
@@ -191,6 +193,8 @@ def _is_bare(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return not data.dtype.names
     if is_instance(data, "dask.array", "Array") or is_device_array(data):
+        return True
+    if is_instance(data, "pandas", "Series") or is_instance(data, "polars", "Series"):
         return True
     first = data[0] if isinstance(data, list | tuple) and data else None
     return isinstance(first, int | float | list | tuple | np.ndarray | np.number)

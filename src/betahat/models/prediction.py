@@ -9,13 +9,14 @@ from betahat.core.batch import Batch
 from betahat.core.design import Design
 from betahat.core.fold import Source
 from betahat.core.usable import usable
-from betahat.errors import BetahatError, check_choice, listing, warn
+from betahat.errors import BetahatError, listing, warn
 from betahat.inference.distributions import t_multiplier
 from betahat.inference.leverage import Lengths
 from betahat.models.inputs import for_new_rows
 from betahat.models.model import Model
 from betahat.numerics.double import Double
 
+INTERVAL_KINDS = ("confidence", "prediction")
 INTERVAL_COLUMNS = ("fit", "se", "lower", "upper")
 
 
@@ -82,8 +83,7 @@ class Predictor:
 
     def with_gaps(self, results: np.ndarray, encoded: Encoded) -> np.ndarray:
         """The results, made NaN at the rows that have no estimate."""
-        apart = encoded.disconnected() if self.design.effects else None  # type: ignore[attr-defined]
-        broken = self.estimability.broken(encoded)
+        apart, broken = encoded.disconnected(), self.estimability.broken(encoded)
         for lacking, counts in ((apart, self.disconnected), (broken, self.inestimable)):
             if lacking is not None and lacking.any():
                 results[lacking] = np.nan
@@ -107,7 +107,6 @@ class IntervalPredictor(Predictor):
     """A prediction interval is for one new observation of weight one."""
 
     def __init__(self, model: Model, design: Design, rows: int | None, kind: str, level: float):
-        check_choice("kind", kind, ("confidence", "prediction"))
         if model.absorption:
             raise BetahatError(
                 "An interval needs the variance of the absorbed effects, which is not estimated. "

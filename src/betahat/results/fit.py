@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, overload
 
 import numpy as np
 
-from betahat.errors import suggestion
+from betahat.errors import check_choice, suggestion
 from betahat.inference.covariance import choose
 from betahat.models import loss, prediction
 from betahat.models.fitting import with_choice
@@ -148,6 +148,7 @@ class Fit:
 
     def predict_interval(self, new: Any, kind: str = "confidence", level: float = 0.95) -> Any:
         """A frame of `fit`, `se`, `lower` and `upper`, for the mean or for one new observation."""
+        check_choice("kind", kind, prediction.INTERVAL_KINDS)
         return prediction.predict(self.model, new, kind, level)
 
     def residuals(self) -> Any:
