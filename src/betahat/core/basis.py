@@ -125,6 +125,10 @@ class Encoded:
                     values += plain * numbers[numeric, :, None] if numeric else plain
                 yield piece, values
 
+    def disconnected(self) -> np.ndarray | None:
+        """With absorbed effects, the rows whose levels no fitted rows connect."""
+        return None
+
     def without_responses(self, count: int) -> "Encoded":
         """The same rows as a block made for prediction would give them."""
         strips, rows = list(self.rows.strips), self.rows

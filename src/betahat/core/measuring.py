@@ -53,9 +53,9 @@ class Measure:
         salts = range(salt, salt + count * 7919, 7919)
         if not block.excluded and block.offset is None:
             parts = usable(block, self.design, check_numbers=False).split(codes, count)
-            groups = list(takewhile(bool, map(self._attempt, parts, repeat(False), salts)))
-            if len(groups) == count:
-                return groups  # type: ignore[return-value]
+            attempts = map(self._attempt, parts, repeat(False), salts)
+            if len(groups := [each for each in takewhile(bool, attempts) if each]) == count:
+                return groups
         return list(map(self.of_finite, usable(block, self.design).split(codes, count), salts))
 
     @np.errstate(all="ignore")

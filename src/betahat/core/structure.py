@@ -69,5 +69,9 @@ class Structure:
         return bool(self.parts) and not self.parts[0].axes
 
     @property
+    def has_instruments(self) -> bool:
+        return bool(self.parts) and self.parts[-1].role != "regressor"
+
+    @property
     def response_names(self) -> tuple[str, ...]:
         return self.numerics[len(self.numerics) - self.responses :]

@@ -14,7 +14,6 @@ from betahat.inference.covariance import CLASSICAL, Choice, Covariance, classica
 from betahat.inference.heteroskedastic import heteroskedastic
 from betahat.inference.serial import newey_west
 from betahat.models.digits import warn_of_few_digits
-from betahat.models.instruments import has_instruments
 from betahat.models.model import Model
 from betahat.models.solving import least_squares
 
@@ -66,7 +65,7 @@ def _absorbing_models(design: Design, source: Source, choice: Choice, singular: 
 def _refuse_leverages(design: Design, choice: Choice) -> None:
     if choice.kind not in ("HC2", "HC3"):
         return
-    if has_instruments(design.structure):
+    if design.structure.has_instruments:
         raise BetahatError(
             f"{choice.kind} needs leverages, which have no agreed meaning in two-stage least "
             "squares. Use vcov='HC1'."

@@ -14,7 +14,6 @@ from betahat.core.equations import normal_equations
 from betahat.core.estimate import Estimate
 from betahat.core.layout import Layout
 from betahat.core.moments import Moments, Units
-from betahat.core.structure import Structure
 from betahat.errors import BetahatError, listing
 from betahat.models.reported import WEAK_F, Instrumented, InstrumentTest
 from betahat.numerics.double import Double
@@ -27,10 +26,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from betahat.models.model import Model
-
-
-def has_instruments(structure: Structure) -> bool:
-    return bool(structure.parts) and structure.parts[-1].role != "regressor"
 
 
 def columns_of(layout: Layout) -> Columns:

@@ -10,7 +10,7 @@ from betahat.core.layout import MANY_LEVELS, Layout, layout_of
 from betahat.core.measuring import Measure, worth_compiling
 from betahat.core.moments import Moments, Units
 from betahat.core.usable import usable
-from betahat.models.instruments import has_instruments, two_stage, whole_equations
+from betahat.models.instruments import two_stage, whole_equations
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.minimum_norm import minimum_norm
 from betahat.numerics.solve import solve, solve_if_accurate
@@ -32,7 +32,7 @@ def estimates(moments: Moments, singular: str = "drop") -> list[Estimate]:
     """One for each response, as accurate as the moments allow."""
     require_rows(moments)
     layout = layout_of(moments)
-    if has_instruments(moments.structure):
+    if moments.structure.has_instruments:
         system, units = whole_equations(moments, layout)
     else:
         system, units = normal_equations(moments, layout)
@@ -43,7 +43,7 @@ def solved(
     layout: Layout, units: Units, system: System, singular: str, absorbed: int = 0
 ) -> list[Estimate]:
     """`absorbed` is what effects add to K."""
-    if has_instruments(layout.structure):
+    if layout.structure.has_instruments:
         return two_stage(layout, units, system, singular, absorbed)
     solution = solve(system)
     shortest = singular == "min_norm" and bool(solution.aliased)
@@ -72,7 +72,7 @@ def least_squares(design: Design, source: Source, singular: str) -> tuple[Moment
     and could not always be repeated.
     """
     units, fast = probe(design, source.on_device() or source) if source.in_memory else (None, False)
-    if fast and not has_instruments(design.structure):
+    if fast and not design.structure.has_instruments:
         moments = gather(design, source, False, units)
         if accurate := _estimates_if_accurate(moments):
             return moments, accurate

@@ -69,6 +69,11 @@ def ordered_map(
             yield from _pooled_map(function, remaining, workers)
 
 
+def in_parts(work: Callable[[slice], None], count: int, step: int, threads: int | None) -> None:
+    """Do `work` on each slice of `step` positions out of `count`."""
+    list(ordered_map(work, (slice(at, at + step) for at in range(0, count, step)), threads))
+
+
 def _pooled_map(
     function: Callable[[Task], Result], tasks: Iterator[Task], workers: int
 ) -> Iterator[Result]:

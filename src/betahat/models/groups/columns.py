@@ -22,7 +22,7 @@ _PIECE_CELLS = 65_536  # columns are interleaved within the cache
 
 
 def check_plain(design: Design, call: str) -> None:
-    if design.effects or any(part.role != "regressor" for part in design.structure.parts):
+    if design.effects or design.structure.has_instruments:
         raise BetahatError(
             f"{call} takes no absorbed effects or instruments. Leave out the part after '|', and "
             "write an effect with few levels as C(name)."

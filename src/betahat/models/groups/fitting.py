@@ -18,15 +18,7 @@ from betahat.inference import criteria
 from betahat.inference.distributions import f_pvalues
 from betahat.models.fitting import classical_models
 from betahat.models.groups.columns import Columns, Levels, check_plain
-from betahat.models.groups.pooling import (
-    LOG_WEIGHTS,
-    NOBS,
-    Pooling,
-    Share,
-    Summed,
-    in_parts,
-    task_size,
-)
+from betahat.models.groups.pooling import LOG_WEIGHTS, NOBS, Pooling, Share, Summed, task_size
 from betahat.models.groups.reports import Reports, announce, troubles
 from betahat.models.groups.rows import GroupSource, Partition
 from betahat.models.model import Model
@@ -34,6 +26,7 @@ from betahat.models.solving import estimates, least_squares
 from betahat.numerics.double import Double
 from betahat.numerics.many import kernels, scaling, worth_compiling
 from betahat.numerics.many.sweep import ROUNDING
+from betahat.sources.threads import in_parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,11 +116,8 @@ def fit_groups(design: Design, source: Source, threads: int | None) -> list[Grou
     require_some(share.rows, dropped)
     shape, names = pooling.columns.shape, pooling.columns.layout.names
     large = worth_compiling(share.rows, share.groups, shape.width)
-    summed, nobs, strict = (
-        pooling.total(share, large, threads),
-        share.counts[NOBS],
-        _lacks_level(share),
-    )
+    summed = pooling.total(share, large, threads)
+    nobs, strict = share.counts[NOBS], _lacks_level(share)
     table = np.empty((share.groups, *shape.report))
 
     def solve(part: slice) -> None:

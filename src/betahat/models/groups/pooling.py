@@ -5,7 +5,6 @@ that shrinks it, and what has been gathered is pooled only as fast as it grows.
 """
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from betahat.errors import BetahatError
 from betahat.models.groups.columns import Columns, has_low, total_weights
 from betahat.numerics.many import kernels, scaling, worth_compiling
 from betahat.numerics.many.records import Matrix, Shape, Sums
-from betahat.sources.threads import available_cores, ordered_map
+from betahat.sources.threads import available_cores, in_parts
 
 MAX_SUMS = 2**30  # groups times the square of the columns; each takes 8 bytes
 NOBS, LOG_WEIGHTS = "nobs", "log weights"  # the other counts are numbered baselines, and reasons
@@ -168,10 +167,6 @@ class Pooling:
 def task_size(groups: int, threads: int | None) -> int:
     """No group's result depends on it."""
     return max(groups // (threads or available_cores()) + 1, _FEWEST_GROUPS)
-
-
-def in_parts(work: Callable[[slice], None], count: int, step: int, threads: int | None) -> None:
-    list(ordered_map(work, (slice(at, at + step) for at in range(0, count, step)), threads))
 
 
 def _number(keys: list[Labels]) -> tuple[np.ndarray, tuple[Labels, ...], np.ndarray]:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.models.groups.pooling import in_parts
 from betahat.numerics.many import kernels, scaling, worth_compiling
 from betahat.numerics.many.records import Matrix, Shape
+from betahat.sources.threads import in_parts
 
 _WINDOWS_PER_TASK = 65_536
 

@@ -16,7 +16,7 @@ from betahat.numerics.double import Double
 
 def require_plain(design: Design, purpose: str) -> None:
     """Refuse absorbed effects and instruments, which moments alone do not describe."""
-    if design.effects or any(part.role != "regressor" for part in design.structure.parts):
+    if design.effects or design.structure.has_instruments:
         raise BetahatError(
             f"{purpose} takes no absorbed effects or instruments. Remove what follows '|' in the "
             "formula; an effect with few levels can be a term, as in y ~ x + C(year)."

@@ -11,7 +11,6 @@ from betahat.errors import BetahatError, warn
 from betahat.files import as_path
 from betahat.formula import restore
 from betahat.models.fitting import SINGULAR
-from betahat.models.instruments import has_instruments
 from betahat.models.model import Model
 from betahat.models.storage import plain
 from betahat.models.storage.document import read_document, write_document
@@ -25,7 +24,7 @@ __all__ = ["load_file", "save_model", "save_models", "save_moments"]
 
 def _codec(design: Design) -> ModuleType:
     """The module whose `write_entries` and `read_entries` know this design's models."""
-    if not design.effects and not has_instruments(design.structure):
+    if not design.effects and not design.structure.has_instruments:
         return plain
     from betahat.models.storage import projected
 

@@ -20,7 +20,6 @@ from betahat.models.instruments import (
     FirstStage,
     TwoStageEstimate,
     columns_of,
-    has_instruments,
     whole_equations,
 )
 from betahat.models.model import Model
@@ -142,7 +141,7 @@ def _read_estimates(
 ) -> list[Estimate]:
     document["moments"].require(np.isfinite(system.norms()[0]).all())
     first, count = None, layout.structure.responses
-    if has_instruments(layout.structure):
+    if layout.structure.has_instruments:
         first = _read_first_stage(document["first_stage"], layout, system)
         system = first.projected
     solution = read_solution(document["solution"], system.terms, count)
