@@ -132,7 +132,7 @@ class Estimate:
     @property
     def residual_combination(self) -> Double:
         """(-beta, 1), as one row."""
-        return residual_combinations(self.system, self.solution.slopes)[[self.response]]
+        return residual_combinations(self.solution.slopes)[[self.response]]
 
     @cached_property
     def residual(self) -> Combinations:
@@ -214,10 +214,11 @@ class Estimate:
         """Orthonormal whitened rows that span every term but the constant, and their estimates."""
         system, whitener = self.system, self.solution.whitener
         columns = [self.response_column] + ([] if system.anchor is None else [system.anchor])
-        balance = np.frexp(np.sqrt(system.gram.high.diagonal()[: system.terms]))[1][:, None]
         products = system.gram[: system.terms][:, columns]
         if self.solution.magnification > _CANCELLATION:
-            whitened = (whitener.ldexp(balance.T) @ products.ldexp(-balance)).high
+            whitened = whitener.balanced_product(
+                products, system.gram.balance()[: system.terms]
+            ).high
         else:
             whitened = whitener.high @ products.high
         if system.anchor is None:

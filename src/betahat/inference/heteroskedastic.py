@@ -76,6 +76,6 @@ def _whitened(estimate: Estimate, gram: Double) -> np.ndarray:
     whitener = estimate.score_whitener.raw
     if estimate.many_levels or estimate.magnification < 30:
         return thin.sandwich(whitener.high.T, gram.high)
-    balance = np.frexp(np.sqrt(gram.high.diagonal()))[1][:, None]
+    balance = gram.balance()[:, None]
     whitener = whitener.ldexp(balance)
     return (whitener.T @ (gram.ldexp(-balance - balance.T) @ whitener)).high

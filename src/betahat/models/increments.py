@@ -45,8 +45,9 @@ def between(estimate: Estimate, gap: Double, df: int, directions: np.ndarray | N
 def times_gram(system: System, combinations: Double, columns: slice | list[int]) -> Double:
     """The products of combinations of the system's leading columns with some of its columns."""
     width = combinations.shape[1]
-    balance = np.frexp(np.sqrt(system.gram.high.diagonal()[:width]))[1]
-    return combinations.ldexp(balance) @ system.gram[:width, columns].ldexp(-balance[:, None])
+    return combinations.balanced_product(
+        system.gram[:width, columns], system.gram.balance()[:width]
+    )
 
 
 def whitened(estimate: Estimate, combinations: Double) -> np.ndarray:
@@ -56,7 +57,7 @@ def whitened(estimate: Estimate, combinations: Double) -> np.ndarray:
         gram = system.gram.high[: combinations.shape[1], : system.terms]
         return combinations.high @ gram @ whitener.high.T
     products = times_gram(system, combinations, slice(system.terms))
-    balance = np.frexp(np.sqrt(system.gram.high.diagonal()[: system.terms]))[1]
+    balance = system.gram.balance()[: system.terms]
     return (products.ldexp(-balance) @ whitener.ldexp(balance).T).high
 
 

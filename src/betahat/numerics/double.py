@@ -96,6 +96,14 @@ class Double:
             return Double.zeros(self.shape[0], other.shape[1])
         return Double(*row_products((self.high, self.low), (other.high.T, other.low.T)))
 
+    def balanced_product(self, other: "Double", balance: np.ndarray) -> "Double":
+        """self @ other, where row i of `other` is about 2 ** balance[i] in size."""
+        return self.ldexp(balance) @ other.ldexp(-balance[:, None])
+
+    def balance(self) -> np.ndarray:
+        """Of a matrix of cross-products: the binary exponent of each column's norm."""
+        return np.frexp(np.sqrt(self.high.diagonal().clip(0)))[1]
+
     def plus_in_bands(self, other: "Double") -> "Double":
         """The sum of two matrices, with temporaries that stay in the cache."""
         total, band = Double.zeros(*self.shape), max(1, 16_384 // self.shape[1])

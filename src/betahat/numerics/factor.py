@@ -13,8 +13,7 @@ def whitened_columns(system: System, solution: Solution, intercept: bool) -> np.
         products = products - gram[:terms, :1] * (gram[0] / gram[0, 0])
     elif system.lift is not None:
         products = products + gram[:terms, system.anchor, None] * system.lift
-    balance = np.frexp(np.sqrt(gram.high.diagonal()[:terms]))[1]
-    return (solution.whitener.ldexp(balance) @ products.ldexp(-balance[:, None])).high
+    return solution.whitener.balanced_product(products, gram.balance()[:terms]).high
 
 
 def triangular(matrices: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ def minimum_norm(
     if not solution.aliased:
         return solution
     terms, responses = system.terms, len(solution.slopes)
-    betas = -system.unshifted(residual_combinations(system, solution.slopes))[:, :terms]
+    betas = -system.unshifted(residual_combinations(solution.slopes))[:, :terms]
     rows = Double.join([betas, system.unshifted(solution.whitener)])
     shifted = Double.join([solution.slopes, solution.whitener])
 
@@ -50,7 +50,7 @@ def minimum_norm(
         shifted = shortest.copy()
         shifted[:, 0] = origin
         shortest[:responses, 0] = -system.unshifted_anchor(
-            residual_combinations(system, shifted[:responses])
+            residual_combinations(shifted[:responses])
         )
         shortest[responses:, 0] = system.unshifted_anchor(shifted[responses:])
     else:

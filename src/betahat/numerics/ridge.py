@@ -136,7 +136,7 @@ class Ridge:
         """Coefficients of the original columns, as those of the shifted ones."""
         system, slopes = self.system, coef.copy()
         assert system.lift is not None
-        slopes[:, system.anchor] -= (residual_combinations(system, coef) * system.lift).T.sum()
+        slopes[:, system.anchor] -= (residual_combinations(coef) * system.lift).T.sum()
         return slopes
 
     @np.errstate(all="ignore")
@@ -158,8 +158,7 @@ class Ridge:
         products, inverses = gram[response, :count], 1 / (values + penalties)
 
         guess = (products.high @ vectors * inverses) @ vectors.T
-        balance = np.frexp(norms)[1]
-        fitted = Double(np.ldexp(guess, balance)) @ gram[:count, :count].ldexp(-balance[:, None])
+        fitted = Double(guess).balanced_product(gram[:count, :count], np.frexp(norms)[1])
         residual = (products - fitted - Double(guess) * penalties).high
         step, left = np.zeros_like(guess), residual
         for _ in range(2):
@@ -207,6 +206,5 @@ def squared_errors(gram: Double, slopes: Double) -> np.ndarray:
     count, responses, terms = slopes.shape
     flat = Double(slopes.high.reshape(-1, terms), slopes.low.reshape(-1, terms))
     errors = Double.join([-flat, Double(np.tile(np.eye(responses), (count, 1)))], 1)
-    balance = np.frexp(np.sqrt(gram.high.diagonal().clip(0)))[1]
-    products = errors.ldexp(balance) @ gram.ldexp(-balance[:, None])
+    products = errors.balanced_product(gram, gram.balance())
     return (products * errors).T.sum().high.clip(0).reshape(count, responses)

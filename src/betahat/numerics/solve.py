@@ -106,19 +106,19 @@ def _variances(system: System, whitener: np.ndarray) -> np.ndarray:
     return variances
 
 
-def residual_combinations(system: System, slopes: Double) -> Double:
+def residual_combinations(slopes: Double) -> Double:
     """Rows (-beta, 1): the residuals as combinations of all the system's columns."""
     return Double.join([-slopes, Double(np.eye(len(slopes)))], 1)
 
 
 def coefficients(system: System, slopes: Double) -> np.ndarray:
     """The coefficients of the original columns."""
-    return 0.0 - system.unshifted(residual_combinations(system, slopes)).high[:, : system.terms]
+    return 0.0 - system.unshifted(residual_combinations(slopes)).high[:, : system.terms]
 
 
 def refine(system: System, solution: Solution, norms: np.ndarray) -> None:
     """One Newton step from the exact gradient, which also gives an exact RSS."""
-    whitener, residuals = solution.whitener.high, residual_combinations(system, solution.slopes)
+    whitener, residuals = solution.whitener.high, residual_combinations(solution.slopes)
     exponents = np.frexp(norms)[1]
     balanced, gradient = residuals.ldexp(exponents), Double.zeros(*residuals.shape)
     for start in range(0, len(norms), _SMALL):  # a few rows at a time stay in the cache

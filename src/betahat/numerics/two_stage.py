@@ -34,10 +34,9 @@ class Columns:
         return np.concatenate([self.exogenous, self.instruments])
 
 
-def times_gram(combinations: Double, gram: Double, norms: np.ndarray) -> Double:
+def _times_gram(combinations: Double, gram: Double, norms: np.ndarray) -> Double:
     """Combinations of columns of these `norms`, times those columns' rows of a matrix."""
-    exponents = np.frexp(norms)[1]
-    return combinations.ldexp(exponents) @ gram.ldexp(-exponents[:, None])
+    return combinations.balanced_product(gram, np.frexp(norms)[1])
 
 
 class Stages:
@@ -59,7 +58,7 @@ class Stages:
         system, columns, structural = self.system, self.columns, self.structural
         given, endogenous = columns.first_stage, columns.endogenous
         wanted = np.concatenate([endogenous, columns.responses])
-        products = times_gram(
+        products = _times_gram(
             self.first.slopes, system.gram[np.ix_(given, wanted)], self.norms[given]
         )
         gram, later = structural.gram.copy(), slice(len(columns.exogenous), None)
@@ -85,8 +84,8 @@ class Stages:
     def residual_products(self, slopes: Double) -> tuple[Double, Double]:
         """Each response's residuals as a combination of [W X y], and their products with all."""
         used = np.concatenate([self.columns.regressors, self.columns.responses])
-        residuals = residual_combinations(self.structural, slopes)
-        return residuals, times_gram(residuals, self.system.gram[used], self.norms[used])
+        residuals = residual_combinations(slopes)
+        return residuals, _times_gram(residuals, self.system.gram[used], self.norms[used])
 
     def solution(self) -> Solution:
         ordinary, second, columns = self.ordinary, self.second, self.columns
@@ -144,5 +143,5 @@ class Stages:
         """For each response, the residuals' sum of squares that W and Z explain."""
         given = self.columns.first_stage
         products = self.residual_products(slopes)[1][:, given].T
-        whitened = times_gram(self.first.whitener, products, self.norms[given]).high
+        whitened = _times_gram(self.first.whitener, products, self.norms[given]).high
         return np.square(whitened).sum(0)

@@ -68,7 +68,7 @@ def within_system(demeaned: Moments, norms: Norms, errors: np.ndarray) -> System
 def relative_errors(system: System, solution: Solution, errors: np.ndarray) -> np.ndarray:
     """What `errors` in the columns come to in the whitened terms, and then in each residual."""
     whitened = np.abs(solution.whitener.high) @ errors[: system.terms]
-    residuals = np.abs(residual_combinations(system, solution.slopes).high) @ errors
+    residuals = np.abs(residual_combinations(solution.slopes).high) @ errors
     sizes = np.sqrt(np.where(solution.rss > 0, solution.rss, np.inf))
     return np.append(whitened.max(initial=0), residuals / sizes)
 
