@@ -1,11 +1,9 @@
-"""Estimates by two-stage least squares, and the tests of their instruments."""
+"""Estimates by two-stage least squares."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,17 +13,13 @@ from betahat.core.estimate import Estimate
 from betahat.core.layout import Layout
 from betahat.core.moments import Moments, Units
 from betahat.errors import BetahatError, listing
-from betahat.models.reported import WEAK_F, Instrumented, InstrumentTest
+from betahat.models.instrument_tests import run_tests, unaliased
+from betahat.models.reported import Instrumented
 from betahat.numerics.double import Double
 from betahat.numerics.minimum_norm import minimum_norm
 from betahat.numerics.solve import spectral_norm
 from betahat.numerics.system import Solution, System
 from betahat.numerics.two_stage import Columns, Stages
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from betahat.models.model import Model
 
 
 def columns_of(layout: Layout) -> Columns:
@@ -136,7 +130,7 @@ def two_stage(
     _refuse_unidentified(stages, layout.names)
     solution = stages.solution()
     first = FirstStage(layout, system, stages.first.slopes, stages.projected)
-    found = _instrumented(stages, solution, layout.names, system.nobs - absorbed)
+    found = run_tests(stages, solution, layout.names, system.nobs - absorbed)
     shortest = singular == "min_norm" and bool(solution.aliased)
     if shortest:
         exponents = units.scales[without_instruments(layout).numerics]
@@ -151,7 +145,7 @@ def _refuse_unidentified(stages: Stages, names: list[str]) -> None:
     if not stages.unidentified:
         return
     columns = stages.columns
-    endogenous = [names[column] for column in _kept(columns.endogenous, stages.ordinary)]
+    endogenous = [names[column] for column in unaliased(columns.endogenous, stages.ordinary)]
     idle = [names[columns.first_stage[relation.column]] for relation in stages.first.aliased]
     idle = [name for name in idle if name in {names[column] for column in columns.instruments}]
     if (useful := len(columns.instruments) - len(idle)) < len(endogenous):
@@ -165,75 +159,3 @@ def _refuse_unidentified(stages: Stages, names: list[str]) -> None:
         f"The model is under-identified: {cause}. Add an instrument, or treat fewer terms as "
         "endogenous."
     )
-
-
-def _kept(columns: np.ndarray, solution: Solution) -> np.ndarray:
-    return np.setdiff1d(columns, [relation.column for relation in solution.aliased]).astype(np.intp)
-
-
-def _f_test(name: str, gain: float, rss: float, df: int, df_resid: int) -> InstrumentTest:
-    if df < 1 or df_resid < 1 or not gain + rss > 0:
-        return InstrumentTest(name, math.nan, df, df_resid)
-    statistic = max(gain, 0) / df / (rss / df_resid) if rss > 0 else math.inf
-    return InstrumentTest(name, float(statistic), df, df_resid)
-
-
-def _instrumented(
-    stages: Stages, solution: Solution, names: list[str], free: int
-) -> list[Instrumented]:
-    """The classical tests, for each response. `free` is n less the absorbed parameters."""
-    columns, first, ordinary = stages.columns, stages.first, stages.ordinary
-    endogenous, exogenous = _kept(columns.endogenous, ordinary), _kept(columns.exogenous, ordinary)
-    excluded, df_first = first.rank - len(exogenous), free - first.rank
-    among = endogenous - len(columns.exogenous)
-    strength = tuple(
-        _f_test(f"First-stage F ({names[column]})", gain, rss, excluded, df_first)
-        for column, gain, rss in zip(
-            endogenous, stages.first_stage_gains()[among], first.rss[among], strict=True
-        )
-    )
-    spare = excluded - len(endogenous)
-    conditional: tuple[InstrumentTest, ...] = ()
-    if len(endogenous) > 1:
-        conditional = tuple(
-            _f_test(f"Conditional F ({names[c]})", *stages.conditional(c), spare + 1, df_first)
-            for c in endogenous
-        )
-    weak = tuple(
-        names[column]
-        for column, test in zip(endogenous, conditional or strength, strict=True)
-        if test.statistic < WEAK_F
-    )
-    augmented, explained = stages.augmented(), stages.explained_residuals(solution.slopes)
-    added, nobs = augmented.rank - ordinary.rank, stages.system.nobs
-    found = []
-    for index, rss in enumerate(solution.rss.tolist()):
-        left = augmented.rss[index]
-        hausman = _f_test(
-            "Wu-Hausman", ordinary.rss[index] - left, left, added, free - augmented.rank
-        )
-        statistic = nobs * float(explained[index]) / rss if rss > 0 else math.nan
-        found.append(
-            Instrumented(
-                tuple(names[column] for column in columns.endogenous),
-                tuple(names[column] for column in columns.instruments),
-                strength,
-                hausman,
-                InstrumentTest("Sargan", statistic, spare, None) if spare > 0 else None,
-                weak,
-                conditional,
-            )
-        )
-    return found
-
-
-def instrument_tests(model: Model) -> pd.DataFrame:
-    """A row for each test: `statistic`, `df`, `df_denominator` (NaN for chi-squared), `pvalue`."""
-    import pandas as pd
-
-    if model.instrumented is None:
-        raise BetahatError("This fit has no instruments. They are written as in y ~ w | x ~ z.")
-    tests = model.instrumented.tests
-    columns = ("statistic", "df", "df_denominator", "pvalue")
-    values = np.array([[getattr(test, name) for name in columns] for test in tests], float)
-    return pd.DataFrame(values, [test.name for test in tests], columns)

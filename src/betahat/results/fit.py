@@ -218,7 +218,7 @@ class Fit:
     @property
     def instrument_tests(self) -> pd.DataFrame:
         """For two-stage least squares: the first-stage F, Wu-Hausman and Sargan tests."""
-        from betahat.models.instruments import instrument_tests
+        from betahat.models.instrument_tests import instrument_tests
 
         return instrument_tests(self.model)
 
