@@ -13,8 +13,12 @@ from betahat.errors import BetahatError, warn
 from betahat.inference.covariance import Choice, Covariance
 from betahat.inference.sample import Sample
 from betahat.numerics import thin
+from betahat.numerics.by_level import add_rows, subtract
 from betahat.numerics.flooring import floored
 from betahat.numerics.products import cell_sums
+from betahat.numerics.rows import Rows
+
+_FEW_ROWS = 4
 
 
 def clustered(sample: Sample, choice: Choice, parameters: int) -> Covariance:
@@ -66,8 +70,20 @@ def clustered(sample: Sample, choice: Choice, parameters: int) -> Covariance:
 def _dense_scores(
     encoded: Encoded, weights: np.ndarray, codes: np.ndarray, count: int
 ) -> np.ndarray:
+    if encoded.rows.compiled and encoded.rows.width > 1 and count * _FEW_ROWS > len(codes):
+        return _short_sums(encoded.rows, weights, codes, count)
     columns = np.arange(encoded.rows.width)
     return cell_sums(encoded.rows.weighted(weights), codes, count, 0 * columns, columns, False).high
+
+
+def _short_sums(rows: Rows, weights: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
+    """Sums of a few rows each need no second word, which would cost more than the rows do."""
+    levels = codes.astype(np.int32)[None]
+    values = subtract(rows, levels, [], False).high
+    values *= weights[:, None]
+    sums = np.zeros((count, values.shape[1]))
+    add_rows(values, levels, sums, True)
+    return np.column_stack([np.bincount(codes, weights, count), sums[:, : rows.width - 1]])
 
 
 def _indicator_scores(encoded: Encoded, weights: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -7,6 +7,7 @@ which is enough for a well-mixed panel. Where that is slow, the preconditioner b
 approximate Laplacian factors, one for each pair of effects.
 """
 
+import operator
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial, reduce
 from itertools import combinations, pairwise
@@ -159,7 +160,8 @@ class Equations:
         if not self.others:
             return Solved(values, errors, iterations)
         scales = np.sqrt(np.einsum("ij,ij,i->j", sums, sums, _inverted(self.weights)))
-        right, diagonal = sums[self.rest] - self.border.T @ means, self._inverse_diagonal()
+        steps = (lambda: sums[self.rest] - self.border.T @ means, self._inverse_diagonal)
+        right, diagonal = (mapper if self.compiled else map)(operator.call, steps)
         right[self.own == 0] = 0
         for start in range(0, sums.shape[1], GROUP):
             group = slice(start, start + GROUP)

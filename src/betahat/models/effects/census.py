@@ -1,5 +1,6 @@
 """The first passes: which levels there are, and which rows are singletons."""
 
+import operator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -65,19 +66,32 @@ def take_census(design: Design, source: Source) -> tuple[PlacedRows, np.ndarray]
     rows = PlacedRows(source, levels, parts.size)
     if hold:
         rows = replace(rows, held=list(rows.map(levels.place_part, parts.parts)))
-    if counts.min(initial=2) > 1:
-        return rows, counts
-    counts = _peel(counts, _neighbours(rows))
-    levels = replace(levels, alone=counts == 0)
+    if (counts == 1).any():
+        counts = counts - _in_singletons(rows, counts == 1)
+        rows = _without(rows, counts == 0)
+    if (counts == 1).any():
+        counts = _peel(counts, _neighbours(rows))
+        rows = _without(rows, counts == 0)
+    return rows, counts
+
+
+def _without(rows: PlacedRows, alone: np.ndarray) -> PlacedRows:
+    levels = replace(rows.levels, alone=alone)
     held = rows.held and list(rows.map(levels.without_singletons, rows.held))
-    return replace(rows, levels=levels, held=held), counts
+    return replace(rows, levels=levels, held=held)
+
+
+def _in_singletons(rows: PlacedRows, single: np.ndarray) -> np.ndarray:
+    """How many of each level's rows are in a `single` level. Dropping those is often enough."""
+    if len(rows.levels.indexes) == 1:
+        return single
+    found = rows.fold(lambda placed: [placed.codes[:, placed.among(single)].ravel()], operator.add)
+    return np.bincount(np.concatenate(found), minlength=len(single))
 
 
 def _neighbours(rows: PlacedRows) -> np.ndarray:
     """For each level, the sums of its rows' codes: of a level with one row, that row's levels."""
     count, effects = rows.levels.count, len(rows.levels.indexes)
-    if effects == 1:
-        return np.arange(count)[:, None]
     compiled = worth_compiling(rows.rows, 0, len(rows.levels.design.structure.numerics) + effects)
 
     def start(placed: Placed) -> Pile:

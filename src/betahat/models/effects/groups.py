@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_FIRST_ENTRIES = 50_000
+_FIRST_ENTRIES = 4096
 
 
 class Groups(NamedTuple):
@@ -15,15 +15,13 @@ class Groups(NamedTuple):
     by_level: dict[int, np.ndarray]  # by effect
 
 
-def connect(pair: tuple[int, int], table: Any) -> Groups:
-    """The columns that a row of the table meets are connected."""
+def connect(pair: tuple[int, int], table: Any, used: np.ndarray) -> Groups:
+    """The columns that a row of the table meets are connected. `used` marks those that have any."""
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
     (rows, columns), starts = table.shape, table.indptr
-    used = np.zeros(columns, bool)
-    used[table.indices] = True
-    filled, entries = starts[1:] > starts[:-1], max(_FIRST_ENTRIES, 8 * columns)
+    filled, entries = starts[1:] > starts[:-1], max(_FIRST_ENTRIES, 16 * columns)
     # A few rows connect a well-mixed panel, and then the others can change nothing.
     while True:
         some = min(int(np.searchsorted(starts, min(entries, table.nnz))), rows)

@@ -36,7 +36,8 @@ def tabulate(
     levels, clusters = rows.levels, rows.levels.design.extras.keys
     spans, count, effects = levels.spans, levels.count, levels.design.effects
     pairs = pairs_of(spans)
-    tabled: list[tuple[int, ...]] = [*pairs] or [(0,)]
+    weighted = levels.design.extras.weights is not None or within.units.weight_exponent != 0
+    tabled: list[tuple[int, ...]] = [*pairs] or ([(0,)] if weighted else [])
     trials = [(e, name) for name in clusters for e in range(len(spans)) if effects[e] != name]
 
     def start(placed: Placed) -> list[Any]:
@@ -53,24 +54,23 @@ def tabulate(
     cells, nestings = states[: len(tabled)], states[len(tabled) :]
     nested = {e for (e, _), found in zip(trials, nestings, strict=True) if found.owners is not None}
     nested |= {effects.index(name) for name in clusters if name in effects}
-    sizes = [span.stop - span.start for span in spans]
+    sizes, used = [span.stop - span.start for span in spans], counts > 0
 
     def finish(at: int) -> tuple[Any, Groups]:
         table = pair_table(cells[at], sizes[pairs[at][0]], sizes[pairs[at][1]])
-        return table, connect(pairs[at], table)
+        return table, connect(pairs[at], table, used[spans[pairs[at][1]]])
 
     threaded = rows.map if within.compiled else map
     finished = dict(zip(pairs, threaded(finish, range(len(pairs))), strict=True))
     tables = {pair: table for pair, (table, _) in finished.items()}
-    weights = np.empty(count)
-    if pairs:
+    weights = counts.astype(np.float64)
+    if weighted and pairs:
         largest = pairs[0][0]
         weights[spans[largest]] = tables[pairs[0]].sum(1)
         for _, effect in pairs[: len(spans) - 1]:
             weights[spans[effect]] = tables[largest, effect].sum(0)
-    else:
+    elif weighted:
         weights[:] = pair_table(cells[0], count, 1).sum(1)
-    used = counts > 0
     panel = Panel(
         used,
         tuple(int(np.count_nonzero(used[span])) for span in spans),

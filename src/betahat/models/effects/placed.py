@@ -33,6 +33,10 @@ class Placed:
         subset = replace(part.subset(rows), weights=weights, frequency=frequency)
         return Placed(subset, self.codes.take(rows, 1), self.clusters.take(rows, 1))
 
+    def among(self, marked: np.ndarray) -> np.ndarray:
+        """Whether each row has any of the marked levels."""
+        return np.asarray(reduce(np.logical_or, map(marked.take, self.codes)))
+
     def pieces(self, width: int) -> Iterator["Placed"]:
         count = -(-self.part.size * width // _PIECE_CELLS)
         if count <= 1:
@@ -78,11 +82,12 @@ class Levels:
     def without_singletons(self, placed: Placed) -> Placed:
         if self.alone is None:
             return placed
-        kept = np.flatnonzero(~reduce(np.logical_or, map(self.alone.take, placed.codes)))
+        kept = np.flatnonzero(~placed.among(self.alone))
         if len(kept) == placed.part.size:
             return placed
         shorter = placed.take(kept)
-        shorter.part.dropped = placed.part.dropped | {SINGLETON: placed.part.size - len(kept)}
+        count = placed.part.dropped.get(SINGLETON, 0) + placed.part.size - len(kept)
+        shorter.part.dropped = placed.part.dropped | {SINGLETON: count}
         return shorter
 
 

@@ -68,7 +68,10 @@ def _add_cells(cells: int, pieces: list[_Cells]) -> _Cells:
         keys = np.concatenate(plain)
         keys.sort()
         starts = _run_starts(keys)
-        counted = keys[starts], np.diff(starts, append=len(keys)).astype(np.float64)
+        counts = np.empty(len(starts))
+        np.subtract(starts[1:], starts[:-1], out=counts[:-1])
+        counts[-1:] = len(keys) - starts[-1:]
+        counted = keys.take(starts), counts
         if not weighted:
             return counted
         weighted.append(counted)
@@ -100,10 +103,9 @@ def pair_table(pile: Pile[_Cells], rows: int, columns: int) -> Any:
 
     keys, weights = pile.total()
     pile.pieces.clear()
-    row = keys // columns
-    starts = np.zeros(rows + 1, np.int32 if len(keys) < 2**31 else np.int64)
-    np.cumsum(np.bincount(row, minlength=rows), out=starts[1:])
-    keys -= row * columns
+    starts = np.searchsorted(keys, np.arange(rows + 1, dtype=keys.dtype) * columns)
+    starts = starts.astype(np.int32 if len(keys) < 2**31 else np.int64)
+    keys -= keys // columns * columns
     return sparse.csr_array(
         (weights, keys.astype(starts.dtype, copy=False), starts), (rows, columns)
     )
