@@ -123,7 +123,7 @@ class TwoStageEstimate(Estimate):
 
 
 def two_stage(
-    layout: Layout, units: Units, system: System, singular: str, absorbed: int = 0
+    layout: Layout, units: Units, system: System, singular: str, absorbed: int
 ) -> list[Estimate]:
     """One estimate for each response. `absorbed` is what effects add to K."""
     stages = Stages(system, columns_of(layout))

@@ -141,7 +141,7 @@ class IntervalPredictor(Predictor):
 
 
 def predictor_for(
-    model: Model, data: Any, kind: str | None = None, level: float = 0.95
+    model: Model, data: Any, kind: str | None, level: float
 ) -> tuple[Predictor, Source]:
     """With a `kind`, the predictor gives intervals too."""
     design, source = for_new_rows(model.design, data)

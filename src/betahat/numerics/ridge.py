@@ -51,7 +51,7 @@ class Ridge:
         assert path is not None
         return path
 
-    def path_if_accurate(self, alphas: np.ndarray, final: bool = False) -> Path | None:
+    def path_if_accurate(self, alphas: np.ndarray, final: bool) -> Path | None:
         """None if a penalty needs more than float64 factors, unless the moments are `final`."""
         system = self.system
         shape = (len(alphas), len(system.gram) - system.terms, system.terms)

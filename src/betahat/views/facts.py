@@ -53,18 +53,18 @@ def short_name(text: str) -> Name:
     return Name(shorten(text, LONGEST_NAME))
 
 
-def shown_terms(names: list[str], most: int = _MOST_TERMS) -> list[int | range]:
+def shown_terms(names: list[str]) -> list[int | range]:
     """Positions of the terms to list, and ranges of those left out: many levels go first."""
-    if len(names) <= most:
+    if len(names) <= _MOST_TERMS:
         return list(range(len(names)))
     shown: list[int | range] = []
     for _, group in groupby(range(len(names)), lambda j: names[j].partition("[")[0]):
         run = list(group)
         many = len(run) > _MOST_LEVELS + 1
         shown += [*run[:_MOST_LEVELS], range(run[_MOST_LEVELS], run[-1] + 1)] if many else run
-    if len(shown) <= most:
+    if len(shown) <= _MOST_TERMS:
         return shown
-    head, tail = most - most // 4, len(names) - most // 4
+    head, tail = _MOST_TERMS - _MOST_TERMS // 4, len(names) - _MOST_TERMS // 4
     return [*range(head), range(head, tail), *range(tail, len(names))]
 
 

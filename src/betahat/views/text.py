@@ -52,11 +52,11 @@ def _cut(word: str, most: int) -> Iterator[str]:
     yield word[start:]
 
 
-def wrap(text: str, first: str = "", rest: str = "", most: int = WIDTH) -> list[str]:
-    """Lines of at most `most` columns, after the prefixes `first` and `rest`."""
-    if width(first + text) <= most:
-        return [first + text]
-    room = most - max(width(first), width(rest))
+def wrap(text: str, rest: str = "", most: int = WIDTH) -> list[str]:
+    """Lines of at most `most` columns. Those after the first begin with `rest`."""
+    if width(text) <= most:
+        return [text]
+    room = most - width(rest)
     lines: list[str] = []
     for word in text.split(" "):
         for piece in _cut(word, room) if width(word) > room else (word,):
@@ -64,7 +64,7 @@ def wrap(text: str, first: str = "", rest: str = "", most: int = WIDTH) -> list[
                 lines[-1] += " " + piece
             else:
                 lines.append(piece)
-    return [(rest if index else first) + line for index, line in enumerate(lines)]
+    return [(rest if index else "") + line for index, line in enumerate(lines)]
 
 
 def pad(text: str, columns: int, side: str = "<") -> str:
@@ -83,7 +83,7 @@ def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
     return [max(map(width, column)) for column in zip(*rows, strict=True)]
 
 
-def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], most: int = WIDTH) -> str:
+def text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     """Names flush left in the first column, and the other cells flush right.
 
     Every cell is made visible. A name that leaves its row no room gets lines of its own.
@@ -91,11 +91,11 @@ def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], most: int =
     cells = [[visible(cell) for cell in row] for row in (header, *rows)]
     names, *widths = column_widths(cells)
     others = sum(widths) + len(GAP) * len(widths)
-    names = max(min(names, most - others), 0)
+    names = max(min(names, WIDTH - others), 0)
     lines = []
     for index, (name, *values) in enumerate(cells):
         if width(name) > names:
-            lines += wrap(name, rest=GAP, most=most)
+            lines += wrap(name, rest=GAP)
             name = ""
         padded = [pad(value, size, ">") for value, size in zip(values, widths, strict=True)]
         if line := GAP.join([pad(name, names), *padded]).rstrip():

@@ -65,7 +65,7 @@ class SubsetModels:
         return classical_models(design, moments, estimates(moments), "drop", None)[0]
 
 
-def best_subsets(design: Design, moments: Moments, criterion: str = "bic") -> list[SubsetModels]:
+def best_subsets(design: Design, moments: Moments, criterion: str) -> list[SubsetModels]:
     """One for each response."""
     require_plain(design, "Best subsets")
     criterion = criterion.lower() if isinstance(criterion, str) else criterion
