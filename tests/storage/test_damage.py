@@ -142,6 +142,8 @@ def test_any_entry_may_be_wrong_behind_a_good_checksum(name, path):
     saved = bh.moments("y ~ huge * g + size", DATA) if name == "moments" else fitted(name, DATA)
     saved.save(path)
     text, rng = path.read_text(), random.Random(name)
+    path.write_text(sealed(json.loads(text)))  # or every round might stop at the checksum
+    assert bh.load(path).nobs == saved.nobs
     for _ in range(ROUNDS):
         document = json.loads(text)
         mutate(document, rng)

@@ -127,7 +127,7 @@ class Estimate:
     def basis_norms(self) -> np.ndarray:
         if self.layout.structure.intercept:
             return np.sqrt(self.system.gram.high.diagonal())
-        return self.system.norms()[0]
+        return self.system.norms().uncentred
 
     @property
     def residual_combination(self) -> Double:
@@ -190,7 +190,7 @@ class Estimate:
         if self.rss > 0:
             return False
         squares = self.system.gram.high[self.response_column, self.response_column]
-        return bool(self.system.norms()[1][self.response_column] ** 2 <= 1e-28 * squares)
+        return bool(self.system.norms().centred[self.response_column] ** 2 <= 1e-28 * squares)
 
     @property
     def within_explained(self) -> float:

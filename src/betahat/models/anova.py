@@ -20,7 +20,7 @@ from betahat.models.increments import Increment, between, effects_of, whitened
 from betahat.models.model import Model
 from betahat.numerics.double import Double
 from betahat.numerics.solve import solve_exactly
-from betahat.numerics.system import Solution
+from betahat.numerics.system import EXACT_ROUNDING, Solution
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,7 +78,7 @@ def _increments(model: Model, terms: _Terms, type: int) -> list[Increment]:
     increments = attempt(solution)
     largest = system.gram.high[estimate.response_column, estimate.response_column]
     smallest = min((each.squares for each in increments if each.df), default=largest)
-    rough = system.rounding < 1e-25 and not solution.whitener.low.any()
+    rough = system.rounding < EXACT_ROUNDING and not solution.whitener.low.any()
     if rough and smallest < _SMALL_SHARE * solution.magnification**2 * largest:
         increments = attempt(solve_exactly(system))
     if estimate.rss > 0:

@@ -90,7 +90,7 @@ class TwoStageEstimate(Estimate):
     @cached_property
     def basis_norms(self) -> np.ndarray:
         system, intercept = self.first.system, self.layout.structure.intercept
-        return np.sqrt(system.gram.high.diagonal()) if intercept else system.norms()[0]
+        return np.sqrt(system.gram.high.diagonal()) if intercept else system.norms().uncentred
 
     @cached_property
     def _projected_whitener(self) -> Double:
@@ -114,7 +114,11 @@ class TwoStageEstimate(Estimate):
 
     @property
     def within_total(self) -> float:
-        return 0.0 if self.constant_response else self.system.norms()[1][self.response_column] ** 2
+        return (
+            0.0
+            if self.constant_response
+            else self.system.norms().centred[self.response_column] ** 2
+        )
 
     @property
     def within_explained(self) -> float:

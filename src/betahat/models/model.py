@@ -215,7 +215,7 @@ class Model:
         if not self.rank:
             return math.nan
         norms, gram = (
-            system.norms()[0][: system.terms],
+            system.norms().uncentred[: system.terms],
             system.gram.high[: system.terms, : system.terms],
         )
         if system.lift is not None and system.lift.high[: system.terms].any():

@@ -14,10 +14,10 @@ from betahat.models.fitting import SINGULAR, classical_models
 from betahat.models.inputs import from_arrays
 from betahat.models.model import Model
 from betahat.models.solving import estimates, gather
+from betahat.numerics.system import EXACT_ROUNDING
 from betahat.sources import as_source
 
 _ARRAYS = ("X", "y", "weights", "frequency")
-_EXACT = 1e-25  # relative rounding below this comes only from exact products
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ class Measured:
         """One model for each response."""
         check_choice("singular", singular, SINGULAR)
         solved = estimates(self.moments, singular)
-        if self.moments.relative_rounding > _EXACT:
+        if self.moments.relative_rounding > EXACT_ROUNDING:
             _refuse_lost_digits(solved[0])
         return classical_models(self.design, self.moments, solved, singular, None)
 

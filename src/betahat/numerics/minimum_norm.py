@@ -32,7 +32,8 @@ def minimum_norm(
     rows = Double.join([betas, system.unshifted(solution.whitener)])
     shifted = Double.join([solution.slopes, solution.whitener])
 
-    norms = system.norms()[intercept][:terms]
+    uncentred, centred = system.norms()
+    norms = (centred if intercept else uncentred)[:terms]
     balance = np.frexp(norms)[1]
     relations = _relations(system, solution, norms, intercept)
     dependent = np.array([relation.column for relation in solution.aliased])

@@ -11,9 +11,8 @@ from scipy.optimize import nnls
 
 from betahat.numerics.double import Double
 from betahat.numerics.factor import whitened_columns
-from betahat.numerics.ridge import sheared
 from betahat.numerics.solve import solve
-from betahat.numerics.system import System
+from betahat.numerics.system import System, sheared
 
 
 def nonnegative(system: System, intercept: bool, response: int) -> np.ndarray:

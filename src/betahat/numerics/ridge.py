@@ -15,7 +15,7 @@ from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.double import Double
 from betahat.numerics.minimum_norm import minimum_norm
 from betahat.numerics.solve import refine, residual_combinations, solve, solve_if_accurate
-from betahat.numerics.system import PROMISE, Solution, System
+from betahat.numerics.system import PROMISE, Solution, System, sheared
 
 _LONG_PATH = 4
 _LARGEST_PENALTY = 200  # as a power of two; a column with a larger one is scaled down
@@ -192,13 +192,6 @@ class Ridge:
         shape = path.coef.shape
         path.coef[:] = coef.reshape(shape)
         path.slopes[:] = Double(slopes.high.reshape(shape), slopes.low.reshape(shape))
-
-
-def sheared(gram: Double, anchor: int | None, by: Double | None) -> Double:
-    """The cross-products once by_j times the anchor is added to each column j."""
-    assert anchor is not None and by is not None
-    gram = gram + gram[:, anchor, None] * by
-    return gram + by[:, None] * gram[anchor]
 
 
 def squared_errors(gram: Double, slopes: Double) -> np.ndarray:

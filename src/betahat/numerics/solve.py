@@ -13,7 +13,14 @@ import numpy as np
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.double import Double
 from betahat.numerics.elimination import eliminate
-from betahat.numerics.system import ALIAS_TOLERANCE, PROMISE, Relation, Solution, System
+from betahat.numerics.system import (
+    ALIAS_TOLERANCE,
+    EXACT_ROUNDING,
+    PROMISE,
+    Relation,
+    Solution,
+    System,
+)
 
 _FLOAT_ROUNDING = 6 * UNIT
 _DOUBLE_ROUNDING = 2e-31
@@ -136,7 +143,7 @@ def error_of(
     """For each response, given the errors of the matrix's entries and of its factor."""
     terms, magnification = system.terms, solution.magnification
     kept = slice(None) if not solution.aliased else solution.variances > 0
-    floor = _JITTER_ERROR if system.rounding > 1e-25 else 8 * UNIT
+    floor = _JITTER_ERROR if system.rounding > EXACT_ROUNDING else 8 * UNIT
     deviations, errors = np.sqrt(solution.variances[kept]), []
     for index, rss in enumerate(solution.rss.tolist()):
         scaled = solution.slopes.high[index] * norms[:terms]

@@ -1,6 +1,7 @@
 """The normal equations and their solution, in working units."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,12 @@ from betahat.numerics.double import Double
 
 PROMISE = 1e-12  # of |coefficient| + standard error, and of each standard error
 ALIAS_TOLERANCE = 4e-15  # of the norms in a relation: what rounding of stored values can explain
+EXACT_ROUNDING = 1e-25  # relative rounding below this comes only from exact products
+
+
+class ColumnNorms(NamedTuple):
+    uncentred: np.ndarray
+    centred: np.ndarray  # about the mean where there is an anchor, and else about zero too
 
 
 @dataclass(slots=True)
@@ -42,15 +49,16 @@ class System:
         moved = np.flatnonzero(self.lift.high[: combinations.shape[1]])
         return combinations[:, self.anchor] - (combinations[:, moved] * self.lift[moved]).T.sum()
 
-    def norms(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each original column's norm about zero, and about its mean where there is an anchor."""
+    def norms(self) -> ColumnNorms:
+        """Of the original columns."""
         squares = self.gram.diagonal()
         if self.anchor is None or self.lift is None:
-            return np.sqrt(squares.high), np.sqrt(squares.high)
+            return ColumnNorms(np.sqrt(squares.high), np.sqrt(squares.high))
         sums, weight = self.gram[self.anchor], self.gram[self.anchor, self.anchor]
         means = sums / weight
         centred = np.sqrt((squares - means * sums).high.clip(0))
-        return np.hypot(centred, (means + self.lift).high * np.sqrt(weight.high)), centred
+        uncentred = np.hypot(centred, (means + self.lift).high * np.sqrt(weight.high))
+        return ColumnNorms(uncentred, centred)
 
     def subset(self, terms: np.ndarray, responses: np.ndarray) -> "System":
         """Some columns regressed on others. Keep the anchor first wherever there is one."""
@@ -72,6 +80,13 @@ class System:
             None if self.noise is None else self.noise[columns],
             self.stored and (self.stored[0][columns], self.stored[1][columns]),
         )
+
+
+def sheared(gram: Double, anchor: int | None, by: Double | None) -> Double:
+    """The cross-products once by_j times the anchor is added to each column j."""
+    assert anchor is not None and by is not None
+    gram = gram + gram[:, anchor, None] * by
+    return gram + by[:, None] * gram[anchor]
 
 
 @dataclass(frozen=True, slots=True)

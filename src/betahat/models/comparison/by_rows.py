@@ -38,7 +38,7 @@ def by_rows(smaller: Model, larger: Model, robust: bool) -> Increment:
         )
     columns = small.solution.whitener if robust else probes(small)
     gap, *spanned = estimates(reduce(Moments.merge, _side_by_side(first, second, columns, claim)))
-    norms = gap.system.norms()[0]
+    norms = gap.system.norms().uncentred
     if any(each.rss > (_LEFT_OVER * norms[each.response_column]) ** 2 for each in spanned):
         odd = sorted(set(small.names) - set(large.names))
         hint = f"Look at {listing(odd)}" if odd else "Columns of the same name have other values"

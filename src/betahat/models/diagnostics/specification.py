@@ -173,7 +173,7 @@ def _reset(model: Model, moments: Moments) -> Finding:
     terms = system.terms + 2
     system = system.subset(np.arange(terms), np.array([terms]))
     system.noise = np.zeros(terms + 1)
-    system.noise[-3:-1] = _NOISE * system.norms()[0][-3:-1]
+    system.noise[-3:-1] = _NOISE * system.norms().uncentred[-3:-1]
     solution = solve(system)
     added = solution.rank - model.rank
     left, rss = model.df_resid - added, float(solution.rss[0])

@@ -34,7 +34,7 @@ def read_entries(document: Entry, design: Design, singular: str) -> list[Model]:
     document["solution"].require(solution.rank <= moments.nobs)
     # The equations only rearrange the moments, in arithmetic that every machine rounds alike.
     system, units = normal_equations(moments, layout)
-    document["moments"].require(np.isfinite(system.norms()[0]).all())
+    document["moments"].require(np.isfinite(system.norms().uncentred).all())
     variances = exact_variances(system, solution.whitener)
     document["solution"].require(np.allclose(variances, solution.variances, rtol=1e-6, atol=0))
     shortest = singular == "min_norm" and bool(solution.aliased)

@@ -139,7 +139,7 @@ def _read_index(entry: Entry) -> LevelIndex:
 def _read_estimates(
     document: Entry, layout: Layout, units: Units, system: System, singular: str, absorbed: int
 ) -> list[Estimate]:
-    document["moments"].require(np.isfinite(system.norms()[0]).all())
+    document["moments"].require(np.isfinite(system.norms().uncentred).all())
     first, count = None, layout.structure.responses
     if layout.structure.has_instruments:
         first = _read_first_stage(document["first_stage"], layout, system)
