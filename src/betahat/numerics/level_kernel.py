@@ -71,11 +71,11 @@ def _subtract(source: Any, panels: Any, codes: Any, tables: Any, out: Any, pitch
         else:
             for table in tables:
                 for effect in range(len(codes)):
-                    for i in range(count):
-                        prefetch(table + pitch * codes[effect, min(start + i + _AHEAD, size - 1)])
-                        here, level = highs + i * pitch, table + pitch * codes[effect, start + i]
-                        for at in range(0, pitch, _ROW):
-                            store(here + at, load_four(here + at) - load_four(level + at))
+                    levels = codes[effect, start : start + count]
+                    for at in range(0, pitch, _ROW):
+                        for i in range(count):
+                            here = highs + i * pitch + at
+                            store(here, load_four(here) - load_four(table + pitch * levels[i] + at))
 
 
 def subtract(
