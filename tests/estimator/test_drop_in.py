@@ -61,7 +61,7 @@ def test_a_penalty_for_each_target():
         Ridge(alphas).fit(X, y).coef_, linear_model.Ridge(alphas).fit(X, y).coef_, 1e-10
     )
     with pytest.raises(ValueError, match="2 != 5"):
-        Ridge([1, 2]).fit(X, y)
+        Ridge(np.array([1, 2])).fit(X, y)
 
 
 @pytest.mark.parametrize("model", [LinearRegression(), Ridge(2.0), Ridge(positive=True)])
@@ -114,7 +114,7 @@ def test_wide_equals_the_fit_through_the_columns(alpha, intercept, scale):
 @pytest.mark.parametrize("kind", BOTH)
 @pytest.mark.parametrize("shape", [(30_000, 40), (40, 30_000)])
 def test_sparse_equals_dense(kind, shape):
-    X = sparse.random_array(shape, density=0.05, rng=1, format="csc")
+    X = sparse.random_array(shape, density=0.05, random_state=1, format="csc")
     _, y, weights = data(shape[0], 1)
     before = X.data.copy()
     dense = kind().fit(X.toarray(), y, weights)
@@ -124,7 +124,7 @@ def test_sparse_equals_dense(kind, shape):
 
 @pytest.mark.parametrize("positive", [False, True])
 def test_too_large_to_factor(positive):
-    X = sparse.random_array((5000, 2100), density=0.005, rng=1, format="csr")
+    X = sparse.random_array((5000, 2100), density=0.005, random_state=1, format="csr")
     _, y, weights = data(5000, 1)
     model = Ridge(2.0, positive=positive).fit(X, y, weights)
     errors = weights * (y - model.predict(X))
