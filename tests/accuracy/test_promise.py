@@ -96,3 +96,11 @@ def test_digits_and_a_warning_tell_of_a_design_past_the_promise():
         fit = bh.ols(X=X, y=y)
     assert exact_fit(with_ones(X), y).error_of(fit.coef, fit.se) <= 10.0**-fit.digits
     assert 2 < fit.digits < 8
+
+
+def test_a_product_that_underflows_is_refused_but_a_stored_column_is_not():
+    x, y = np.arange(1.0, 9), np.sin(np.arange(8)) * 1e-158
+    with pytest.raises(bh.BetahatError, match=r"'I\(x \*\* 2\)' is below 1e-290"):
+        bh.ols("y ~ I(x^2)", {"x": x * 1e-158, "y": y})
+    fit = bh.ols(X=x * 1e-300, y=y)
+    assert exact_fit(with_ones(x * 1e-300), y).error_of(fit.coef, fit.se) < 1e-12

@@ -9,6 +9,7 @@ from betahat.core.estimate import Estimate
 from betahat.core.fold import Source
 from betahat.core.moments import Moments
 from betahat.errors import BetahatError, check_choice, warn
+from betahat.formula.matrix import by_name
 from betahat.inference.clustered import clustered
 from betahat.inference.covariance import CLASSICAL, Choice, Covariance, classical
 from betahat.inference.heteroskedastic import heteroskedastic
@@ -19,6 +20,7 @@ from betahat.models.solving import least_squares
 
 SINGULAR = ("drop", "min_norm", "error")
 _MOST_NAMED = 8
+_UNDERFLOW = -963  # as a power of two
 _LARGEST_POWER = 306  # of ten, which leaves room in float64 for intervals and robust errors
 
 
@@ -91,6 +93,7 @@ def classical_models(
 
 def announce(models: list[Model]) -> None:
     """Warn of aliased terms, or refuse them; and warn where digits are at risk."""
+    _refuse_underflow(models[0])
     for model in models:
         _refuse_out_of_range(model.estimate)
     model = models[0]
@@ -112,6 +115,19 @@ def announce(models: list[Model]) -> None:
             "these coefficients rest on the last digits of the data."
         )
     warn_of_few_digits(solution.error.max())
+
+
+def _refuse_underflow(model: Model) -> None:
+    """Products this small have lost digits in being formed. A stored column is what it is."""
+    if (exponents := model.moments.units.exponents) is None:
+        return
+    design = by_name(model.design)
+    for column in np.flatnonzero(exponents < _UNDERFLOW):
+        if (name := design.structure.numerics[column]) not in design.request.values:
+            raise BetahatError(
+                f"{name!r} is below 1e-290 in every row, where float64 cannot hold its digits. "
+                "Change the units of the columns in it."
+            )
 
 
 def _refuse_out_of_range(estimate: Estimate) -> None:
