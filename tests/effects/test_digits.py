@@ -9,7 +9,8 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 import betahat as bh
-from betahat.numerics import absorption, products
+from betahat.numerics import products
+from betahat.numerics.effects import absorption
 
 DATA = without_singletons(panel(rows=150, workers=20, plants=5), ("worker", "plant"))
 HARD = {

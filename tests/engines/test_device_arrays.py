@@ -13,8 +13,8 @@ import pytest
 from engine_helpers import assert_close, assert_same_fit, panel
 
 import betahat as bh
-from betahat.numerics import matrix_kernel
 from betahat.numerics.device import Device
+from betahat.numerics.kernels import matrix_kernel
 from betahat.numerics.rows import Rows
 from betahat.numerics.strip import Strip
 from betahat.sources import device as device_source

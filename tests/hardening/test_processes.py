@@ -115,7 +115,8 @@ def test_compiling_survives_a_fork_and_a_full_disk(tmp_path):
         import signal
         os.environ["NUMBA_CACHE_DIR"] = "cache"
         from numba.core import event
-        from betahat.numerics import products, vector_kernel
+        from betahat.numerics import products
+        from betahat.numerics.kernels import vector_kernel
 
         class Begun(event.Listener, threading.Event):
             def on_start(self, _):

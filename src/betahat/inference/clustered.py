@@ -13,7 +13,7 @@ from betahat.errors import BetahatError, warn
 from betahat.inference.covariance import Choice, Covariance
 from betahat.inference.sample import Sample
 from betahat.numerics import thin
-from betahat.numerics.by_level import add_rows, subtract
+from betahat.numerics.effects.by_level import add_rows, subtract
 from betahat.numerics.flooring import floored
 from betahat.numerics.products import cell_sums
 from betahat.numerics.rows import Rows

@@ -7,8 +7,8 @@ import numpy as np
 
 from betahat.errors import BetahatError
 from betahat.models.reported import WEAK_F, Instrumented, InstrumentTest
+from betahat.numerics.methods.two_stage import Stages
 from betahat.numerics.system import Solution
-from betahat.numerics.two_stage import Stages
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -16,10 +16,10 @@ from betahat.errors import BetahatError, listing
 from betahat.models.instrument_tests import run_tests, unaliased
 from betahat.models.reported import Instrumented
 from betahat.numerics.double import Double
-from betahat.numerics.minimum_norm import minimum_norm
+from betahat.numerics.methods.minimum_norm import minimum_norm
+from betahat.numerics.methods.two_stage import Columns, Stages
 from betahat.numerics.solve import spectral_norm
 from betahat.numerics.system import Solution, System
-from betahat.numerics.two_stage import Columns, Stages
 
 
 def columns_of(layout: Layout) -> Columns:

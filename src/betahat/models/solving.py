@@ -12,7 +12,7 @@ from betahat.core.moments import Moments, Units
 from betahat.core.usable import usable
 from betahat.models.instruments import two_stage, whole_equations
 from betahat.numerics.arithmetic import UNIT
-from betahat.numerics.minimum_norm import minimum_norm
+from betahat.numerics.methods.minimum_norm import minimum_norm
 from betahat.numerics.solve import solve, solve_if_accurate
 from betahat.numerics.system import PROMISE, System
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from betahat.numerics import matrix_kernel
 from betahat.numerics.double import Double
+from betahat.numerics.kernels import matrix_kernel
 from betahat.numerics.rows import Rows
 
 # Below this, loading numba would take longer than a peer needs for the fit. Only the shape
@@ -21,7 +21,7 @@ def gram(rows: Rows, exact: bool) -> tuple[Double, np.ndarray]:
     Some diagonal entry is not finite if any value was not.
     """
     if rows.compiled:
-        from betahat.numerics import vector_kernel
+        from betahat.numerics.kernels import vector_kernel
 
     kernels = vector_kernel if rows.compiled else matrix_kernel
     if not exact:
@@ -36,7 +36,7 @@ def cell_sums(
 ) -> Double:
     """For each cell and pair p, the sum of w z_left[p] z_right[p] over the rows coded for it."""
     if rows.compiled:
-        from betahat.numerics import row_kernel
+        from betahat.numerics.kernels import row_kernel
 
         return row_kernel.cell_sums(rows, codes, cells, left, right, exact)
     return matrix_kernel.cell_sums(rows, codes, cells, left, right, exact)
@@ -45,7 +45,7 @@ def cell_sums(
 def combine(rows: Rows, coefficients: Double, exact: bool) -> Double:
     """Z times a vector. Exact products keep a small result of large terms."""
     if rows.compiled:
-        from betahat.numerics import row_kernel
+        from betahat.numerics.kernels import row_kernel
 
         return row_kernel.combine(rows, coefficients)
     return matrix_kernel.combine(rows, coefficients, exact)

@@ -17,7 +17,7 @@ from betahat.formula.design import FormulaDesign
 from betahat.models.selection.ridge import as_penalties
 from betahat.models.solving import estimates
 from betahat.models.updating import Measured
-from betahat.numerics.factor import whitened_columns
+from betahat.numerics.methods.factor import whitened_columns
 from betahat.results.fit import present
 from betahat.sklearn.problem import Problem
 from betahat.sklearn.solving import Solved, from_moments, solve_problem

@@ -54,7 +54,7 @@ class Problem:
         return self._sparse_moments()
 
     def _sparse_moments(self) -> Moments:
-        from betahat.numerics.sparse_kernel import ROUNDING, sparse_gram
+        from betahat.numerics.kernels.sparse_kernel import ROUNDING, sparse_gram
 
         size, structure = len(self.y), self.design(self.X.shape[1]).structure
         blocks = [sparse.csr_array(block) for block in (np.ones((size, 1)), self.X, self.y)]

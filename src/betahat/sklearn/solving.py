@@ -10,7 +10,7 @@ from betahat.core.moments import Moments
 from betahat.models.digits import warn_of_few_digits
 from betahat.models.selection.ridge import ridge_of
 from betahat.models.solving import gather, least_squares, probe
-from betahat.numerics.nonnegative import nonnegative
+from betahat.numerics.methods.nonnegative import nonnegative
 from betahat.sklearn.iterative import iterate
 from betahat.sklearn.problem import Problem
 from betahat.sklearn.wide import RowSpace

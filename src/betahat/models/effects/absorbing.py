@@ -21,8 +21,8 @@ from betahat.models.effects.values import Absorption, Origin
 from betahat.models.effects.within import Within
 from betahat.models.reported import Absorbed
 from betahat.models.solving import solved
-from betahat.numerics.absorption import Equations, not_converged
 from betahat.numerics.arithmetic import UNIT
+from betahat.numerics.effects.absorption import Equations, not_converged
 from betahat.numerics.solve import solve
 from betahat.numerics.system import System
 

@@ -15,7 +15,7 @@ from betahat.core.usable import Usable, usable
 from betahat.models.effects.index import LevelIndex, pooled
 from betahat.models.effects.placed import Levels, Placed, PlacedRows
 from betahat.models.effects.tables import level_sums
-from betahat.numerics.by_level import padded
+from betahat.numerics.effects.by_level import padded
 
 _MOST_HELD_CELLS = 40_000_000  # rows times columns that a fit keeps between its passes
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from betahat.core.piles import Pile, merge_each
-from betahat.models.effects.groups import Groups, connect, redundant_levels
+from betahat.models.effects.connections import Groups, connect, redundant_levels
 from betahat.models.effects.placed import Placed, PlacedRows
 from betahat.models.effects.tables import Nesting, level_sums, pair_cells, pair_table, pairs_of
 from betahat.models.effects.within import Within
-from betahat.numerics.absorption import Equations
 from betahat.numerics.double import Double
+from betahat.numerics.effects.absorption import Equations
 from betahat.numerics.sliced import leading_bits, power_above
 
 

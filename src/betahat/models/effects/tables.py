@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from betahat.core.piles import Pile
-from betahat.numerics.absorption import by_size
-from betahat.numerics.by_level import add_rows
+from betahat.numerics.effects.absorption import by_size
+from betahat.numerics.effects.by_level import add_rows
 
 _Sums = tuple[np.ndarray, np.ndarray | None]  # rows and their codes, or a row for every level
 _Cells = tuple[np.ndarray, np.ndarray | None]  # sorted keys and their weights; None is all ones

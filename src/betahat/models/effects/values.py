@@ -15,15 +15,15 @@ from betahat.core.moments import Moments
 from betahat.errors import BetahatError
 from betahat.formula import spell_effect
 from betahat.inference.sample import Sample
-from betahat.models.effects.groups import spanning_tree
+from betahat.models.effects.connections import spanning_tree
 from betahat.models.effects.index import LevelIndex
 from betahat.models.effects.panel import Panel
 from betahat.models.effects.placed import PlacedRows
 from betahat.models.effects.prediction import Effect, EffectBasis
 from betahat.models.effects.within import Within
 from betahat.models.reported import Absorbed
-from betahat.numerics.absorption import Equations
 from betahat.numerics.double import Double
+from betahat.numerics.effects.absorption import Equations
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,7 +15,7 @@ from betahat.core.measuring import worth_compiling
 from betahat.core.moments import Units
 from betahat.core.structure import Part, Structure
 from betahat.models.effects.placed import Placed
-from betahat.numerics.by_level import subtract
+from betahat.numerics.effects.by_level import subtract
 from betahat.numerics.rows import Rows
 from betahat.numerics.strip import Strip
 

@@ -17,7 +17,7 @@ from betahat.models.digits import warn_of_few_digits
 from betahat.models.inputs import for_new_rows
 from betahat.models.selection.submodel import require_plain
 from betahat.numerics.double import Double
-from betahat.numerics.ridge import Path, Ridge, squared_errors
+from betahat.numerics.methods.ridge import Path, Ridge, squared_errors
 
 MOST_PENALTIES = 10_000
 

@@ -21,9 +21,9 @@ from betahat.models.fitting import classical_models
 from betahat.models.model import Model
 from betahat.models.selection.submodel import require_plain, select
 from betahat.models.solving import estimates
-from betahat.numerics.factor import triangular, whitened_columns
+from betahat.numerics.methods.factor import triangular, whitened_columns
+from betahat.numerics.methods.subset_search import Problem, exhaustive, stepwise
 from betahat.numerics.solve import solve
-from betahat.numerics.subset_search import Problem, exhaustive, stepwise
 
 MOST_EXACT, MOST_TERMS = 25, 2_000
 

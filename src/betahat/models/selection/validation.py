@@ -32,7 +32,7 @@ from betahat.models.selection.ridge import (
 from betahat.models.selection.submodel import require_plain
 from betahat.models.solving import probe
 from betahat.numerics.double import Double
-from betahat.numerics.ridge import Path, Ridge, squared_errors
+from betahat.numerics.methods.ridge import Path, Ridge, squared_errors
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,7 @@ from betahat.models.storage.values import (
     write_labels,
     write_number,
 )
-from betahat.numerics.by_level import GROUP
+from betahat.numerics.effects.by_level import GROUP
 from betahat.numerics.solve import exact_variances
 from betahat.numerics.system import System
 

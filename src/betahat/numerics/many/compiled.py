@@ -6,6 +6,7 @@ import numpy as np
 from numba.extending import overload
 
 from betahat.numerics.compiling import inline, kernel, step
+from betahat.numerics.kernels.simd import LANES, prefetch
 from betahat.numerics.many import lanes
 from betahat.numerics.many.lane_types import (
     difference,
@@ -18,7 +19,6 @@ from betahat.numerics.many.lane_types import (
 )
 from betahat.numerics.many.records import Matrix, Shape, Sums
 from betahat.numerics.many.sweep import NOBS, NOTES, SHIFT, STEPS, STRICT, SYSTEM, sweep
-from betahat.numerics.simd import LANES, prefetch
 
 _RUN = 32  # rows that are summed in two words before they join the third
 _TAIL_BYTES = 2**26  # a window with more rows than fit in this changes its pivot early

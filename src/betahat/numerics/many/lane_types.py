@@ -23,8 +23,8 @@ from numba.extending import lower_builtin, lower_getattr, models, register_model
 
 from betahat.numerics import arithmetic
 from betahat.numerics.arithmetic import two_sum
+from betahat.numerics.kernels.simd import LANES
 from betahat.numerics.many import lanes
-from betahat.numerics.simd import LANES
 
 intrinsic: Any = extending.intrinsic  # its callers do not pass the first parameter
 

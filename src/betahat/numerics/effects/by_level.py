@@ -25,7 +25,7 @@ def subtract(rows: Rows, codes: np.ndarray, tables: list[np.ndarray], exact: boo
     high[:, width:] = 0
     low = np.zeros(high.shape) if exact else None
     if rows.compiled:
-        from betahat.numerics import level_kernel
+        from betahat.numerics.effects import level_kernel
 
         level_kernel.subtract(rows, codes, tables, high, low)
         return Strip(high, low)
@@ -44,7 +44,7 @@ def subtract(rows: Rows, codes: np.ndarray, tables: list[np.ndarray], exact: boo
 def add_rows(values: np.ndarray, codes: np.ndarray, sums: np.ndarray, compiled: bool) -> None:
     """Add each row of `values` to its levels' rows of `sums`."""
     if compiled:
-        from betahat.numerics import level_kernel
+        from betahat.numerics.effects import level_kernel
 
         level_kernel.add_rows(values, codes, sums)
         return

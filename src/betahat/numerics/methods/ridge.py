@@ -13,7 +13,7 @@ import numpy as np
 
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.double import Double
-from betahat.numerics.minimum_norm import minimum_norm
+from betahat.numerics.methods.minimum_norm import minimum_norm
 from betahat.numerics.solve import refine, residual_combinations, solve, solve_if_accurate
 from betahat.numerics.system import PROMISE, Solution, System, sheared
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.numerics.factor import triangular
+from betahat.numerics.methods.factor import triangular
 
 _CELLS = 200_000  # of the factors that advance together
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from betahat.numerics.arithmetic import add
 from betahat.numerics.compiling import inline, step
-from betahat.numerics.panel import PITCH, STEP
-from betahat.numerics.simd import (
+from betahat.numerics.kernels.panel import PITCH, STEP
+from betahat.numerics.kernels.simd import (
     fma,
     load,
     load_four,

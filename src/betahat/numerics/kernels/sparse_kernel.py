@@ -7,7 +7,7 @@ import numpy as np
 from betahat.numerics.arithmetic import two_sum
 from betahat.numerics.compiling import kernel
 from betahat.numerics.double import Double
-from betahat.numerics.panel import times
+from betahat.numerics.kernels.panel import times
 
 ROUNDING = 1e-31
 

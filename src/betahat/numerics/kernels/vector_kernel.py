@@ -7,7 +7,7 @@ import numpy as np
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.compiling import inline, kernel, step
 from betahat.numerics.double import Double
-from betahat.numerics.panel import (
+from betahat.numerics.kernels.panel import (
     ADDRESS,
     COLUMN_STRIDE,
     COLUMNS,
@@ -15,6 +15,7 @@ from betahat.numerics.panel import (
     PITCH,
     ROW_STRIDE,
     STEP,
+    address_of,
     allocate,
     allocate_exact,
     describe,
@@ -22,24 +23,15 @@ from betahat.numerics.panel import (
     pack,
     shifted,
     times,
+    weights_of,
 )
+from betahat.numerics.kernels.simd import LANES, fma, load, peek, splat, store, total
+from betahat.numerics.kernels.tiles import exact_tile, fast_tile
 from betahat.numerics.rows import JITTER, JITTER_PERIOD, Rows
-from betahat.numerics.simd import LANES, fma, load, peek, splat, store, total
-from betahat.numerics.tiles import exact_tile, fast_tile
 
 _EXACT_ROWS = 32 * LANES  # longer runs would let the compensation's own error near the alias bound
 _BAND = 96  # columns that stay in the second-level cache while every other passes them
-_UNWEIGHTED = np.empty(0)
 _WRAPPED_JITTER = np.concatenate([JITTER, JITTER[:PANEL_ROWS]])
-
-
-def address_of(array: np.ndarray) -> int:
-    return int(array.__array_interface__["data"][0])
-
-
-def weights_of(rows: Rows) -> np.ndarray:
-    """The weights as kernels take them: empty where there are none."""
-    return _UNWEIGHTED if rows.weights is None else np.require(rows.weights, np.float64, ("C", "W"))
 
 
 @inline

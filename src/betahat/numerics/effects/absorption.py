@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.errors import BetahatError
-from betahat.numerics.by_level import GROUP
-from betahat.numerics.conjugate import Iterate, Operator, conjugate_gradients
+from betahat.numerics.effects.by_level import GROUP
+from betahat.numerics.effects.conjugate import Iterate, Operator, conjugate_gradients
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
@@ -85,7 +85,7 @@ class Equations:
             product[columns] += table.T @ given[rows]
         if not self.compiled:
             return product - self.links.T @ (self.link_inverses[:, None] * (self.links @ given))
-        from betahat.numerics.level_kernel import through
+        from betahat.numerics.effects.level_kernel import through
 
         task = partial(through, self.links, self.link_inverses, given=given)
         return reduce(np.subtract, mapper(task, self.tasks), product)
@@ -99,7 +99,7 @@ class Equations:
 
     def _factorize(self) -> list[tuple[np.ndarray, np.ndarray, Operator]]:
         """Each part of the preconditioner: the unknowns that it takes, their signs, and itself."""
-        from betahat.numerics.laplacian import Factor
+        from betahat.numerics.effects.laplacian import Factor
 
         diagonal, parts = self._inverse_diagonal(), []
         sizes = {effect: span.stop - span.start for effect, span in self.within.items()}

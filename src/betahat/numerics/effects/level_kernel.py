@@ -6,10 +6,16 @@ import numpy as np
 
 from betahat.numerics.arithmetic import two_sum
 from betahat.numerics.compiling import inline, kernel
-from betahat.numerics.panel import PANEL_ROWS, PITCH, allocate_exact, describe, pack
+from betahat.numerics.kernels.panel import (
+    PANEL_ROWS,
+    PITCH,
+    address_of,
+    allocate_exact,
+    describe,
+    pack,
+)
+from betahat.numerics.kernels.simd import load_four, peek, prefetch, splat_four, store
 from betahat.numerics.rows import Rows
-from betahat.numerics.simd import load_four, peek, prefetch, splat_four, store
-from betahat.numerics.vector_kernel import address_of
 
 _ROW = 32  # bytes
 _AHEAD = 24  # rows whose levels are fetched early, since the processor cannot foresee them

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from betahat.numerics.compiling import kernel, step
-from betahat.numerics.simd import load_four, splat_four, store
-from betahat.numerics.vector_kernel import address_of
+from betahat.numerics.kernels.panel import address_of
+from betahat.numerics.kernels.simd import load_four, splat_four, store
 
 _ROW = 32  # bytes in a row of four columns
 _GOLDEN = 0.6180339887498949  # its multiples are evenly spread, and the same in every run

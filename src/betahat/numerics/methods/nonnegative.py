@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from betahat.numerics.double import Double
-from betahat.numerics.factor import whitened_columns
+from betahat.numerics.methods.factor import whitened_columns
 from betahat.numerics.solve import solve
 from betahat.numerics.system import System, sheared
 

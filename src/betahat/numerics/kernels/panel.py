@@ -10,8 +10,7 @@ import numpy as np
 
 from betahat.numerics.arithmetic import two_sum
 from betahat.numerics.compiling import inline, step
-from betahat.numerics.rows import Rows
-from betahat.numerics.simd import (
+from betahat.numerics.kernels.simd import (
     ELEMENT_TYPES,
     LANES,
     fma,
@@ -24,6 +23,7 @@ from betahat.numerics.simd import (
     splat,
     store,
 )
+from betahat.numerics.rows import Rows
 
 PANEL_ROWS = 512
 PITCH = 8 * (PANEL_ROWS + 8)  # not a power of two, or all columns would share cache sets
@@ -34,6 +34,16 @@ ADDRESS, ROW_STRIDE, COLUMN_STRIDE, COLUMNS, ELEMENT, SIZE, FIRST, IS_LOW = rang
 
 _AHEAD = 16  # rows fetched before they are needed
 _EVERY_ROW = np.empty(0, np.intp)
+_UNWEIGHTED = np.empty(0)
+
+
+def address_of(array: np.ndarray) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def weights_of(rows: Rows) -> np.ndarray:
+    """The weights as kernels take them: empty where there are none."""
+    return _UNWEIGHTED if rows.weights is None else np.require(rows.weights, np.float64, ("C", "W"))
 
 
 def describe(rows: Rows) -> tuple[tuple[Any, ...], list[np.ndarray]]:

@@ -7,18 +7,19 @@ import numpy as np
 from betahat.numerics.arithmetic import two_sum
 from betahat.numerics.compiling import inline, kernel, step
 from betahat.numerics.double import Double
-from betahat.numerics.panel import (
+from betahat.numerics.kernels.panel import (
     PANEL_ROWS,
     PITCH,
     STEP,
+    address_of,
     allocate,
     allocate_exact,
     describe,
     pack,
     times,
+    weights_of,
 )
-from betahat.numerics.rows import Rows
-from betahat.numerics.simd import (
+from betahat.numerics.kernels.simd import (
     LANES,
     load,
     load_four,
@@ -27,7 +28,7 @@ from betahat.numerics.simd import (
     splat,
     store,
 )
-from betahat.numerics.vector_kernel import address_of, weights_of
+from betahat.numerics.rows import Rows
 
 _AHEAD = 16  # rows by which the fetching of cells leads
 

@@ -1,0 +1,1 @@
+"""The equations of absorbed effects, their iterative solver, and sums by level."""
