@@ -12,7 +12,7 @@ from betahat.results.fit import present
 
 
 class Moments:
-    """[X y]'W[X y] for a formula. It holds no rows and never changes; `+` joins two sets of rows."""
+    """[X y]'W[X y] for a formula. It holds no rows and never changes; `+` adds more rows."""
 
     __slots__ = ("measured",)
     measured: Measured
