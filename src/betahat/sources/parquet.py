@@ -41,7 +41,7 @@ class ParquetSource(StoredSource):
         options = {"metadata": metadata, "read_dictionary": texts, **_BOUNDED}
         place = Place(file.name)
         for groups, size in _runs(metadata, rows):
-            if size <= 2 * rows:
+            if size <= 3 * rows:
                 yield Piece(size, partial(_read, file, options, groups, names), place)
             else:
                 even = -(-size // (size // rows))  # leaves no short piece to be joined by copying

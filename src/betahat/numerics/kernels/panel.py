@@ -133,6 +133,7 @@ def gather(strips: Any, kept: Any, start: int, count: int, high: int, low: int) 
             done = count - count % LANES
             for j in range(columns):
                 for i in range(0, done, LANES):
+                    prefetch(origin + j * across + (i + count) * size)  # for the next panel
                     values = read_vector(origin + j * across + i * size, element)
                     store(target + j * PITCH + 8 * i, values)
         elif len(kept) == 0 and across == size and columns >= 4:
