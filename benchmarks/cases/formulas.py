@@ -36,7 +36,8 @@ def statsmodels(formula, data, vcov):
 def pyfixest(formula, data, vcov):
     import pyfixest as pf
 
-    fit = pf.feols(formula, data, vcov=vcov or "iid")
+    # By default pyfixest also scales HC3 by n / (n - k), which R and statsmodels do not.
+    fit = pf.feols(formula, data, vcov=vcov or "iid", ssc=pf.ssc(k_adj=vcov != "HC3"))
     return fit.coef(), fit.se()
 
 

@@ -6,9 +6,12 @@ from functools import partial
 
 from betahat.core.batch import Batch, Kind, Request
 from betahat.core.fold import Source
+from betahat.core.labels import Labels
 from betahat.sources.column import Column, make_batch
 from betahat.sources.frames import Frame
 from betahat.sources.local import LocalSource, Task, row_ranges
+
+_MOST_CODES = 10_000_000  # held between two passes
 
 
 def row_place(start: int, row: int) -> str:
@@ -22,6 +25,8 @@ class TableSource(LocalSource):
     def __init__(self, frame: Frame) -> None:
         self._frame = frame
         self._found: dict[str, Column] = {}
+        self._kept_request: Request | None = None
+        self._codes: dict[tuple[tuple[str, ...], int], dict[str, Labels]] = {}
 
     def find(self, names: Sequence[str]) -> Source:
         new = [name for name in names if name not in self._found]
@@ -44,10 +49,38 @@ class TableSource(LocalSource):
     def head(self, request: Request, rows: int) -> Batch:
         return self._batch(request, self.kinds(request.names), 0, min(rows, self.rows))
 
+    def kept(self, request: Request) -> Source:
+        """Coding text costs as much as the fit, so one pass hands its codes on to the next."""
+        self._codes = {}
+        self._kept_request = request if self.rows * len(request.labels) <= _MOST_CODES else None
+        return self
+
     def tasks(self, request: Request) -> Iterable[Task]:
         kinds = self.kinds(request.names)
         ranges = row_ranges(self.rows, self.history.fix_width(len(self._found)))
-        return [partial(self._batch, request, kinds, start, stop) for start, stop in ranges]
+        texts = tuple(name for name in request.labels if kinds[name] == "text")
+        if not texts or request != self._kept_request:
+            return [partial(self._batch, request, kinds, start, stop) for start, stop in ranges]
+        if self._codes:
+            self._kept_request = None
+        return [partial(self._sharing, request, texts, kinds, *rows) for rows in ranges]
+
+    def _sharing(
+        self,
+        request: Request,
+        texts: tuple[str, ...],
+        kinds: dict[str, Kind],
+        start: int,
+        stop: int,
+    ) -> Batch:
+        codes = self._codes.pop((texts, start), None)
+        if codes is None:
+            batch = self._batch(request, kinds, start, stop)
+            self._codes[texts, start] = {name: batch.labels[name] for name in texts}
+            return batch
+        rest = Request(request.values, tuple(name for name in request.labels if name not in codes))
+        batch = self._batch(rest, kinds, start, stop)
+        return replace(batch, labels={**batch.labels, **codes})
 
     def _batch(self, request: Request, kinds: dict[str, Kind], start: int, stop: int) -> Batch:
         columns = self._found
