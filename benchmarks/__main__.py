@@ -27,7 +27,7 @@ def row(case: Case, result: dict[str, Any]) -> str:
         if name in ratios
     ]
     others = [
-        f"{name} {spell(peers[name])} ({ratios[name]:.3g}x)"
+        f"{name} {spell(peers[name])} ({float(f'{ratios[name]:.3g}'):,g}x)"
         + (" **disagrees**" if name in result["disagree"] else "")
         for name in sorted(peers, key=peers.__getitem__)
     ]
