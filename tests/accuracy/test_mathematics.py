@@ -76,3 +76,20 @@ def test_too_many_levels_are_refused_with_the_remedy():
     data = {"y": np.arange(30_000.0), "firm": np.arange(30_000) // 2, "g": np.arange(30_000) % 3}
     with pytest.raises(bh.BetahatError, match=r"'C\(firm\)' has the most levels.*\| firm"):
         bh.ols("y ~ C(g) + C(firm)", data)
+
+
+def test_a_tall_sorted_frame_through_several_passes():
+    rng, rows = np.random.default_rng(1), 400_000
+    data = pd.DataFrame({"t": np.arange(rows, dtype=np.int32), "x": rng.normal(50, 3, rows)})
+    data["g"] = np.array(["z", "m", "a", "k"])[data.t * 4 // rows]
+    data["firm"] = np.char.add("f", rng.integers(0, 300, rows).astype(str))
+    data["y"] = data.x + data.t / rows + rng.normal(size=rows)
+    data.loc[rng.random(rows) < 0.05, "y"] = np.nan
+    formula = "y ~ center(x) + I(t / 1000) + g"
+    fit = bh.ols(formula, data, cluster="firm")
+    X, used = model_matrix(formula.partition("~")[2], data), data.y.notna()
+    model = sm.OLS(data.y[used], X[used])
+    clusters = {"groups": pd.factorize(data.firm[used])[0]}
+    assert_allclose(fit.se, model.fit(cov_type="cluster", cov_kwds=clusters).bse, rtol=1e-9)
+    assert_allclose(fit.with_vcov("HC1").se, model.fit(cov_type="HC1").bse, rtol=1e-9)
+    assert_allclose(fit.residuals()[used], model.fit().resid, atol=1e-9)
