@@ -72,7 +72,7 @@ def least_squares(design: Design, source: Source, singular: str) -> tuple[Moment
     and could not always be repeated.
     """
     units, fast = probe(design, source.on_device() or source) if source.in_memory else (None, False)
-    if fast and not design.structure.has_instruments:
+    if fast:
         moments = gather(design, source, False, units)
         if accurate := _estimates_if_accurate(moments):
             return moments, accurate
@@ -85,7 +85,7 @@ def least_squares(design: Design, source: Source, singular: str) -> tuple[Moment
 
 
 def _can_slice(design: Design, source: Source) -> bool:
-    """Whether to pay for the sliced kernel, which has a digit more than the compiled one."""
+    """Whether to pay for the sliced kernel, which has two digits more than the compiled one."""
     rows, width = source.rows, len(design.structure.numerics)
     if rows is None or not source.replayable or source.distributed or source.on_device():
         return False
@@ -99,6 +99,7 @@ def probe(design: Design, source: Source) -> tuple[Units | None, bool]:
         return None, False
     # Compiled sums by cell are exact anyway, and cost more than the dense products beside them.
     fast = not (design.structure.factors and worth_compiling(rows, rows, width))
+    fast = fast and not design.structure.has_instruments
     if (
         rows * width < _CELLS_WORTH_PROBING
         or (head := source.head(design.request, max(_PROBE_ROWS, 2 * width))) is None
