@@ -15,6 +15,19 @@ class BetahatError(ValueError):
     """A refusal. Its message names the cause and, where there is one, the remedy."""
 
 
+class DataChanged(BetahatError):
+    """A later pass did not find the rows that an earlier one did."""
+
+    def __init__(self, finding: str = "a second pass found other rows or residuals") -> None:
+        super().__init__(finding)
+
+    def __str__(self) -> str:
+        return (
+            f"The data has changed since it was first read: {self.args[0]}. "
+            "Fit it again, on data that stays as it is."
+        )
+
+
 class BetahatWarning(UserWarning):
     """The result stands, but something about it needs the reader's attention."""
 

@@ -1,10 +1,10 @@
 import pytest
 
-from betahat.numerics import products
+from betahat.numerics import tuning
 
 
 @pytest.fixture(params=["matrix", "vector"])
 def kernel(request, monkeypatch):
     """Sends inputs of any size through one kernel."""
-    monkeypatch.setattr(products, "COMPILED_CELLS", 0 if request.param == "vector" else 1e18)
+    monkeypatch.setattr(tuning, "COMPILED_CELLS", 0 if request.param == "vector" else 1e18)
     return request.param

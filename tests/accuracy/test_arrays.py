@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -171,12 +172,12 @@ def test_a_forked_child_can_fit():
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="names an x86 CPU")
 def test_the_vector_kernel_without_avx512(tmp_path):
     result = run_python(
-        f"sys.path.insert(0, {os.path.dirname(os.path.dirname(__file__))!r})\n"
+        f"sys.path.insert(0, {str(Path(__file__).parents[1] / 'helpers')!r})\n"
         "from random_designs import hard_problem, with_ones\n"
         "from rationals import exact_fit\n"
-        "from betahat.numerics import products\n"
+        "from betahat.numerics import tuning\n"
         "from betahat.numerics.kernels import simd\n"
-        "products.COMPILED_CELLS = 0\n"
+        "tuning.COMPILED_CELLS = 0\n"
         "for seed in range(150):\n"
         "    X, y, w, intercept = hard_problem(seed)\n"
         "    fit = bh.ols(X=X, y=y, weights=w, intercept=intercept)\n"

@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 import betahat as bh
-from betahat.numerics import products
-from betahat.numerics.effects import absorption
+from betahat.estimators.effects import equations as absorption
+from betahat.numerics import tuning
 
 DATA = without_singletons(panel(rows=150, workers=20, plants=5), ("worker", "plant"))
 HARD = {
@@ -28,9 +28,9 @@ HARD = {
 
 
 @pytest.mark.parametrize("name", HARD)
-@pytest.mark.parametrize("cells", [products.COMPILED_CELLS, -1], ids=["plain", "compiled"])
+@pytest.mark.parametrize("cells", [tuning.COMPILED_CELLS, -1], ids=["plain", "compiled"])
 def test_against_exact_rationals(name, cells, monkeypatch):
-    monkeypatch.setattr(products, "COMPILED_CELLS", cells)
+    monkeypatch.setattr(tuning, "COMPILED_CELLS", cells)
     data = DATA.assign(**HARD[name])
     dummies = [pd.get_dummies(data.worker), pd.get_dummies(data.plant, drop_first=True)]
     exact = exact_fit(np.hstack([data[["x", "p"]], *dummies]).astype(float), data.y, data.w)

@@ -6,7 +6,7 @@ import pytest
 from panels import assert_same_terms, panel, quietly, with_dummies, without_singletons
 
 import betahat as bh
-from betahat.numerics import products
+from betahat.numerics import tuning
 
 STATISTICS = ("nobs", "df_resid", "rss", "sigma", "r2", "adj_r2", "loglik", "aic", "bic")
 EFFECTS = [
@@ -20,7 +20,7 @@ EFFECTS = [
 @pytest.fixture(params=[False, True], ids=["plain", "compiled"])
 def kernels(request, monkeypatch):
     if request.param:
-        monkeypatch.setattr(products, "COMPILED_CELLS", -1)
+        monkeypatch.setattr(tuning, "COMPILED_CELLS", -1)
 
 
 def absorbed(terms, effects, data, **options):

@@ -11,8 +11,9 @@ import pytest
 from panels import assert_same_terms, panel, with_dummies
 
 import betahat as bh
-from betahat.core import piles
-from betahat.models.effects import census, placed
+from betahat.estimators.effects import coded as placed
+from betahat.estimators.effects import levels as census
+from betahat.sums import piles
 
 FORMULA = "y ~ x + kind | worker + plant + year"
 DATA = panel(7, rows=600, workers=150)

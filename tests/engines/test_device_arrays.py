@@ -15,9 +15,9 @@ from engine_helpers import assert_close, assert_same_fit, panel
 import betahat as bh
 from betahat.numerics.device import Device
 from betahat.numerics.kernels import matrix_kernel
-from betahat.numerics.rows import Rows
 from betahat.numerics.strip import Strip
-from betahat.sources import device as device_source
+from betahat.numerics.working_rows import WorkingRows
+from betahat.sources.tables import device as device_source
 
 strict = pytest.importorskip("array_api_strict")
 
@@ -78,7 +78,7 @@ def test_products_of_long_pieces_are_exact():
     values = np.random.default_rng(1).lognormal(0, 2, (5 * 2048 + 7, 2))
     strips, device = (Strip(on_strict(values)),), Device(strict, DEVICE)
     gram = matrix_kernel.exact_gram(
-        Rows(strips, len(values), None, None, np.zeros(3), device=device)
+        WorkingRows(strips, len(values), None, None, np.zeros(3), device=device)
     )
     exact = sum(Fraction(a) * Fraction(b) for a, b in values.tolist())
     error = Fraction(gram.high[1, 2]) + Fraction(gram.low[1, 2]) - exact

@@ -9,8 +9,8 @@ import pytest
 from engine_helpers import assert_close, assert_same_fit, panel
 
 import betahat as bh
-from betahat.core.batch import Request
-from betahat.core.fold import Fold
+from betahat.data.batch import Request
+from betahat.data.fold import Fold
 from betahat.sources import as_source
 
 DATA = panel()

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from formula_tools import designed, encoded
 
-from betahat.core.labels import unite
+from betahat.data.labels import unite
 from betahat.formula import spell_effect
 
 SMALL = ["0", "1", "2", "7", "63", "64", "2020"]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from formula_tools import Table, block_of, dense, designed, encoded
 
-from betahat.core.design import Extras
+from betahat.data.design import Roles
 from betahat.errors import BetahatError
 from betahat.formula import bind, from_columns, narrow, parse, restore
 
@@ -65,7 +65,7 @@ def test_factors():
 def test_any_strings_name_columns(intercept):
     names = ["", "`", "a``b", "0", ".", "x + z", "True", "in", "line\nbreak", "größe", "Intercept"]
     data = {name: [float(index)] for index, name in enumerate([*names, "~"])}
-    design = bind(from_columns(names, ["~"], intercept), Table(data), Extras())
+    design = bind(from_columns(names, ["~"], intercept), Table(data), Roles())
     wanted = ["Intercept", *names[:-1], "`Intercept`"] if intercept else names
     assert list(dense(design, data)) == wanted
     assert [strip.high.item() for strip in encoded(design, data).strips] == list(range(12))
@@ -75,7 +75,7 @@ def test_any_strings_name_columns(intercept):
 def test_columns_have_no_limit_on_length():
     names = [f"{'long' * 50}{index}" for index in range(3_000)]
     source = Table(pd.DataFrame(np.ones((1, 3_001)), columns=[*names, "y"]))
-    design = bind(from_columns(names, ["y"], True), source, Extras())
+    design = bind(from_columns(names, ["y"], True), source, Roles())
     assert restore(design.to_dict()).structure.numerics == ("Intercept", *names, "y")
     with pytest.raises(BetahatError, match="named 'a'"):
         from_columns(["a", "a"], ["y"], True)
@@ -86,7 +86,7 @@ SAVED = "y ~ . + scale(x):poly(w, 3) + bs(z, df=5) + cr(v, 3, constraints='cente
 
 def test_saving_keeps_every_bit():
     design = designed(SAVED, DATA, weights="w", keys=("h",))
-    for original in (design, design.for_prediction(), design.with_extras(Extras(time="x"))):
+    for original in (design, design.for_prediction(), design.with_roles(Roles(time="x"))):
         restored = restore(json.loads(json.dumps(original.to_dict(), allow_nan=False)))
         assert restored == original and hash(restored) == hash(original)
         assert restored.request == original.request and restored.structure == original.structure

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from formula_tools import Table, block_of, dense, designed, encoded
 
-from betahat.core.design import Extras
+from betahat.data.design import Roles
 from betahat.errors import BetahatError
 from betahat.formula import bind, parse, quantiles
 
@@ -34,7 +34,7 @@ def test_folds_travel():
             return super().run(request, cloudpickle.loads(cloudpickle.dumps(fold)))
 
     source = Remote({"x": sample()}, 100)
-    design = bind(parse(EVERYTHING), source, Extras()).surveyed(source)
+    design = bind(parse(EVERYTHING), source, Roles()).surveyed(source)
     assert cloudpickle.loads(cloudpickle.dumps(design)) == designed(EVERYTHING, source.frame)
 
 
@@ -48,7 +48,7 @@ def test_folds_travel():
 )
 def test_passes_are_shared(terms, passes):
     source = Table({"x": sample()})
-    design = bind(parse(f"x ~ {terms}"), source, Extras())
+    design = bind(parse(f"x ~ {terms}"), source, Roles())
     assert source.passes == 0 and bool(design.learnt) == bool(passes)
     design.surveyed(source)
     assert source.passes == passes

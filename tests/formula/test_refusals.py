@@ -69,7 +69,7 @@ def test_syntax_errors_point_at_the_place(marked, message):
 
 
 @pytest.mark.parametrize(
-    ("formula", "extras", "message"),
+    ("formula", "roles", "message"),
     [
         ("power ~ x", {}, "'power'.*the response.*'see note' in row 4"),
         ("y ~ log(power)", {}, "'power'.*'see note' in row 4"),
@@ -91,9 +91,9 @@ def test_syntax_errors_point_at_the_place(marked, message):
         ("y ~ C(log(x))", {}, "undefined in row 0"),
     ],
 )
-def test_columns_of_the_wrong_kind(formula, extras, message):
+def test_columns_of_the_wrong_kind(formula, roles, message):
     with pytest.raises(BetahatError, match=message):
-        encoded(designed(formula, DATA, size=2, **extras), DATA)
+        encoded(designed(formula, DATA, size=2, **roles), DATA)
 
 
 def test_new_data_is_checked():

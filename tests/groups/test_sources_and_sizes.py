@@ -12,8 +12,8 @@ import pytest
 from group_helpers import assert_promise, quietly, sample
 
 import betahat as bh
-from betahat.models.groups import pooling
-from betahat.numerics.many import compiled
+from betahat.many.groups import pooling
+from betahat.numerics.batched import compiled
 
 
 def pieces(data, count):

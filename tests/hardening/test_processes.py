@@ -115,7 +115,7 @@ def test_compiling_survives_a_fork_and_a_full_disk(tmp_path):
         import signal
         os.environ["NUMBA_CACHE_DIR"] = "cache"
         from numba.core import event
-        from betahat.numerics import products
+        from betahat.numerics import tuning
         from betahat.numerics.kernels import vector_kernel
 
         class Begun(event.Listener, threading.Event):
@@ -125,7 +125,7 @@ def test_compiling_survives_a_fork_and_a_full_disk(tmp_path):
             def on_end(self, _):
                 pass
 
-        products.COMPILED_CELLS, data = 0, numbers(100, 1)
+        tuning.COMPILED_CELLS, data = 0, numbers(100, 1)
         resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
         event.register("numba:compile", begun := Begun())
         threading.Thread(target=bh.ols, args=("y ~ x0", data)).start()

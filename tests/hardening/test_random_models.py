@@ -16,7 +16,7 @@ from random_models import random_case
 from rationals import rational, root
 
 import betahat as bh
-from betahat.numerics import products
+from betahat.numerics import tuning
 from betahat.sources import pieces
 
 MODELS = int(os.environ.get("BETAHAT_RANDOM_MODELS", "150"))
@@ -99,7 +99,7 @@ def check_estimates(fit, truth, kept, floored):
 
 
 def check_r2(fit, truth):
-    centred = fit.model.estimate.centred
+    centred = fit.model.fit.centred
     assert centred or 0 not in truth.unevenness, "a constant column was missed"
     assert not centred or min(truth.unevenness) < 1e-9, "no constant column"
     total = truth.total(centred)
@@ -133,7 +133,7 @@ def outcome(seed, folder):
     truth = Truth(case)
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(record=True) as told:
         patch.setattr(pieces, "_MOST_PIECES", 1)  # short frames are otherwise joined
-        patch.setattr(products, "COMPILED_CELLS", 0 if case.compiled else 1e18)
+        patch.setattr(tuning, "COMPILED_CELLS", 0 if case.compiled else 1e18)
         warnings.simplefilter("error")
         warnings.simplefilter("always", bh.BetahatWarning)
         try:

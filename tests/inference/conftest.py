@@ -1,7 +1,7 @@
 import pytest
 from inference_oracle import in_batches, table
 
-from betahat.numerics import products
+from betahat.numerics import tuning
 from betahat.sources import pieces
 
 
@@ -17,5 +17,5 @@ def one_batch_for_each_frame():
 def data(request, monkeypatch):
     """The oracle's table, by each route that rows can take."""
     if request.param == "compiled":
-        monkeypatch.setattr(products, "COMPILED_CELLS", 0)
+        monkeypatch.setattr(tuning, "COMPILED_CELLS", 0)
     return in_batches(table()) if request.param == "batches" else table()

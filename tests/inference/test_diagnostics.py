@@ -19,7 +19,7 @@ from inference_oracle import (
 from rationals import root, to_float
 
 import betahat as bh
-from betahat.models.diagnostics import Influence, Specification
+from betahat.inference.diagnostics import Influence, Specification
 
 
 def beside(design, *columns):
@@ -155,9 +155,7 @@ def test_the_folds_travel_without_the_rows():
     model = bh.ols(X=x[:, 0], y=x[:, 1]).model
     fold = Specification(model)
     state = model.sample("a test").run(fold.visit, fold.merge)
-    assert (
-        len(cloudpickle.dumps((fold.visit, fold.merge, state, Influence(model.estimate)))) < 20_000
-    )
+    assert len(cloudpickle.dumps((fold.visit, fold.merge, state, Influence(model.fit)))) < 20_000
 
 
 def test_a_loaded_fit_has_vif_but_no_rows(tmp_path):

@@ -80,7 +80,7 @@ def test_influence_and_vif(both):
     assert result.standardised.to_numpy() == close(want.resid_studentized_internal)
     assert result.studentised.to_numpy() == close(want.resid_studentized_external)
     assert result.cooks_distance.to_numpy() == close(want.cooks_distance[0])
-    if fit.model.design.extras.weights is None:
+    if fit.model.design.roles.weights is None:
         names, inflation = peer.model.exog_names, outliers_influence.variance_inflation_factor
         want = {name: inflation(peer.model.exog, j) for j, name in enumerate(names) if j}
         assert fit.vif().to_dict() == close(want)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
 import betahat as bh
-from betahat.sources.table import TableSource
+from betahat.sources.tables.source import TableSource
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -17,10 +17,10 @@ import pytest
 from source_helpers import batches, kind_of, labels_of, numbers_of, values_of
 
 from betahat import BetahatError
-from betahat.core.batch import Request
+from betahat.data.batch import Request
 from betahat.sources import as_source
-from betahat.sources.column import make_batch
-from betahat.sources.frames import arrow_frame
+from betahat.sources.tables.column import make_batch
+from betahat.sources.tables.frames import arrow_frame
 
 BIG = 2**53 + 1
 NUMBERS, FLAGS, TEXTS = [1.5, None, -2.0], [True, None, False], ["b", None, "007"]
@@ -260,7 +260,7 @@ def test_numbers_are_not_copied(make):
 def test_a_small_dict_imports_no_library():
     script = """
 import sys
-from betahat.core.batch import Request
+from betahat.data.batch import Request
 from betahat.sources import as_source
 assert list(as_source({"x": [1], "g": ["a"]}).each(Request(("x", "g")), lambda b: b.size)) == [1]
 assert not {"pandas", "pyarrow", "polars", "rich", "numba"} & set(sys.modules)

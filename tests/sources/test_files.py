@@ -13,9 +13,9 @@ import pytest
 from source_helpers import BATCHES, batches, kind_of, labels_of, numbers_of, values_of
 
 from betahat import BetahatError
-from betahat.core.batch import Request
+from betahat.data.batch import Request
 from betahat.sources import as_source, read
-from betahat.sources.files import list_files
+from betahat.sources.files.listing import list_files
 
 FRAME = pd.DataFrame({"x": np.arange(500) / 4, "g": [f"g{row % 7}" for row in range(500)]})
 
@@ -234,7 +234,7 @@ def test_arrow_formats_do_not_import_pandas(tmp_path, suffix):
     frame.loc[0, ["x", "g", "d"]] = None
     script = """
 import sys
-from betahat.core.batch import Request
+from betahat.data.batch import Request
 from betahat.sources import as_source
 source = as_source(sys.argv[1])
 assert list(source.each(Request(source.columns, source.columns), lambda b: b.size)) == [500]

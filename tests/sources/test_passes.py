@@ -18,7 +18,7 @@ import pytest
 from source_helpers import BATCHES, batches, labels_of, numbers_of, plain, values_of
 
 from betahat import BetahatError
-from betahat.core.batch import Request
+from betahat.data.batch import Request
 from betahat.sources import as_source, progress
 
 X = Request(("x",))
@@ -217,7 +217,7 @@ def test_progress_is_shown_on_long_watched_work(
 def test_interrupt_stops_an_endless_stream_and_leaves_no_file(tmp_path):
     script = """
 import signal, sys, tempfile, time, numpy as np
-from betahat.core.batch import Request
+from betahat.data.batch import Request
 from betahat.sources import as_source
 signal.signal(signal.SIGINT, signal.default_int_handler)
 tempfile.tempdir, request = sys.argv[1], Request(("x",))

@@ -19,7 +19,7 @@ from source_helpers import (
 )
 
 from betahat import BetahatError
-from betahat.core.batch import Request
+from betahat.data.batch import Request
 from betahat.sources import as_source, sql
 
 BIG = 2**53 + 1

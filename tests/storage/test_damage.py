@@ -15,7 +15,7 @@ import pytest
 from saved_models import MODELS, answers, fitted, sealed, table
 
 import betahat as bh
-from betahat.models.storage.document import MAX_BYTES
+from betahat.storage.document import MAX_BYTES
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 DATA = table(60)

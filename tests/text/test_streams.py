@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 from text_reading import read, shrink_chunks, source_of, write
 
-from betahat.core.batch import Request
+from betahat.data.batch import Request
 from betahat.errors import BetahatError
 
 TEXT = b"y,x\n" + b"".join(b"%d.5,%d\n" % (i, i * i) for i in range(2000))
@@ -112,7 +112,9 @@ def test_a_small_file_needs_neither_pandas_nor_numba(tmp_path):
         "assert not {'pandas', 'numba'} & set(sys.modules)"
     )
     command = [sys.executable, "-c", script, write(tmp_path, text)]
-    subprocess.run(command, check=True, cwd=Path(__file__).parents[1], capture_output=True)
+    subprocess.run(
+        command, check=True, cwd=Path(__file__).parents[1] / "helpers", capture_output=True
+    )
 
 
 def test_a_pickled_source_holds_no_rows(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from shown_fits import CASES, DOLLARS, SCRIPT, fitted, frame, penguins
 
 import betahat as bh
-from betahat.inference.sample import Sample
+from betahat.estimators.sample import Sample
 from betahat.views.charts.axes import date_ticks, ticks
 from betahat.views.report import page
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from betahat.core.design import Design, Extras
-from betahat.core.fold import Source
+from betahat.data.design import Design, Roles
+from betahat.data.fold import Source
 from betahat.errors import BetahatError, suggestion
 from betahat.inference.covariance import Choice, choose
-from betahat.models.inputs import column_name, from_arrays, from_formula
+from betahat.inputs import column_name, from_arrays, from_formula
 from betahat.sources import as_source
 
 
@@ -53,7 +53,7 @@ def prepare(
         if intercept is not True:
             raise BetahatError("With a formula, leave the intercept out by writing y ~ 0 + x.")
         choice = choose(vcov, cluster, lags, time)
-        extras = Extras(
+        roles = Roles(
             column_name("weights", weights),
             column_name("frequency", frequency),
             choice.clusters,
@@ -61,7 +61,7 @@ def prepare(
         )
         if isinstance(formula, str):
             data = as_source(data, threads, progress)
-        design, source = from_formula(formula, data, extras)
+        design, source = from_formula(formula, data, roles)
     else:
         if X is None or y is None or formula is not None or data is not None:
             raise BetahatError("Give both X and y, or else a formula and data.")
@@ -70,8 +70,8 @@ def prepare(
         arrays = {name: values for name, values in given.items() if values is not None}
         weights, frequency, time = (name if name in arrays else None for name in list(given)[:3])
         choice = choose(vcov, tuple(clusters) or None, lags, time)
-        extras = Extras(weights, frequency, choice.clusters, time)
-        design, source = from_arrays(X, y, intercept, extras, arrays)
+        roles = Roles(weights, frequency, choice.clusters, time)
+        design, source = from_arrays(X, y, intercept, roles, arrays)
         source = as_source(source, threads, progress)
     return design, source, choice
 

@@ -15,7 +15,7 @@ def compare(*fits: Fit) -> "pd.DataFrame":
     The frame has a row for each fit, smallest first. Fits on different rows, responses or weights
     are refused, as are fits that are not nested.
     """
-    from betahat.models import comparison
+    from betahat.inference import comparison
 
     if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
         raise BetahatError("compare takes two or more fits: compare(smaller, larger).")

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from betahat.api.arguments import refuse_unknown
-from betahat.core.design import Design, Extras
-from betahat.core.fold import Source
+from betahat.data.design import Design, Roles
+from betahat.data.fold import Source
 from betahat.errors import BetahatError
-from betahat.models.groups.fitting import fit_groups
-from betahat.models.inputs import column_name, from_formula
-from betahat.models.rolling.fitting import fit_windows
-from betahat.models.rolling.spans import is_row_count, parse_span
+from betahat.inputs import column_name, from_formula
+from betahat.many.groups.fitting import fit_groups
+from betahat.many.windows.fitting import fit_windows
+from betahat.many.windows.spans import is_row_count, parse_span
 from betahat.results.groups import Groups
 from betahat.results.windows import Windows
 from betahat.sources import as_source
-from betahat.sources.frames import is_instance
+from betahat.sources.tables.frames import is_instance
 
 _NO_WINDOW: Any = ...
 
@@ -112,13 +112,13 @@ def _bind(
         )
     if not isinstance(formula, str):
         raise BetahatError(f"The formula is a {type(formula).__name__}, not text such as 'y ~ x'.")
-    extras = Extras(
+    roles = Roles(
         column_name("weights", weights),
         column_name("frequency", frequency),
         tuple(keys),
         column_name("time", time),
     )
-    return from_formula(formula, as_source(data, threads, progress), extras)
+    return from_formula(formula, as_source(data, threads, progress), roles)
 
 
 def _present(results: list[Any]) -> Any:

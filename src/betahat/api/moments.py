@@ -4,7 +4,7 @@ from typing import Any
 
 from betahat.api.arguments import Inputs, prepare, refuse_unknown
 from betahat.errors import BetahatError
-from betahat.models.updating import measure
+from betahat.inference.updating import measure
 from betahat.results.moments import Moments
 
 

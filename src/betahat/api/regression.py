@@ -3,7 +3,7 @@
 from typing import Any
 
 from betahat.api.arguments import Inputs, prepare, refuse_unknown
-from betahat.models.fitting import fit_models
+from betahat.inference.fitting import fit_models
 from betahat.results.fit import present
 
 

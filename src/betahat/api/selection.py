@@ -29,8 +29,8 @@ def cross_validate(
     formula, an array with `X` and `y`. The other options are `ols`'s. Returns a CrossValidation,
     or a dict of them by response.
     """
-    from betahat.models.selection import validation
     from betahat.results.selection import CrossValidation, by_response
+    from betahat.selection import validation
 
     refuse_unknown(unknown, cross_validate)
     labelled = isinstance(folds, str) if X is None else np.ndim(folds) == 1

@@ -9,7 +9,7 @@ from betahat.results.moments import Moments
 
 def load(path: str | PathLike[str]) -> Any:
     """What was saved: a Fit, a mapping of them by response, or Moments. No code is run."""
-    from betahat.models.storage import load_file
+    from betahat.storage import load_file
 
     saved = load_file(path)
     return present(saved) if isinstance(saved, list) else Moments(saved)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from betahat.api.arguments import refuse_unknown
 from betahat.errors import BetahatError, check_choice, suggestion
-from betahat.models.model import Model
+from betahat.inference.model import Model
 from betahat.results.fit import Fit
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from betahat.api.arguments import Inputs, prepare
 from betahat.cli.paths import check_outputs, data_of
 from betahat.cli.printing import print_models
 from betahat.errors import BetahatError
-from betahat.models.fitting import fit_models
-from betahat.models.model import Model
+from betahat.inference.fitting import fit_models
+from betahat.inference.model import Model
 
 _INPUTS = ("weights", "frequency", "threads", "progress")
 _COVARIANCE = ("vcov", "cluster", "lags", "time")
@@ -57,7 +57,7 @@ def _fit_groups(options: Namespace) -> None:
 
 def _write_files(models: list[Model], options: Namespace) -> None:
     if options.save:
-        from betahat.models.storage import save_models
+        from betahat.storage import save_models
 
         save_models(models, options.save)
     if options.report:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from betahat.cli.formats import BY_TERM, by_term, csv_line, print_json, strict
-from betahat.core.labels import spell
-from betahat.models.groups.fitting import GroupModels
+from betahat.data.labels import spell
+from betahat.many.groups.fitting import GroupModels
 from betahat.views.numbers import counted, number, share
 from betahat.views.text import GAP, WIDTH, shorten, text_table, visible, width, wrap
 

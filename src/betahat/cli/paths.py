@@ -9,7 +9,7 @@ from contextlib import suppress
 from betahat.errors import BetahatError
 from betahat.files import as_path
 from betahat.sources import LazyData, read
-from betahat.sources.files import list_files
+from betahat.sources.files.listing import list_files
 
 _READING = ("sep", "decimal", "encoding", "sheet", "na_values", "dayfirst")
 

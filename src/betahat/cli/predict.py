@@ -14,7 +14,7 @@ from betahat.cli.paths import check_outputs, data_of
 from betahat.cli.saved import load_models
 from betahat.errors import BetahatError
 from betahat.files import replacing
-from betahat.models.prediction import predictor_for
+from betahat.inference.prediction import predictor_for
 from betahat.sources import as_source
 
 # Predicts each batch, and hands its Arrow table to the given function on the same thread.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from betahat.cli.formats import BY_TERM, by_term, csv_line, print_json, strict
-from betahat.models.model import Model
+from betahat.inference.model import Model
 from betahat.views.summary import summary
 
 _LEVEL = 0.95

@@ -6,13 +6,13 @@ from argparse import Namespace
 from betahat.cli.paths import check_outputs
 from betahat.cli.printing import print_models
 from betahat.errors import BetahatError, warn
-from betahat.models.model import Model
-from betahat.models.updating import Measured, combine, measured_by
+from betahat.inference.model import Model
+from betahat.inference.updating import Measured, combine, measured_by
 
 
 def load_models(path: str) -> list[Model]:
     """Saved moments are fitted."""
-    from betahat.models.storage import load_file
+    from betahat.storage import load_file
 
     saved = load_file(path)
     return saved if isinstance(saved, list) else saved.fit("drop")
@@ -25,7 +25,7 @@ def show(options: Namespace) -> None:
 
 def merge(options: Namespace) -> None:
     """Join models of one formula into the model of all their rows, and print it."""
-    from betahat.models.storage import save_models, save_moments
+    from betahat.storage import save_models, save_moments
 
     check_outputs({"-o": options.output}, models=options.models)
     if len(set(map(os.path.realpath, options.models))) < len(options.models):
@@ -33,7 +33,7 @@ def merge(options: Namespace) -> None:
     total, first_fit = _sum(options.models)
     models = total.fit(first_fit[0].singular if first_fit else "drop")
     if first_fit:
-        models = [models[model.estimate.response] for model in first_fit]
+        models = [models[model.fit.response] for model in first_fit]
         save_models(models, options.output)
     else:
         save_moments(total, options.output)
@@ -42,7 +42,7 @@ def merge(options: Namespace) -> None:
 
 def _sum(paths: list[str]) -> tuple[Measured, list[Model]]:
     """The moments of all the files, and the models of the first that is a fit, if any is."""
-    from betahat.models.storage import load_file
+    from betahat.storage import load_file
 
     total: Measured | None = None
     first_fit: list[Model] = []

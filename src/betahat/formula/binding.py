@@ -6,9 +6,9 @@ from typing import Any, get_args
 
 import numpy as np
 
-from betahat.core.batch import Kind
-from betahat.core.design import Design, Extras
-from betahat.core.fold import Source
+from betahat.data.batch import Kind
+from betahat.data.design import Design, Roles
+from betahat.data.fold import Source
 from betahat.errors import BetahatError, listing, suggestion
 from betahat.formula.combined import spell_combined
 from betahat.formula.design import FormulaDesign
@@ -25,24 +25,24 @@ _ENTRIES = {
 }
 
 
-def bind(formula: Formula, source: Source, extras: Extras) -> Design:
+def bind(formula: Formula, source: Source, roles: Roles) -> Design:
     """The design of a formula on a source. Rows are read only to find a cell to blame."""
     if formula.dot is None:
-        taken = extras.names
+        taken = roles.names
         formula = formula.with_dot(name for name in source.columns if name not in taken)
     names = formula.used_columns
-    for name in (extras.weights, extras.frequency, extras.time):
+    for name in (roles.weights, roles.frequency, roles.time):
         if name is not None and name not in names:
             names += (name,)
     try:
-        return _bound(formula, tuple(source.kinds(names).items()), extras)
+        return _bound(formula, tuple(source.kinds(names).items()), roles)
     except (TextAsNumber, NumberAsDate) as error:
         raise error.located(source) from None
 
 
 @lru_cache(maxsize=128)
-def _bound(formula: Formula, kinds: tuple[tuple[str, Kind], ...], extras: Extras) -> Design:
-    design = FormulaDesign(formula, dict(kinds), extras, {})
+def _bound(formula: Formula, kinds: tuple[tuple[str, Kind], ...], roles: Roles) -> Design:
+    design = FormulaDesign(formula, dict(kinds), roles, {})
     design.check_kinds(dict(kinds))
     return design
 
@@ -70,7 +70,7 @@ def narrow(design: Design, formula: Formula) -> Design:
     moved = not responses.issuperset(formula.responses) or not all(map(responses.isdisjoint, terms))
     if set(formula.offsets) != set(wide.offsets) or (wide.offsets and moved):
         raise BetahatError(f"Keep the responses and offsets as they are in {wide.text[:200]!r}.")
-    narrowed = FormulaDesign(formula, design.kinds, design.extras, design.states)
+    narrowed = FormulaDesign(formula, design.kinds, design.roles, design.states)
     had = set(design.structure.numerics)
     lacking = [name for name in narrowed.structure.numerics if name not in had]
     if lacking:
@@ -104,12 +104,12 @@ def restore(saved: dict[str, Any]) -> Design:
     return design
 
 
-def _extras(saved: dict[str, Any]) -> Extras:
+def _extras(saved: dict[str, Any]) -> Roles:
     options = ("weights", "frequency", "time")
     _require(set(saved) == {"keys", *options}, "extras")
     _require(isinstance(saved["keys"], list) and _all_text(saved["keys"]), "extras")
     _require(all(isinstance(saved[option], str | None) for option in options), "extras")
-    return Extras(saved["weights"], saved["frequency"], tuple(saved["keys"]), saved["time"])
+    return Roles(saved["weights"], saved["frequency"], tuple(saved["keys"]), saved["time"])
 
 
 def _all_text(items: list[Any]) -> bool:

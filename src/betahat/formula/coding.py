@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from itertools import product
 from math import prod
 
-from betahat.core.batch import Kind
-from betahat.core.structure import (
+from betahat.data.batch import Kind
+from betahat.data.structure import (
     CONSTANT,
     MAX_COLUMNS,
     Factor,

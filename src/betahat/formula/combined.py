@@ -10,7 +10,7 @@ from functools import reduce
 
 import numpy as np
 
-from betahat.core.labels import Labels, as_text, cross, spell
+from betahat.data.labels import Labels, as_text, cross, spell
 
 _WIDTH_BITS = 6  # the lowest bits hold the width of the second number
 _ROOM = 63 - _WIDTH_BITS

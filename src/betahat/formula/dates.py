@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from betahat.core.labels import Labels
+from betahat.data.labels import Labels
 from betahat.errors import BetahatError
 from betahat.formula import precise
 from betahat.formula.precise import Number

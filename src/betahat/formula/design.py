@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.batch import Batch, Kind
-from betahat.core.block import Block
-from betahat.core.design import Design, Extras
-from betahat.core.fold import Source
-from betahat.core.labels import Labels
+from betahat.data.batch import Batch, Kind
+from betahat.data.block import Block
+from betahat.data.design import Design, Roles
+from betahat.data.fold import Source
+from betahat.data.labels import Labels
 from betahat.errors import BetahatError
 from betahat.formula import precise
 from betahat.formula.coding import Coding, Product
@@ -38,13 +38,13 @@ class FormulaDesign(Design):
         self,
         parsed: Formula,
         kinds: Mapping[str, Kind],
-        extras: Extras,
+        roles: Roles,
         states: Mapping[str, State],
         predicting: bool = False,
     ) -> None:
         self.parsed, self.formula = parsed, parsed.text
         self.kinds = {name: kinds[name] for name in parsed.used_columns}
-        self.extras, self.predicting = extras, predicting
+        self.roles, self.predicting = roles, predicting
         self.effect_columns = {"^".join(columns): columns for columns in parsed.effects}
         self.effects = tuple(self.effect_columns)
         self._keys = self._key_columns()
@@ -72,7 +72,7 @@ class FormulaDesign(Design):
 
     def _key_columns(self) -> dict[str, tuple[str, ...]]:
         keys: dict[str, tuple[str, ...]] = {}
-        for columns in (*self.parsed.effects, *((name,) for name in self.extras.keys)):
+        for columns in (*self.parsed.effects, *((name,) for name in self.roles.keys)):
             name = "^".join(columns)
             if keys.setdefault(name, columns) != columns:
                 raise BetahatError(
@@ -86,7 +86,7 @@ class FormulaDesign(Design):
         return node.value if plain else (product, offset)
 
     def _find_needs(self) -> Needs:
-        parsed, extras = self.parsed, self.extras
+        parsed, roles = self.parsed, self.roles
         needs = Needs(self.kinds)
         for node in parsed.variables_in([] if self.predicting else [parsed.responses]):
             needs.number(node, "the response")
@@ -98,11 +98,11 @@ class FormulaDesign(Design):
         for key, columns in self._keys.items():
             for name in columns:
                 needs.column(name, "label", key)
-        for role, column in (("weights=", extras.weights), ("frequency=", extras.frequency)):
+        for role, column in (("weights=", roles.weights), ("frequency=", roles.frequency)):
             if column is not None:
                 needs.columns.setdefault((column, "number"), role)
-        if extras.time is not None:
-            needs.columns.setdefault((extras.time, "time"), "time=")
+        if roles.time is not None:
+            needs.columns.setdefault((roles.time, "time"), "time=")
         return needs
 
     def surveyed(self, source: Source) -> "FormulaDesign":
@@ -112,11 +112,11 @@ class FormulaDesign(Design):
         design.states = survey(list(self.transforms.values()), self.kinds, source)
         return design
 
-    def with_extras(self, extras: Extras) -> "FormulaDesign":
-        return FormulaDesign(self.parsed, self.kinds, extras, self.states, self.predicting)
+    def with_roles(self, roles: Roles) -> "FormulaDesign":
+        return FormulaDesign(self.parsed, self.kinds, roles, self.states, self.predicting)
 
     def for_prediction(self) -> "FormulaDesign":
-        return FormulaDesign(self.parsed, self.kinds, Extras(), self.states, predicting=True)
+        return FormulaDesign(self.parsed, self.kinds, Roles(), self.states, predicting=True)
 
     def check(self, source: Source) -> None:
         try:
@@ -131,7 +131,7 @@ class FormulaDesign(Design):
 
     def encode(self, batch: Batch) -> Block:
         values: Mapping[str, Any] = batch.values
-        extras, offsets = self.extras, self.parsed.offsets
+        roles, offsets = self.roles, self.parsed.offsets
         results: list[Number] = []
         if self._computed or offsets:
             evaluator = Evaluator(batch, self.kinds, self.states)
@@ -147,14 +147,14 @@ class FormulaDesign(Design):
             key: combine([batch.labels[name] for name in columns])
             for key, columns in self._keys.items()
         }
-        time = extras.time
+        time = roles.time
         return Block(
             size=batch.size,
             strips=tuple(strips),
             factors=tuple([self._labels(factor_operand(node), batch) for node in self._factors]),
             where=batch.where,
-            weights=_widened(values, extras.weights),
-            frequency=_widened(values, extras.frequency),
+            weights=_widened(values, roles.weights),
+            frequency=_widened(values, roles.frequency),
             offset=results[-1].high if offsets else None,
             keys=keys,
             batch=batch,
@@ -187,7 +187,7 @@ class FormulaDesign(Design):
             "formula": self.formula,
             "dot": list(self.parsed.dot or ()),
             "kinds": dict(self.kinds),
-            "extras": asdict(self.extras) | {"keys": list(self.extras.keys)},
+            "extras": asdict(self.roles) | {"keys": list(self.roles.keys)},
             "states": {
                 text: list(self.states[text]) for text in self.learnt if text in self.states
             },
@@ -201,7 +201,7 @@ class FormulaDesign(Design):
             (parsed.regressors, parsed.endogenous, parsed.instruments),
             (parsed.responses, parsed.offsets, parsed.effects),
             (self.structure.parts, frozenset(self._needs.columns)),
-            (self.extras, self.predicting, frozenset(self.states.items())),
+            (self.roles, self.predicting, frozenset(self.states.items())),
         )
 
     def __eq__(self, other: object) -> bool:

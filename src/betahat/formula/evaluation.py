@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.batch import Batch, Kind
-from betahat.core.labels import Labels, factorize, locate
+from betahat.data.batch import Batch, Kind
+from betahat.data.labels import Labels, factorize, locate
 from betahat.errors import BetahatError
 from betahat.formula import precise
 from betahat.formula.calls import FUNCTIONS

@@ -3,10 +3,10 @@
 from functools import lru_cache
 from typing import Any, cast
 
-from betahat.core.batch import Batch, Request
-from betahat.core.block import Block
-from betahat.core.design import Design, Extras
-from betahat.core.fold import Source
+from betahat.data.batch import Batch, Request
+from betahat.data.block import Block
+from betahat.data.design import Design, Roles
+from betahat.data.fold import Source
 from betahat.formula.dates import as_dates
 from betahat.formula.design import FormulaDesign
 from betahat.formula.needs import check_kind
@@ -25,34 +25,34 @@ class MatrixDesign(Design):
 
     def __init__(self, named: FormulaDesign) -> None:
         self.named, self.formula, self.structure = named, named.formula, named.structure
-        self.extras = extras = named.extras
+        self.roles = roles = named.roles
         self._matrices = (REGRESSORS,) if named.predicting else (REGRESSORS, RESPONSES)
-        options = (name for name in (extras.weights, extras.frequency, extras.time) if name)
-        self.request = Request((*self._matrices, *options), extras.keys)
+        options = (name for name in (roles.weights, roles.frequency, roles.time) if name)
+        self.request = Request((*self._matrices, *options), roles.keys)
 
     def encode(self, batch: Batch) -> Block:
         values: Any = batch.values
-        extras, floats = self.extras, batch.device.floats
+        roles, floats = self.roles, batch.device.floats
         return Block(
             batch.size,
             tuple([Strip(values[name]) for name in self._matrices]),
             (),
             batch.where,
-            weights=floats(values[extras.weights]) if extras.weights else None,
-            frequency=floats(values[extras.frequency]) if extras.frequency else None,
+            weights=floats(values[roles.weights]) if roles.weights else None,
+            frequency=floats(values[roles.frequency]) if roles.frequency else None,
             keys=batch.labels,
-            time=as_dates(extras.time, values[extras.time], batch.where) if extras.time else None,
+            time=as_dates(roles.time, values[roles.time], batch.where) if roles.time else None,
             device=batch.device,
         )
 
-    def with_extras(self, extras: Extras) -> "MatrixDesign":
-        return MatrixDesign(self.named.with_extras(extras))
+    def with_roles(self, roles: Roles) -> "MatrixDesign":
+        return MatrixDesign(self.named.with_roles(roles))
 
     def for_prediction(self) -> Design:
         return self.named.for_prediction()
 
     def check(self, source: Source) -> None:
-        for name in (self.extras.weights, self.extras.frequency):
+        for name in (self.roles.weights, self.roles.frequency):
             if name:
                 check_kind(name, source.kinds([name])[name], "number", f"{name}=")
 
@@ -62,12 +62,10 @@ class MatrixDesign(Design):
 
 @lru_cache(maxsize=32)
 def matrix_design(
-    columns: int, responses: tuple[str, ...], intercept: bool, extras: Extras
+    columns: int, responses: tuple[str, ...], intercept: bool, roles: Roles
 ) -> MatrixDesign:
     formula = from_columns(column_names(columns), responses, intercept)
-    return MatrixDesign(
-        FormulaDesign(formula, dict.fromkeys(formula.columns, "number"), extras, {})
-    )
+    return MatrixDesign(FormulaDesign(formula, dict.fromkeys(formula.columns, "number"), roles, {}))
 
 
 def by_name(design: Design) -> FormulaDesign:

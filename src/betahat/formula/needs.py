@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from betahat.core.batch import Batch, Kind, Request
-from betahat.core.fold import Source
-from betahat.core.labels import Labels
+from betahat.data.batch import Batch, Kind, Request
+from betahat.data.fold import Source
+from betahat.data.labels import Labels
 from betahat.errors import BetahatError
 from betahat.formula.calls import is_label
 from betahat.formula.dates import microseconds

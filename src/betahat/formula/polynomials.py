@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from betahat.core.fold import Fold
+from betahat.data.fold import Fold
 from betahat.errors import BetahatError
 from betahat.formula import precise
 from betahat.formula.precise import Number

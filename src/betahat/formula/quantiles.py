@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.fold import Fold
+from betahat.data.fold import Fold
 from betahat.formula.precise import Number
 from betahat.formula.transform import Passes
 

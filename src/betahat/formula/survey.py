@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.batch import Batch, Kind
-from betahat.core.fold import Fold, Source
+from betahat.data.batch import Batch, Kind
+from betahat.data.fold import Fold, Source
 from betahat.errors import BetahatError
 from betahat.formula.evaluation import Evaluator
 from betahat.formula.needs import Needs

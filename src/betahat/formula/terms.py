@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from betahat.core.structure import MAX_COLUMNS
+from betahat.data.structure import MAX_COLUMNS
 from betahat.formula.expressions import read_variable
 from betahat.formula.nodes import Node, column
 from betahat.formula.tokens import Cursor, Token

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.fold import Fold
+from betahat.data.fold import Fold
 from betahat.formula.precise import Number
 from betahat.numerics.arithmetic import two_product
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping
 from typing import Any, ClassVar, TypeVar
 
-from betahat.core.fold import Fold
+from betahat.data.fold import Fold
 from betahat.errors import BetahatError
 from betahat.formula.precise import Number
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.estimate import Estimate
 from betahat.errors import BetahatError, check_choice, is_whole
-from betahat.numerics import thin
+from betahat.estimators.linear_fit import LinearFit
+from betahat.numerics import sparse_products
 
 KINDS = ("iid", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
 _BY_FOLDED = {kind.casefold(): kind for kind in KINDS}
@@ -73,7 +73,9 @@ class Covariance:
     def variances(self, directions: np.ndarray) -> np.ndarray:
         """Of linear functions of the coefficients, each given as a whitened row."""
         if isinstance(self.meat, np.ndarray):
-            variances = np.vecdot(thin.product(directions, self.meat), directions).clip(0)
+            variances = np.vecdot(sparse_products.product(directions, self.meat), directions).clip(
+                0
+            )
         else:
             variances = self.meat * np.vecdot(directions, directions)
         variances[self._unknown(directions)] = np.nan
@@ -82,9 +84,9 @@ class Covariance:
     def matrix(self, directions: np.ndarray) -> np.ndarray:
         """Their whole covariance matrix."""
         if isinstance(self.meat, np.ndarray):
-            matrix = thin.sandwich(directions, self.meat)
+            matrix = sparse_products.sandwich(directions, self.meat)
         else:
-            matrix = self.meat * thin.product(directions, directions.T)
+            matrix = self.meat * sparse_products.product(directions, directions.T)
         unknown = self._unknown(directions)
         matrix[unknown] = matrix[:, unknown] = np.nan
         return (matrix + matrix.T) / 2
@@ -95,11 +97,11 @@ class Covariance:
         moves = np.abs(directions @ self.undefined.T).max(1)
         return moves > _MOVED * np.linalg.norm(directions, axis=1)
 
-    def standard_errors(self, estimate: Estimate) -> np.ndarray:
+    def standard_errors(self, fit: LinearFit) -> np.ndarray:
         """In the user's units."""
         if isinstance(self.meat, np.ndarray):
-            return estimate.reported(np.sqrt(self.variances(estimate.factor.high.T)))
-        return estimate.reported(np.sqrt(self.meat * estimate.variances))
+            return fit.reported(np.sqrt(self.variances(fit.factor.high.T)))
+        return fit.reported(np.sqrt(self.meat * fit.variances))
 
     def wald(self, directions: np.ndarray, values: np.ndarray) -> float:
         """The F statistic of orthonormal whitened `directions` whose estimates are `values`.
@@ -124,5 +126,5 @@ class Covariance:
         return float(np.mean(solve_triangular(root, values[order - 1], lower=True) ** 2))
 
 
-def classical(estimate: Estimate) -> Covariance:
-    return Covariance(CLASSICAL, "classical (iid)", estimate.df_resid, estimate.residual_variance)
+def classical(fit: LinearFit) -> Covariance:
+    return Covariance(CLASSICAL, "classical (iid)", fit.df_resid, fit.residual_variance)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.core.basis import Encoded
-from betahat.core.fold import Source, State
+from betahat.data.fold import Source, State
 from betahat.errors import BetahatError
-from betahat.inference.sample import Sample, Visitor
+from betahat.estimators.sample import Sample, Visitor
+from betahat.sums.basis import DesignRows
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,8 +19,8 @@ class Span:
     rising: bool
 
     @staticmethod
-    def of(encoded: Encoded) -> "Span":
-        times = _times(encoded)
+    def of(design_rows: DesignRows) -> "Span":
+        times = _times(design_rows)
         return Span(times[[0, -1]] if len(times) else times, bool((times[:-1] < times[1:]).all()))
 
     def merge(self, later: "Span") -> "Span":
@@ -30,8 +30,8 @@ class Span:
         return Span(np.array([self.ends[0], later.ends[1]]), rising)
 
 
-def _times(encoded: Encoded) -> np.ndarray:
-    part = encoded.part
+def _times(design_rows: DesignRows) -> np.ndarray:
+    part = design_rows.part
     if part.block.time is None:
         return np.empty(0)
     times = part.take(part.block.time)
@@ -56,9 +56,9 @@ def in_time_order(
     """A fold of what `visit` gives for each row, from one more pass, in the order of time."""
     if not sample.source.distributed:
         return start(_sorted_in_memory(sample, visit))
-    name = str(sample.design.extras.time)
+    name = str(sample.design.roles.time)
     state, span = replace(sample, source=sample.source.sorted_by(name, sample.design.request)).run(
-        lambda encoded, errors: (start(visit(encoded, errors)), Span.of(encoded)),
+        lambda design_rows, errors: (start(visit(design_rows, errors)), Span.of(design_rows)),
         lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
     )
     if not span.rising:
@@ -70,8 +70,10 @@ def in_time_order(
 
 
 def _sorted_in_memory(sample: Sample, visit: Visitor[np.ndarray]) -> np.ndarray:
-    name = sample.design.extras.time
-    batches = list(sample.each(lambda encoded, errors: (_times(encoded), visit(encoded, errors))))
+    name = sample.design.roles.time
+    batches = list(
+        sample.each(lambda design_rows, errors: (_times(design_rows), visit(design_rows, errors)))
+    )
     times = np.concatenate([times for times, _ in batches if len(times)])
     order = np.argsort(times, kind="stable")
     repeated = np.flatnonzero(times[order[1:]] == times[order[:-1]])

@@ -4,18 +4,14 @@ import numpy as np
 
 from betahat.numerics.double import Double
 from betahat.numerics.kernels import matrix_kernel
-from betahat.numerics.rows import Rows
-
-# Below this, loading numba would take longer than a peer needs for the fit. Only the shape
-# decides, so that a fit's bits never depend on what the process did before.
-COMPILED_CELLS = 8_000_000
+from betahat.numerics.working_rows import WorkingRows
 
 # The exact kernels' error, against the product of two columns' norms. The compiled kernel
 # comes near its figure only where the same values repeat; otherwise it is ten times better.
 _SLICED_ROUNDING, _COMPENSATED_ROUNDING = 1e-31, 2e-29
 
 
-def gram(rows: Rows, exact: bool) -> tuple[Double, np.ndarray]:
+def gram(rows: WorkingRows, exact: bool) -> tuple[Double, np.ndarray]:
     """Z'WZ and its rounding r: entry (i, j) is good to about sqrt(r_i r_j).
 
     Some diagonal entry is not finite if any value was not.
@@ -32,7 +28,12 @@ def gram(rows: Rows, exact: bool) -> tuple[Double, np.ndarray]:
 
 
 def cell_sums(
-    rows: Rows, codes: np.ndarray, cells: int, left: np.ndarray, right: np.ndarray, exact: bool
+    rows: WorkingRows,
+    codes: np.ndarray,
+    cells: int,
+    left: np.ndarray,
+    right: np.ndarray,
+    exact: bool,
 ) -> Double:
     """For each cell and pair p, the sum of w z_left[p] z_right[p] over the rows coded for it."""
     if rows.compiled:
@@ -42,7 +43,7 @@ def cell_sums(
     return matrix_kernel.cell_sums(rows, codes, cells, left, right, exact)
 
 
-def combine(rows: Rows, coefficients: Double, exact: bool) -> Double:
+def combine(rows: WorkingRows, coefficients: Double, exact: bool) -> Double:
     """Z times a vector. Exact products keep a small result of large terms."""
     if rows.compiled:
         from betahat.numerics.kernels import row_kernel

@@ -13,13 +13,13 @@ import numpy as np
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.double import Double
 from betahat.numerics.elimination import eliminate
-from betahat.numerics.system import (
+from betahat.numerics.normal_equations import (
     ALIAS_TOLERANCE,
     EXACT_ROUNDING,
     PROMISE,
+    NormalEquations,
     Relation,
     Solution,
-    System,
 )
 
 _FLOAT_ROUNDING = 6 * UNIT
@@ -29,16 +29,16 @@ NEAR_DUPLICATE = 1e-7
 _SMALL = 64
 
 
-def solve(system: System) -> Solution:
+def solve(equations: NormalEquations) -> Solution:
     """Solve as accurately as the system's matrix allows."""
-    return solve_if_accurate(system) or solve_exactly(system)
+    return solve_if_accurate(equations) or solve_exactly(equations)
 
 
-def solve_if_accurate(system: System) -> Solution | None:
+def solve_if_accurate(equations: NormalEquations) -> Solution | None:
     """The solution, if float64 factors are enough to keep the promise."""
-    terms, gram = system.terms, system.gram.high
+    terms, gram = equations.terms, equations.gram.high
     norms = np.sqrt(gram.diagonal())
-    if system.diagonal is not None or not 0 < terms < system.nobs or not norms.all():
+    if equations.diagonal is not None or not 0 < terms < equations.nobs or not norms.all():
         return None
     try:
         factor = np.linalg.cholesky(gram[:terms, :terms])
@@ -49,33 +49,37 @@ def solve_if_accurate(system: System) -> Solution | None:
         return None
     whitener = _invert_lower(factor)
     magnification = spectral_norm(whitener)
-    rounding = system.rounding + _FLOAT_ROUNDING
-    if not rounding * magnification**2 < PROMISE or _near_noise(system, norms, magnification):
+    rounding = equations.rounding + _FLOAT_ROUNDING
+    if not rounding * magnification**2 < PROMISE or _near_noise(equations, norms, magnification):
         return None
     whitener /= norms[:terms]
     effects = gram[terms:, :terms] @ whitener.T
-    slopes = Double(effects @ whitener)
+    beta = Double(effects @ whitener)
     rss = gram.diagonal()[terms:] - np.vecdot(effects, effects)
-    variances, coef = _variances(system, whitener), slopes.high
-    if system.lift is not None:
-        lift, coef = system.lift.high, coef.copy()
-        coef[:, system.anchor] += lift[terms:] - coef @ lift[:terms]
-    solution = Solution(slopes, Double(whitener), coef, variances, rss, rss, magnification)
-    solution.error = error_of(system, solution, norms, rounding, rounding)
+    variances, coef = _variances(equations, whitener), beta.high
+    if equations.shift is not None:
+        shift, coef = equations.shift.high, coef.copy()
+        coef[:, equations.constant_column] += shift[terms:] - coef @ shift[:terms]
+    solution = Solution(beta, Double(whitener), coef, variances, rss, rss, magnification)
+    solution.error = error_of(equations, solution, norms, rounding, rounding)
     if not solution.error.max() < PROMISE and rss.min() > 1e-10 * gram.diagonal()[terms:].max():
-        refine(system, solution, norms)
-        solution.error = error_of(system, solution, norms, system.rounding + 1e-28, rounding)
+        refine(equations, solution, norms)
+        solution.error = error_of(equations, solution, norms, equations.rounding + 1e-28, rounding)
     return solution if solution.error.max() < PROMISE and solution.rss.min() > 0 else None
 
 
-def _near_noise(system: System, norms: np.ndarray, magnification: float) -> bool:
+def _near_noise(equations: NormalEquations, norms: np.ndarray, magnification: float) -> bool:
     """Whether some combination could be as small as the rounding of its large offsets."""
-    noise = 0.0 if system.noise is None else float((system.noise / norms).max())
-    if system.stored:
-        noise += ALIAS_TOLERANCE * float((system.stored[0] / norms).max())
-    elif system.lift is not None:
-        noise += ALIAS_TOLERANCE * norms[system.anchor] * np.abs(system.lift.high / norms).max()
-    return noise * system.terms * magnification > 0.1
+    noise = 0.0 if equations.noise is None else float((equations.noise / norms).max())
+    if equations.stored:
+        noise += ALIAS_TOLERANCE * float((equations.stored[0] / norms).max())
+    elif equations.shift is not None:
+        noise += (
+            ALIAS_TOLERANCE
+            * norms[equations.constant_column]
+            * np.abs(equations.shift.high / norms).max()
+        )
+    return noise * equations.terms * magnification > 0.1
 
 
 def _invert_lower(lower: np.ndarray) -> np.ndarray:
@@ -105,52 +109,59 @@ def spectral_norm(matrix: np.ndarray, scales: np.ndarray | None = None) -> float
     return math.sqrt(np.linalg.norm(vector))
 
 
-def _variances(system: System, whitener: np.ndarray) -> np.ndarray:
+def _variances(equations: NormalEquations, whitener: np.ndarray) -> np.ndarray:
     variances = np.einsum("ij,ij->j", whitener, whitener)
-    if system.lift is not None:
-        anchor = whitener[:, system.anchor] - whitener @ system.lift.high[: system.terms]
-        variances[system.anchor] = anchor @ anchor
+    if equations.shift is not None:
+        constant_column = (
+            whitener[:, equations.constant_column]
+            - whitener @ equations.shift.high[: equations.terms]
+        )
+        variances[equations.constant_column] = constant_column @ constant_column
     return variances
 
 
-def residual_combinations(slopes: Double) -> Double:
+def residual_combinations(beta: Double) -> Double:
     """Rows (-beta, 1): the residuals as combinations of all the system's columns."""
-    return Double.join([-slopes, Double(np.eye(len(slopes)))], 1)
+    return Double.join([-beta, Double(np.eye(len(beta)))], 1)
 
 
-def coefficients(system: System, slopes: Double) -> np.ndarray:
+def coefficients(equations: NormalEquations, beta: Double) -> np.ndarray:
     """The coefficients of the original columns."""
-    return 0.0 - system.unshifted(residual_combinations(slopes)).high[:, : system.terms]
+    return 0.0 - equations.unshifted(residual_combinations(beta)).high[:, : equations.terms]
 
 
-def refine(system: System, solution: Solution, norms: np.ndarray) -> None:
+def refine(equations: NormalEquations, solution: Solution, norms: np.ndarray) -> None:
     """One Newton step from the exact gradient, which also gives an exact RSS."""
-    whitener, residuals = solution.whitener.high, residual_combinations(solution.slopes)
+    whitener, residuals = solution.whitener.high, residual_combinations(solution.beta)
     exponents = np.frexp(norms)[1]
     balanced, gradient = residuals.ldexp(exponents), Double.zeros(*residuals.shape)
     for start in range(0, len(norms), _SMALL):  # a few rows at a time stay in the cache
         band = slice(start, start + _SMALL)
-        gradient[:, band] = balanced @ system.gram[band].ldexp(-exponents).T
-    step = gradient.high[:, : system.terms] @ whitener.T
+        gradient[:, band] = balanced @ equations.gram[band].ldexp(-exponents).T
+    step = gradient.high[:, : equations.terms] @ whitener.T
     solution.rss = (gradient * residuals).T.sum().high - np.vecdot(step, step)
-    solution.slopes = solution.slopes + step @ whitener
-    solution.coef = coefficients(system, solution.slopes)
+    solution.beta = solution.beta + step @ whitener
+    solution.coef = coefficients(equations, solution.beta)
 
 
 def error_of(
-    system: System, solution: Solution, norms: np.ndarray, rounding: float, factor_rounding: float
+    equations: NormalEquations,
+    solution: Solution,
+    norms: np.ndarray,
+    rounding: float,
+    factor_rounding: float,
 ) -> np.ndarray:
     """For each response, given the errors of the matrix's entries and of its factor."""
-    terms, magnification = system.terms, solution.magnification
+    terms, magnification = equations.terms, solution.magnification
     kept = slice(None) if not solution.aliased else solution.variances > 0
-    floor = _JITTER_ERROR if system.rounding > EXACT_ROUNDING else 8 * UNIT
+    floor = _JITTER_ERROR if equations.rounding > EXACT_ROUNDING else 8 * UNIT
     deviations, errors = np.sqrt(solution.variances[kept]), []
     for index, rss in enumerate(solution.rss.tolist()):
-        scaled = solution.slopes.high[index] * norms[:terms]
+        scaled = solution.beta.high[index] * norms[:terms]
         length = math.sqrt(scaled @ scaled + norms[terms + index] ** 2)
         sizes = np.abs(solution.coef[index, kept]) / deviations
         if rss > 0:
-            sigma = math.sqrt(rss / max(system.nobs - solution.rank, 1))
+            sigma = math.sqrt(rss / max(equations.nobs - solution.rank, 1))
             smallest, of_sigma = sizes.min(initial=np.inf) + sigma, rounding * length**2 / rss
         else:
             smallest, of_sigma = sizes[sizes > 0].min(initial=np.inf), 0.0
@@ -162,16 +173,16 @@ def error_of(
 class _ZeroTest:
     """When a combination of the shifted columns cannot be told from zero."""
 
-    def __init__(self, system: System, rounding: float) -> None:
-        self.system, self.shifted = system, np.sqrt(system.gram.high.diagonal())
-        self.uncentred, self.centred = system.stored or system.norms()
-        self.noise = np.zeros(len(self.shifted)) if system.noise is None else system.noise
+    def __init__(self, equations: NormalEquations, rounding: float) -> None:
+        self.equations, self.shifted = equations, np.sqrt(equations.gram.high.diagonal())
+        self.uncentred, self.centred = equations.stored or equations.norms()
+        self.noise = np.zeros(len(self.shifted)) if equations.noise is None else equations.noise
         self.resolution = math.sqrt(2 * rounding)
 
     def original(self, combination: np.ndarray) -> np.ndarray:
-        if self.system.lift is not None:
+        if self.equations.shift is not None:
             combination = combination.copy()
-            combination[self.system.anchor] -= combination @ self.system.lift.high
+            combination[self.equations.constant_column] -= combination @ self.equations.shift.high
         return combination
 
     def bound(self, combination: np.ndarray, norms: np.ndarray) -> float:
@@ -179,15 +190,15 @@ class _ZeroTest:
         return float(max(stored, self.resolution * (np.abs(combination) @ self.shifted)))
 
 
-def solve_exactly(system: System) -> Solution:
+def solve_exactly(equations: NormalEquations) -> Solution:
     """By elimination in double-double, whatever the condition."""
-    terms, rounding = system.terms, system.rounding + _DOUBLE_ROUNDING
-    test = _ZeroTest(system, rounding)
+    terms, rounding = equations.terms, equations.rounding + _DOUBLE_ROUNDING
+    test = _ZeroTest(equations, rounding)
     result = eliminate(
-        system.gram,
+        equations.gram,
         terms,
         lambda combination: test.bound(combination, test.uncentred),
-        system.diagonal or slice(0),
+        equations.diagonal or slice(0),
     )
     whitener, left_over, remainders = (
         result.whitened[:, :terms],
@@ -197,16 +208,16 @@ def solve_exactly(system: System) -> Solution:
     magnification = spectral_norm(whitener.high, test.shifted[:terms])
 
     leak = 0.0
-    if system.anchor in result.others:
-        own = result.others.tolist().index(system.anchor)
-        leak = _leak_of_anchor(system, left_over[own], test.shifted)
-        _avoid_anchor(system, whitener, left_over, own)
+    if equations.constant_column in result.others:
+        own = result.others.tolist().index(equations.constant_column)
+        leak = _leak_of_constant(equations, left_over[own], test.shifted)
+        _avoid_constant(equations, whitener, left_over, own)
 
     count = len(result.others) - (len(remainders) - terms)
-    slopes, rss = -left_over[count:, :terms], remainders[terms:].copy()
-    coef, variances = coefficients(system, slopes), exact_variances(system, whitener)
+    beta, rss = -left_over[count:, :terms], remainders[terms:].copy()
+    coef, variances = coefficients(equations, beta), exact_variances(equations, whitener)
     for index, residual in enumerate(left_over.high[count:]):
-        if rss[index] <= test.bound(residual, test.centred) ** 2 or len(whitener) >= system.nobs:
+        if rss[index] <= test.bound(residual, test.centred) ** 2 or len(whitener) >= equations.nobs:
             rss[index] = 0
             # With no residual to measure against, rounding noise would pass for an effect.
             noise = 4 * rounding * magnification * np.linalg.norm(residual * test.shifted)
@@ -232,34 +243,36 @@ def solve_exactly(system: System) -> Solution:
         involves = np.flatnonzero(shares > 1e-4 * test.centred[column])
         near.append(Relation(column, combination[:terms], involves, math.sqrt(limits[row])))
     solution = Solution(
-        slopes, whitener, coef, variances, rss, rss, magnification, aliased, tuple(near)
+        beta, whitener, coef, variances, rss, rss, magnification, aliased, tuple(near)
     )
-    solution.error = error_of(system, solution, test.shifted, rounding + leak, rounding + leak)
+    solution.error = error_of(equations, solution, test.shifted, rounding + leak, rounding + leak)
     return solution
 
 
-def _leak_of_anchor(system: System, relation: Double, norms: np.ndarray) -> float:
+def _leak_of_constant(equations: NormalEquations, relation: Double, norms: np.ndarray) -> float:
     """The error in the matrix from shifting by an anchor that is aliased only up to rounding."""
-    assert system.lift is not None and system.anchor is not None
-    shifted = np.flatnonzero((np.arange(len(norms)) > system.anchor) & (norms > 0))
-    products = (system.gram[:, shifted] * relation[:, None]).sum().high / norms[shifted]
-    noise = (system.rounding + _DOUBLE_ROUNDING) * (np.abs(relation.high) @ norms)
-    lifts = np.abs(system.lift.high[shifted]) / norms[shifted]
+    assert equations.shift is not None and equations.constant_column is not None
+    shifted = np.flatnonzero((np.arange(len(norms)) > equations.constant_column) & (norms > 0))
+    products = (equations.gram[:, shifted] * relation[:, None]).sum().high / norms[shifted]
+    noise = (equations.rounding + _DOUBLE_ROUNDING) * (np.abs(relation.high) @ norms)
+    lifts = np.abs(equations.shift.high[shifted]) / norms[shifted]
     return float(2 * (np.abs(products) - noise).max(initial=0) * lifts.max(initial=0))
 
 
-def _avoid_anchor(system: System, whitener: Double, left_over: Double, own: int) -> None:
+def _avoid_constant(
+    equations: NormalEquations, whitener: Double, left_over: Double, own: int
+) -> None:
     """Move what the shifts put on an aliased anchor to the earlier columns that it duplicates."""
     relation = left_over[own].copy()
     for rows in (whitener, left_over):
-        rows[:] = rows - system.unshifted_anchor(rows)[:, None] * relation[: rows.shape[1]]
+        rows[:] = rows - equations.unshifted_constant(rows)[:, None] * relation[: rows.shape[1]]
     left_over[own] = relation
 
 
-def exact_variances(system: System, whitener: Double) -> np.ndarray:
+def exact_variances(equations: NormalEquations, whitener: Double) -> np.ndarray:
     """The diagonal of (X'X)^-1 for the original columns."""
     variances = np.einsum("ij,ij->j", whitener.high, whitener.high)
-    if system.lift is not None:
-        anchor = system.unshifted_anchor(whitener).high
-        variances[system.anchor] = anchor @ anchor
+    if equations.shift is not None:
+        constant_column = equations.unshifted_constant(whitener).high
+        variances[equations.constant_column] = constant_column @ constant_column
     return variances

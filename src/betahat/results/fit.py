@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, overload
 import numpy as np
 
 from betahat.errors import check_choice, suggestion
+from betahat.inference import loss, prediction
 from betahat.inference.covariance import choose
-from betahat.models import loss, prediction
-from betahat.models.fitting import with_choice
-from betahat.models.model import Model
-from betahat.models.residuals import own_rows
+from betahat.inference.fitting import with_choice
+from betahat.inference.model import Model
+from betahat.inference.residuals import own_rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from betahat.models.hypotheses import WaldTest
+    from betahat.inference.hypotheses import WaldTest
     from betahat.views.explain import Explanation
     from betahat.views.summary import Summary
 
@@ -180,45 +180,45 @@ class Fit:
 
     def test(self, hypothesis: str) -> WaldTest:
         """The Wald test of linear restrictions, such as "a = b, c = 0"."""
-        from betahat.models.hypotheses import wald_test
+        from betahat.inference.hypotheses import wald_test
 
         return wald_test(self.model, hypothesis)
 
     def anova(self, type: int | str = 1) -> pd.DataFrame:
         """Sums of squares by term: in formula order (type 1), or each after the others (type 2)."""
-        from betahat.models.anova import anova
+        from betahat.inference.anova import anova
 
         return anova(self.model, type)
 
     def vif(self) -> pd.Series:
         """Variance inflation factors: how much collinearity widens each term's variance."""
-        from betahat.models.diagnostics import vif
+        from betahat.inference.diagnostics import vif
 
         return vif(self.model)
 
     def influence(self) -> Any:
         """Leverage, studentised residuals and Cook's distance, for each input row."""
-        from betahat.models.diagnostics import influence
+        from betahat.inference.diagnostics import influence
 
         return influence(self.model)
 
     def diagnose(self) -> Any:
         """Specification tests, each with a sentence on what it means for this fit."""
-        from betahat.models.diagnostics import diagnose
+        from betahat.inference.diagnostics import diagnose
 
         return diagnose(self.model)
 
     @property
     def effects(self) -> dict[str, pd.Series]:
         """The absorbed effects by level, for each factor after the formula's `|`."""
-        from betahat.models.effects import effect_values
+        from betahat.estimators.effects import effect_values
 
         return effect_values(self.model)
 
     @property
     def instrument_tests(self) -> pd.DataFrame:
         """For two-stage least squares: the first-stage F, Wu-Hausman and Sargan tests."""
-        from betahat.models.instrument_tests import instrument_tests
+        from betahat.inference.instrument_tests import instrument_tests
 
         return instrument_tests(self.model)
 
@@ -242,13 +242,13 @@ class Fit:
 
     def update(self, more: Any = None, **arrays: Any) -> Fit:
         """A new fit on the old rows and `more`, or on `X=` and `y=`, from the moments alone."""
-        from betahat.models.updating import update
+        from betahat.inference.updating import update
 
         return Fit(update(self.model, more, **arrays))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a JSON file that holds no rows. `betahat.load` reads it."""
-        from betahat.models.storage import save_model
+        from betahat.storage import save_model
 
         save_model(self.model, path)
 
@@ -292,7 +292,7 @@ class Fits(Mapping[str, Fit]):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all the fits to one JSON file that holds no rows. `betahat.load` reads it."""
-        from betahat.models.storage import save_models
+        from betahat.storage import save_models
 
         save_models([fit.model for fit in self._fits.values()], path)
 

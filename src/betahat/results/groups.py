@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from betahat.errors import BetahatError
-from betahat.models.groups.fitting import GroupModels
+from betahat.many.groups.fitting import GroupModels
 from betahat.results.fit import Fit
 from betahat.views.numbers import counted
 from betahat.views.text import visible

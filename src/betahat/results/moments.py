@@ -5,9 +5,9 @@ from __future__ import annotations
 from os import PathLike
 from typing import Any, NoReturn
 
-from betahat.core.labels import spell
+from betahat.data.labels import spell
 from betahat.errors import BetahatError, listing
-from betahat.models.updating import Measured, combine
+from betahat.inference.updating import Measured, combine
 from betahat.results.fit import present
 
 
@@ -57,30 +57,30 @@ class Moments:
         """A Fit, or a mapping of them by response. A `formula` takes only some of the variables."""
         measured = self.measured
         if formula is not None:
-            from betahat.models.selection import select
+            from betahat.selection import select
 
             measured = Measured(*select(measured.design, measured.moments, formula))
         return present(measured.fit(singular))
 
     def ridge(self, alpha: Any) -> Any:
         """Ridge regression for one penalty or a list of them. The intercept is not penalised."""
-        from betahat.models.selection import ridge_path
         from betahat.results.selection import RidgePath, by_response
+        from betahat.selection import ridge_path
 
         paths = ridge_path(self.measured.design, self.measured.moments, alpha)
         return by_response([RidgePath(path) for path in paths])
 
     def best_subsets(self, criterion: str = "bic") -> Any:
         """The best terms by "bic" or "aic": exact up to 25 terms, and stepwise beyond."""
-        from betahat.models.selection import best_subsets
         from betahat.results.selection import Subsets, by_response
+        from betahat.selection import best_subsets
 
         searches = best_subsets(self.measured.design, self.measured.moments, criterion)
         return by_response([Subsets(search) for search in searches])
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the moments to a JSON file that holds no rows. `betahat.load` reads it."""
-        from betahat.models.storage import save_moments
+        from betahat.storage import save_moments
 
         save_moments(self.measured, path)
 
@@ -88,7 +88,7 @@ class Moments:
         design, moments = self.measured.design, self.measured.moments
         lines = [f"Moments of {design.formula!r:.200} on {self.nobs:,} rows"]
         for option in ("weights", "frequency"):
-            if (column := getattr(design.extras, option)) is not None:
+            if (column := getattr(design.roles, option)) is not None:
                 lines.append(f"{option}: {column!r}")
         for factor, tally in zip(design.structure.factors, moments.tallies, strict=False):
             lines.append(f"levels of {factor.name!r}: {listing(spell(tally.levels), 5)}")

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from betahat.errors import BetahatError
-from betahat.models.selection.folds import GivenFolds
-from betahat.models.selection.ridge import RidgeModels, predict
-from betahat.models.selection.subsets import MOST_EXACT, SubsetModels
-from betahat.models.selection.validation import Validation
 from betahat.results.fit import Fit
+from betahat.selection.folds import GivenFolds
+from betahat.selection.ridge import RidgeModels, predict
+from betahat.selection.subsets import MOST_EXACT, SubsetModels
+from betahat.selection.validation import Validation
 from betahat.views.numbers import brief, counted, number, share, statistic
 from betahat.views.text import shorten, text_table, visible, wrap
 

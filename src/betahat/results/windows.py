@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from betahat.models.rolling.fitting import WindowModels
+from betahat.many.windows.fitting import WindowModels
 from betahat.results.groups import describe, shared_frame
 from betahat.views.numbers import counted
 

@@ -9,18 +9,18 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from betahat.core.design import Extras
-from betahat.core.moments import Moments
+from betahat.data.design import Roles
 from betahat.errors import BetahatError
+from betahat.estimators.ols import estimates
 from betahat.formula import from_columns
 from betahat.formula.design import FormulaDesign
-from betahat.models.selection.ridge import as_penalties
-from betahat.models.solving import estimates
-from betahat.models.updating import Measured
-from betahat.numerics.methods.factor import whitened_columns
+from betahat.inference.updating import Measured
 from betahat.results.fit import present
+from betahat.selection.factor import whitened_columns
+from betahat.selection.ridge import as_penalties
 from betahat.sklearn.problem import Problem
 from betahat.sklearn.solving import Solved, from_moments, solve_problem
+from betahat.sums.moments import Moments
 
 _CHECKS = {"accept_sparse": ["csr", "csc"], "ensure_all_finite": False}
 _PIECE_CELLS = 65_536
@@ -185,13 +185,13 @@ class LinearRegression(_LeastSquares):
     def singular_(self) -> np.ndarray:
         """The singular values of X, after any centring and weighting."""
         moments = self._moments("singular_")
-        estimate, first = estimates(moments)[0], moments.structure.intercept
-        units, terms = estimate.units, estimate.system.terms
-        factor = whitened_columns(estimate.system, estimate.solution, first)[:, first:terms]
-        exponents = units.scales[1 : 1 + terms - first] + units.weight_exponent // 2
+        fit, first = estimates(moments)[0], moments.structure.intercept
+        scaling, terms = fit.scaling, fit.equations.terms
+        factor = whitened_columns(fit.equations, fit.solution, first)[:, first:terms]
+        exponents = scaling.scales[1 : 1 + terms - first] + scaling.weight_exponent // 2
         found = np.linalg.svd(np.ldexp(factor, exponents), compute_uv=False)
         values = np.zeros(min(moments.nobs + sum(moments.dropped.values()), self.n_features_in_))
-        values[: estimate.rank - first] = found[: estimate.rank - first]
+        values[: fit.rank - first] = found[: fit.rank - first]
         return values
 
     @property
@@ -207,9 +207,9 @@ class LinearRegression(_LeastSquares):
         targets = list(structure.response_names)
         while set(targets) & set(names):
             targets = [f"{name}_" for name in targets]
-        extras = Extras("weights" if self._weighted else None)
+        roles = Roles("weights" if self._weighted else None)
         formula = from_columns(names, targets, structure.intercept)
-        design = FormulaDesign(formula, dict.fromkeys(formula.columns, "number"), extras, {})
+        design = FormulaDesign(formula, dict.fromkeys(formula.columns, "number"), roles, {})
         return present(
             Measured(design, replace(moments, structure=design.structure)).fit("min_norm")
         )

@@ -7,15 +7,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
-from betahat.core.design import Design, Extras
-from betahat.core.fold import Source
-from betahat.core.moments import Moments, Units
-from betahat.core.usable import ZERO_WEIGHT
+from betahat.data.design import Design, Roles
+from betahat.data.fold import Source
+from betahat.data.rows import ZERO_WEIGHT
+from betahat.estimators.ols import gather
 from betahat.formula.matrix import matrix_design
-from betahat.models.inputs import from_arrays
-from betahat.models.solving import gather
+from betahat.inputs import from_arrays
+from betahat.sums.moments import Moments, Scaling
 
-_PLAIN, _WEIGHTED = Extras(), Extras("weights")
+_PLAIN, _WEIGHTED = Roles(), Roles("weights")
 _FEW_CELLS = 1_000_000  # a sparse matrix this small is not worth a compiled kernel
 
 
@@ -38,8 +38,8 @@ class Problem:
     def design(self, columns: int) -> Design:
         count = self.y.shape[1]
         names = ("y",) if count == 1 else tuple(f"y{at + 1}" for at in range(count))
-        extras = _PLAIN if self.weights is None else _WEIGHTED
-        return matrix_design(columns, names, self.intercept, extras)
+        roles = _PLAIN if self.weights is None else _WEIGHTED
+        return matrix_design(columns, names, self.intercept, roles)
 
     def opened(self) -> tuple[Design, Source]:
         if self.weights is None:
@@ -72,7 +72,7 @@ class Problem:
         used = weights[weights > 0]
         return Moments(
             structure,
-            Units(np.zeros(len(gram)), exponents if scaled else None, weight_exponent),
+            Scaling(np.zeros(len(gram)), exponents if scaled else None, weight_exponent),
             gram,
             ROUNDING * gram.high.diagonal(),
             len(used),

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core.equations import require_rows
-from betahat.core.layout import layout_of
-from betahat.core.moments import Moments
-from betahat.models.digits import warn_of_few_digits
-from betahat.models.selection.ridge import ridge_of
-from betahat.models.solving import gather, least_squares, probe
-from betahat.numerics.methods.nonnegative import nonnegative
+from betahat.estimators.digits import warn_of_few_digits
+from betahat.estimators.ols import gather, least_squares, probe
+from betahat.selection.nonnegative import nonnegative
+from betahat.selection.ridge import ridge_of
 from betahat.sklearn.iterative import iterate
 from betahat.sklearn.problem import Problem
 from betahat.sklearn.wide import RowSpace
+from betahat.sums.equations import require_rows
+from betahat.sums.layout import layout_of
+from betahat.sums.moments import Moments
 
 _NARROW = 256  # columns that always go through X'X
 _MOST_FACTORED = 2_000  # past this, sparse and positive problems are solved by iteration
@@ -47,11 +47,11 @@ def solve_problem(problem: Problem, alphas: np.ndarray, positive: bool, estimato
     if not alphas.any():
         moments, estimates = least_squares(design, source, "min_norm")
         warn_of_few_digits(estimates[0].solution.error.max())
-        return Solved(np.array([estimate.coef for estimate in estimates]), "X'X", moments)
-    units, fast = probe(design, source)
-    if fast and (accurate := _penalised(gather(design, source, False, units), alphas, False)):
+        return Solved(np.array([fit.coef for fit in estimates]), "X'X", moments)
+    scaling, fast = probe(design, source)
+    if fast and (accurate := _penalised(gather(design, source, False, scaling), alphas, False)):
         return accurate
-    return from_moments(gather(design, source, True, units), alphas, False)
+    return from_moments(gather(design, source, True, scaling), alphas, False)
 
 
 def from_moments(moments: Moments, alphas: np.ndarray, positive: bool) -> Solved:
@@ -61,10 +61,10 @@ def from_moments(moments: Moments, alphas: np.ndarray, positive: bool) -> Solved
         return solved
     require_rows(moments)
     ridge, _ = ridge_of(moments, layout_of(moments))
-    coef = np.empty((len(alphas), ridge.system.terms))
+    coef = np.empty((len(alphas), ridge.equations.terms))
     for target, alpha in enumerate(alphas.tolist()):
-        system, _, scales = ridge.penalised(alpha)
-        found = nonnegative(system, ridge.intercept, target)
+        equations, _, scales = ridge.penalised(alpha)
+        found = nonnegative(equations, ridge.intercept, target)
         coef[target] = ridge.in_original_units(found, scales)[target]
     return Solved(coef, "X'X", moments)
 

@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.block import Block
-from betahat.core.measuring import Measure, worth_compiling
-from betahat.core.moments import Units
-from betahat.models.digits import warn_of_few_digits
+from betahat.data.block import Block
+from betahat.estimators.digits import warn_of_few_digits
 from betahat.numerics.double import Double
 from betahat.numerics.elimination import eliminate
+from betahat.numerics.normal_equations import ALIAS_TOLERANCE
 from betahat.numerics.products import combine
-from betahat.numerics.rows import Rows
 from betahat.numerics.solve import spectral_norm
 from betahat.numerics.strip import Strip
-from betahat.numerics.system import ALIAS_TOLERANCE
+from betahat.numerics.tuning import worth_compiling
+from betahat.numerics.working_rows import WorkingRows
 from betahat.sklearn.problem import Problem
+from betahat.sums.cross_products import CrossProducts
+from betahat.sums.moments import Scaling
 
 _PIECE_CELLS = 2_000_000
 
@@ -32,10 +33,10 @@ class RowSpace:
         self.problem, (rows, columns) = problem, problem.X.shape
         self.X, self.offsets = _without_offsets(problem)
         measured = Problem(self.X.T, np.zeros((columns, 1)), None, False).exact_moments()
-        self.exponent = int(measured.units.scales[1:-1].max())
+        self.exponent = int(measured.scaling.scales[1:-1].max())
         self.exponents = np.array([0, *[self.exponent] * rows], np.intc)
-        plain = Units(np.zeros(rows + 2), np.append(self.exponents, self.exponents[:1]))
-        kernel = measured.in_units(plain).gram[1:-1, 1:-1]
+        plain = Scaling(np.zeros(rows + 2), np.append(self.exponents, self.exponents[:1]))
+        kernel = measured.rescaled(plain).gram[1:-1, 1:-1]
         norms = np.sqrt(kernel.high.diagonal().clip(0))
         if problem.intercept:
             kernel, norms = kernel - kernel[:1], norms + norms[0]
@@ -52,7 +53,7 @@ class RowSpace:
         scores = (balanced @ whitener.T).ldexp(balance[:, None] + self.exponent)
         strips = (Strip(scores.high, scores.low), Strip(problem.y))
         block = Block(rows, strips, (), "row {}".format, problem.weights)
-        self.moments = Measure(problem.design(len(whitener)), True, rows).of_block(block)
+        self.moments = CrossProducts(problem.design(len(whitener)), True, rows).of_block(block)
 
     def coefficients(self, gamma: np.ndarray) -> np.ndarray:
         """From those of XQ' to those of X, each after any intercept."""
@@ -65,7 +66,9 @@ class RowSpace:
         shift, compiled = np.zeros(1 + rows), worth_compiling(columns, columns, rows)
         for start in range(0, columns, step):
             piece = _dense(self.X[:, start : start + step]).T
-            strip = Rows((Strip(piece),), len(piece), None, None, shift, self.exponents, compiled)
+            strip = WorkingRows(
+                (Strip(piece),), len(piece), None, None, shift, self.exponents, compiled
+            )
             for target in range(len(gamma)):
                 coef[target, start : start + step] = combine(strip, duals[target], True).high
         if not first:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from betahat.core.fold import Source
+from betahat.data.fold import Source
 from betahat.errors import BetahatError, check_choice, is_whole
-from betahat.sources.frames import as_frame, is_dask, is_instance
 from betahat.sources.local import LocalSource
-from betahat.sources.table import TableSource
+from betahat.sources.tables.frames import as_frame, is_dask, is_instance
+from betahat.sources.tables.source import TableSource
 
 __all__ = ["LazyData", "as_source", "read", "sql"]
 
@@ -45,7 +45,7 @@ def read(
     `sheet` is a name or a position from 0. `na_values` are spellings of a missing value, and
     `dayfirst` says whether 03/04/2024 is in April.
     """
-    from betahat.sources.formats import open_files
+    from betahat.sources.files.formats import open_files
 
     options = {
         "sep": sep,
@@ -91,11 +91,11 @@ def _open_distributed(data: Any) -> Source | None:
     if is_instance(data, "pyspark.pandas", "DataFrame"):
         data = data.to_spark()
     if is_instance(data, "pyspark.sql", "DataFrame"):
-        from betahat.sources.spark import SparkFrame
+        from betahat.sources.engines.spark import SparkFrame
 
         return SparkFrame(data)
     if is_instance(data, "dask.dataframe", "DataFrame"):
-        from betahat.sources.dask.frame import DaskFrame
+        from betahat.sources.engines.dask.frame import DaskFrame
 
         return DaskFrame(data)
     if is_dask(data):
@@ -117,7 +117,7 @@ def _open(data: Any) -> Source:
     is_list = isinstance(data, list | tuple)
     if isinstance(data[0] if is_list and data else data, str | os.PathLike):
         return read(data).open()
-    from betahat.sources import streams
+    from betahat.sources.tables import streams
 
     if is_list:
         return streams.FrameList(data)

@@ -7,9 +7,9 @@ from functools import cached_property, partial
 from typing import Any
 
 from betahat.errors import BetahatError
-from betahat.sources.column import Column
-from betahat.sources.frames import Frame, arrow_frame, as_column
 from betahat.sources.pieces import Parts, Pieces, PiecewiseSource, Place, cut
+from betahat.sources.tables.column import Column
+from betahat.sources.tables.frames import Frame, arrow_frame, as_column
 
 Frames = Generator[Frame, None, None]
 
@@ -95,7 +95,7 @@ def _choose_driver(connection: Any) -> tuple[Callable[[str], Frames], bool]:
 
 
 def _arrow_frames(reader: Any) -> Frames:
-    from betahat.sources.arrow import empty_table
+    from betahat.sources.tables.arrow import empty_table
 
     is_empty = True
     for batch in reader:

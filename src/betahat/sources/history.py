@@ -6,8 +6,8 @@ from zlib import crc32
 
 import numpy as np
 
-from betahat.core.batch import Batch
-from betahat.core.labels import Labels
+from betahat.data.batch import Batch
+from betahat.data.labels import Labels
 from betahat.errors import BetahatError
 
 Checksum = Literal["sample", "all"]

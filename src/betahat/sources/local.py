@@ -6,8 +6,8 @@ from contextlib import closing
 from functools import reduce
 from typing import Any, NoReturn, Self
 
-from betahat.core.batch import Batch, Kind, Request
-from betahat.core.fold import Fold, Source, State
+from betahat.data.batch import Batch, Kind, Request
+from betahat.data.fold import Fold, Source, State
 from betahat.errors import BetahatError
 from betahat.sources.history import Checksum, History
 from betahat.sources.progress import ProgressBar

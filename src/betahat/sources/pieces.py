@@ -10,13 +10,13 @@ from itertools import accumulate
 
 import numpy as np
 
-from betahat.core.batch import Batch, Kind, Request
-from betahat.core.fold import Source
-from betahat.core.labels import Labels
-from betahat.sources.column import Column, PlainColumn, join_labels, make_batch
-from betahat.sources.frames import Frame
+from betahat.data.batch import Batch, Kind, Request
+from betahat.data.fold import Source
+from betahat.data.labels import Labels
 from betahat.sources.local import LocalSource, Task, batch_rows
 from betahat.sources.names import locate_columns
+from betahat.sources.tables.column import Column, PlainColumn, join_labels, make_batch
+from betahat.sources.tables.frames import Frame
 
 _MOST_PIECES = 1_000  # in a batch: a piece takes memory however few rows it has
 

@@ -11,8 +11,8 @@ from typing import IO, Any, cast
 
 import numpy as np
 
-from betahat.core.batch import Batch, Kind, Request
-from betahat.core.fold import Source, State
+from betahat.data.batch import Batch, Kind, Request
+from betahat.data.fold import Source, State
 from betahat.errors import BetahatError
 from betahat.sources.local import LeftBehind, LocalSource, Task
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from betahat.models.model import Model
+from betahat.inference.model import Model
 from betahat.views import facts, mathematics
 from betahat.views.facts import short_name
 from betahat.views.markup import Name, Shown
@@ -94,12 +94,12 @@ class _Derivation:
     """Each method words one step, in the letters that suit weights, effects and instruments."""
 
     def __init__(self, model: Model) -> None:
-        self.fit, extras = model, model.design.extras
-        self.intercept = model.estimate.layout.structure.intercept
+        self.fit, roles = model, model.design.roles
+        self.intercept = model.fit.layout.structure.intercept
         self.terms = _elided(len(model.names), _MOST_SHOWN)
         self.shown = [term for term in self.terms if term is not None]
         self.products = Products(model, self.shown)
-        self.weights = [name for name in (extras.weights, extras.frequency) if name]
+        self.weights = [name for name in (roles.weights, roles.frequency) if name]
         self.W = "W" if self.weights else ""
         self.y, self.own = ("y~", "X~") if model.absorbed else ("y", "X")
         self.X = "X_hat" if model.instrumented else self.own
@@ -119,9 +119,9 @@ class _Derivation:
     def model(self) -> Blocks:
         fit, intercept = self.fit, self.intercept
         n, k, rows = fit.nobs, len(fit.names), _elided(fit.nobs, 4)
-        if fit.design.extras.frequency:
+        if fit.design.roles.frequency:
             rows = _elided(max(n, 5), 4)[:-1]  # n counts observations; the rows are not counted
-        counts = "observation" if fit.design.extras.frequency else "row"
+        counts = "observation" if fit.design.roles.frequency else "row"
         offset = ", less the offset," if facts.named_design(fit).parsed.offsets else ""
         effects = " D a +" if fit.absorbed else ""
         blocks: Blocks = [
@@ -143,7 +143,7 @@ class _Derivation:
             for piece in (f"{'; ' if term else ''}({term + 1:,})\xa0", short_name(fit.names[term]))
         ]
         shapes = f"$X$ is ${n:,} * {k:,}$, $beta$ is ${k:,} * 1$, and $y$ and $e$ are ${n:,} * 1$. "
-        if fit.design.extras.frequency:
+        if fit.design.roles.frequency:
             shapes = f"$X$ has {counted(k, 'column')}, and a row stands for many observations. "
         ones = " The first is a column of ones, which adds its coefficient to every row."
         among = "are" if k == len(self.shown) else "shown here are"
@@ -214,7 +214,7 @@ class _Derivation:
             )
         mean = "the total weight times the weighted" if self.W else f"{self.fit.nobs:,} times the"
         size = (
-            "" if self.fit.design.extras.frequency else f"${self.fit.nobs:,} * {self.fit.nobs:,}$ "
+            "" if self.fit.design.roles.frequency else f"${self.fit.nobs:,} * {self.fit.nobs:,}$ "
         )
         return [
             *blocks,
@@ -273,7 +273,7 @@ class _Derivation:
             "Of all the solutions, the fit takes the one of least norm"
             + (", the intercept left out of it" if self.intercept else "")
             + ". The generalised inverse $G$ gives it."
-            if fit.estimate.minimum_norm
+            if fit.fit.minimum_norm
             else "The fit leaves each such term out, and inverts what remains. With zeros in the "
             "rows and columns left out, that is a generalised inverse, $G$."
         )
@@ -295,7 +295,7 @@ class _Derivation:
             "The entries above are rounded, so multiplying them by hand gives fewer digits. The "
             "fit itself centres the columns where it can, and solves with about 32."
         )
-        if fit.estimate.undefined:
+        if fit.fit.undefined:
             note = f"A term that was left out has 0 here, and is reported as aliased. {note}"
         return [
             Equation(f"beta_hat = {inverse} {self.cross} =", self.vector(self.products.coef)),
@@ -316,7 +316,7 @@ class _Derivation:
             if fit.instrumented
             else "So the residuals are orthogonal to every column, and no $beta$ does better."
         )
-        rss = brief_scaled(fit.estimate.rss, 2 * fit.residual_exponent, _DIGITS)
+        rss = brief_scaled(fit.fit.rss, 2 * fit.residual_exponent, _DIGITS)
         blocks: Blocks = [
             Paragraph("Put the solution back into the gradient."),
             Equation("g(beta_hat) =", self.vector(self.products.gradient)),
@@ -324,7 +324,7 @@ class _Derivation:
         ]
         if math.isnan(fit.sigma):
             return blocks
-        variance = brief_scaled(fit.estimate.residual_variance, 2 * fit.residual_exponent, _DIGITS)
+        variance = brief_scaled(fit.fit.residual_variance, 2 * fit.residual_exponent, _DIGITS)
         errors = (
             "Times the inverse's diagonal, it gives the squared standard errors."
             if fit.covariance.choice.kind == "iid"

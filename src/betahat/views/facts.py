@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from betahat.estimators.reported import WEAK_F
 from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import by_name
-from betahat.models.model import Model
-from betahat.models.reported import WEAK_F
+from betahat.inference.model import Model
 from betahat.views.markup import Name
 from betahat.views.numbers import (
     counted,
@@ -38,7 +38,7 @@ class Note(NamedTuple):
 def method(model: Model) -> str:
     if model.instrumented:
         return "Two-stage least squares"
-    return "Weighted least squares" if model.design.extras.weights else "Ordinary least squares"
+    return "Weighted least squares" if model.design.roles.weights else "Ordinary least squares"
 
 
 def formula(model: Model) -> str:
@@ -70,7 +70,7 @@ def shown_terms(names: list[str]) -> list[int | range]:
 
 def coefficient_rows(model: Model) -> dict[int | range, list[str]]:
     """The cells under COLUMNS, for each of `shown_terms`."""
-    names, undefined = model.names, set(model.estimate.undefined)
+    names, undefined = model.names, set(model.fit.undefined)
     arrays = (model.coef, model.se, model.tvalue, model.pvalue, *model.confint(0.95))
     values = list(zip(*(array.tolist() for array in arrays), strict=True))
     rows: dict[int | range, list[str]] = {}
@@ -91,7 +91,7 @@ def _cells(coef: float, se: float, t: float, p: float, lower: float, upper: floa
 
 
 def statistics(model: Model) -> list[tuple[str, str]]:
-    uncentred = "" if model.estimate.centred else " (uncentred)"
+    uncentred = "" if model.fit.centred else " (uncentred)"
     found = [
         ("Observations", f"{model.nobs:,}"),
         ("Residual df", f"{model.df_resid:,}"),
@@ -121,13 +121,13 @@ def notes(model: Model) -> list[Note]:
 
 
 def _method_notes(model: Model) -> list[Note]:
-    covariance, extras = model.covariance, model.design.extras
+    covariance, roles = model.covariance, model.design.roles
     tests = "" if covariance.df == model.df_resid else f"; tests use t({covariance.df})"
     found = [Note("Standard errors", f"{covariance.description}{tests}.")]
-    if extras.weights:
-        found.append(Note("Weights", f"{extras.weights}, not normalised."))
-    if extras.frequency:
-        found.append(Note("Frequency", f"each row counts as {extras.frequency} observations."))
+    if roles.weights:
+        found.append(Note("Weights", f"{roles.weights}, not normalised."))
+    if roles.frequency:
+        found.append(Note("Frequency", f"each row counts as {roles.frequency} observations."))
     return found
 
 
@@ -184,7 +184,7 @@ def _term_notes(model: Model) -> list[Note]:
     if model.aliased:
         outcome = (
             "Many coefficients fit equally well, and these have the least norm (min_norm)."
-            if model.estimate.minimum_norm
+            if model.fit.minimum_norm
             else "An aliased term has no coefficient of its own."
         )
         found.append(Note("Aliased", f"{relations(model.aliased)}. {outcome}", True))
@@ -199,7 +199,7 @@ def _term_notes(model: Model) -> list[Note]:
 
 
 def _fit_notes(model: Model) -> list[Note]:
-    found, estimate = [], model.estimate
+    found, estimate = [], model.fit
     if not estimate.centred:
         said = "measured about zero, as the model has no constant. It is not comparable with"
         found.append(Note("R-squared", f"{said} one measured about the mean."))

@@ -2,10 +2,10 @@
 
 import math
 
-from betahat.core.labels import spell
-from betahat.core.structure import FactorAxis, Part
+from betahat.data.labels import spell
+from betahat.data.structure import FactorAxis, Part
 from betahat.formula.nodes import Node
-from betahat.models.model import Model
+from betahat.inference.model import Model
 from betahat.views.facts import named_design, relations, short_name
 from betahat.views.numbers import brief, counted
 
@@ -32,7 +32,7 @@ def overall(model: Model) -> Sentence:
     said: Sentence = []
     if 0 <= model.r2 <= 1 and not model.instrumented:
         share = "more than 99.9%" if 0.9995 < model.r2 < 1 else _percent(model.r2)
-        what = "variation in" if model.estimate.centred else "sum of squares, about zero, of"
+        what = "variation in" if model.fit.centred else "sum of squares, about zero, of"
         terms = "terms and effects" if model.absorbed else "terms"
         said += [
             f"The {terms} account for {share} of the {what} ",
@@ -40,9 +40,9 @@ def overall(model: Model) -> Sentence:
             ". ",
         ]
     if model.sigma > 0:
-        weight = " for a row of weight one" if model.design.extras.weights else ""
+        weight = " for a row of weight one" if model.design.roles.weights else ""
         said.append(f"A typical miss is about {brief(model.sigma, 3)}{weight}. ")
-    unit = "observation" if model.design.extras.frequency else "row"
+    unit = "observation" if model.design.roles.frequency else "row"
     return [*said, f"The fit rests on {counted(model.nobs, unit)}."]
 
 
@@ -51,7 +51,7 @@ class Meanings:
 
     def __init__(self, model: Model) -> None:
         self.model, self.parsed = model, named_design(model).parsed
-        self.layout = layout = (model.absorption or model.estimate).basis.layout
+        self.layout = layout = (model.absorption or model.fit).basis.layout
         self.first = int(bool(model.absorbed) and layout.structure.intercept)  # an absorbed one
         self.nodes = {node.name: node for node in self.parsed.variables.values()}
         self.lower, self.upper = model.confint(0.95)
@@ -61,11 +61,11 @@ class Meanings:
             self.parsed.variables_in([term])
             for term in self.parsed.regressors + self.parsed.endogenous
         ]
-        self.entangled = model.estimate.entangled
+        self.entangled = model.fit.entangled
 
     def __call__(self, term: int) -> Sentence:
         model, name = self.model, self.model.names[term]
-        if term in model.estimate.undefined:
+        if term in model.fit.undefined:
             relation = short_name(relations({name: model.aliased[name]}))
             return ["It has no coefficient of its own, because ", relation, "."]
         column = term + self.first
@@ -143,7 +143,7 @@ class Meanings:
         response = short_name(self.model.response)
         if len(self.model.names) == 1 and not self.parsed.offsets:
             return [
-                f"The {'weighted ' * bool(self.model.design.extras.weights)}mean of ",
+                f"The {'weighted ' * bool(self.model.design.roles.weights)}mean of ",
                 response,
                 ".",
             ]

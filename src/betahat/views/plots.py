@@ -8,15 +8,15 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from betahat.errors import BetahatError, check_choice, require, suggestion
-from betahat.models.model import Model
+from betahat.inference.model import Model
 from betahat.views.charts import gallery
 from betahat.views.charts.layers import Chart
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from betahat.models.rolling.fitting import WindowModels
-    from betahat.models.selection.ridge import RidgeModels
+    from betahat.many.windows.fitting import WindowModels
+    from betahat.selection.ridge import RidgeModels
 
 _OVERVIEW = ("line", "coefficients", "residuals", "qq", "scale_location", "leverage", "loss")
 _MOST_PANELS = 6

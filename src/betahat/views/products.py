@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.models.model import Model
+from betahat.inference.model import Model
 from betahat.numerics.double import Double
 
 
@@ -21,18 +21,18 @@ class Products:
     """For the terms `shown`, unshifted: those of X'X, X'y, the inverse and the gradient."""
 
     def __init__(self, model: Model, shown: Sequence[int]) -> None:
-        estimate, terms = model.estimate, len(model.names)
-        at, response = np.array(shown, np.intp), estimate.response_column
+        fit, terms = model.fit, len(model.names)
+        at, response = np.array(shown, np.intp), fit.response_column
         rows = _unshifted_rows(model, np.append(at, response))
-        squares, own = 2 * model.residual_exponent, estimate.term_exponents[at]
+        squares, own = 2 * model.residual_exponent, fit.term_exponents[at]
         pairs = squares - own[:, None] - own
         self.gram = Scaled(rows.high[:-1, at], pairs)
         self.cross = Scaled(rows.high[:-1, response], squares - own)
         self.squares = Scaled(rows.high[-1:, response], np.array([squares]))
-        factor = estimate.factor.high[:, at]
+        factor = fit.factor.high[:, at]
         self.inverse = Scaled(factor.T @ factor, -pairs)
-        coef = estimate.solution.coef[estimate.response].copy()
-        coef[estimate.undefined] = 0
+        coef = fit.solution.coef[fit.response].copy()
+        coef[fit.undefined] = 0
         self.coef = Scaled(coef[at], own)
         # At the coefficients as they are reported, rounded to float64.
         summands = rows[:-1, :terms] * coef
@@ -45,9 +45,13 @@ class Products:
 
 
 def _unshifted_rows(model: Model, wanted: np.ndarray) -> Double:
-    system = model.estimate.system
-    rows, lift, anchor = system.gram[wanted], system.lift, system.anchor
-    if lift is None:
+    equations = model.fit.equations
+    rows, shift, constant_column = (
+        equations.gram[wanted],
+        equations.shift,
+        equations.constant_column,
+    )
+    if shift is None:
         return rows
-    rows = rows + lift[wanted, None] * system.gram[anchor]
-    return rows + rows[:, anchor, None] * lift
+    rows = rows + shift[wanted, None] * equations.gram[constant_column]
+    return rows + rows[:, constant_column, None] * shift

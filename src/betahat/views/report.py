@@ -8,8 +8,8 @@ from html import escape
 from importlib import resources
 
 from betahat.files import replacing
-from betahat.models.diagnostics import Diagnosis, Finding, Specification
-from betahat.models.model import Model
+from betahat.inference.diagnostics import Diagnosis, Finding, Specification
+from betahat.inference.model import Model
 from betahat.views import facts
 from betahat.views.charts import gallery
 from betahat.views.charts.layers import Chart

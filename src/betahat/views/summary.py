@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from betahat.models.model import Model
+from betahat.inference.model import Model
 from betahat.views import facts
 from betahat.views.markup import Shown, to_html
 from betahat.views.text import (

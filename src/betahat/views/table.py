@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from betahat.models.model import Model
+from betahat.inference.model import Model
 from betahat.views import markup
 from betahat.views.markup import Shown
 from betahat.views.numbers import number, share, statistic
@@ -120,11 +120,11 @@ def _described(model: Model, labels: Mapping[str, str]) -> dict[str, Cell]:
     def names(columns: Sequence[str | None]) -> Cell:
         return Cell(", ".join(labels.get(name, name) for name in columns if name))
 
-    centred, covariance = model.estimate.centred, model.covariance
+    centred, covariance = model.fit.centred, model.covariance
     lags = "" if covariance.choice.lags is None else f" ({covariance.choice.lags} lags)"
     return {
         "Instrumented": names(model.instrumented.endogenous if model.instrumented else ()),
-        "Weights": names([model.design.extras.weights]),
+        "Weights": names([model.design.roles.weights]),
         "Standard errors": Cell(covariance.choice.kind + lags),
         "Clustered by": names(covariance.choice.clusters),
         "Observations": Cell(f"{model.nobs:,}", True),
@@ -158,9 +158,7 @@ def maketables_statistic(model: Model, key: str) -> Any:
         "df_resid": lambda: model.df_resid,
         "fvalue": lambda: model.fstat,
         "f_pvalue": lambda: model.f_pvalue,
-        "rmse": lambda: math.ldexp(
-            math.sqrt(model.estimate.rss / model.nobs), model.residual_exponent
-        ),
+        "rmse": lambda: math.ldexp(math.sqrt(model.fit.rss / model.nobs), model.residual_exponent),
         "fstat_1st": lambda: _weakest_first_stage(model),
     }
     value = getters[key]() if key in getters else None

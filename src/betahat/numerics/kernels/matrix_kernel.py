@@ -10,14 +10,14 @@ import numpy as np
 from betahat.numerics.arithmetic import UNIT, Pair, add, multiply, square_root
 from betahat.numerics.device import HOST
 from betahat.numerics.double import Double
-from betahat.numerics.rows import JITTER, Rows
 from betahat.numerics.sliced import leading_bits, power_above, row_products
+from betahat.numerics.working_rows import JITTER, WorkingRows
 
 _RUN = 256  # rows that BLAS sums in float64
 _SLICED_RUN = 2048
 
 
-def fast_gram(rows: Rows) -> tuple[Double, np.ndarray]:
+def fast_gram(rows: WorkingRows) -> tuple[Double, np.ndarray]:
     """Z'WZ from float64 products, and a bound on each diagonal entry's rounding error."""
     device, xp = rows.device, rows.device.xp
     if rows.size <= _RUN:
@@ -63,7 +63,7 @@ def _runs(columns: Any, run: int, xp: Any) -> list[Any]:
     return stacks
 
 
-def exact_gram(rows: Rows) -> Double:
+def exact_gram(rows: WorkingRows) -> Double:
     """Z'WZ to about 1e-32 of the products of the columns' norms."""
     device, total = rows.device, None
     for piece in rows.pieces(fewest=min(4 * rows.width, 2048)):
@@ -93,7 +93,12 @@ def _products_by_run(columns: Pair, xp: Any) -> Pair:
 
 
 def cell_sums(
-    rows: Rows, codes: np.ndarray, cells: int, left: np.ndarray, right: np.ndarray, exact: bool
+    rows: WorkingRows,
+    codes: np.ndarray,
+    cells: int,
+    left: np.ndarray,
+    right: np.ndarray,
+    exact: bool,
 ) -> Double:
     """Sums of w z_left z_right by cell, cells x pairs. Slices make `bincount` add exactly."""
     total, pairs = None, len(left)
@@ -122,7 +127,7 @@ def cell_sums(
     return Double.zeros(cells, pairs) if total is None else total
 
 
-def combine(rows: Rows, coefficients: Double, exact: bool) -> Double:
+def combine(rows: WorkingRows, coefficients: Double, exact: bool) -> Double:
     """Each row times a vector."""
     result = Double.zeros(rows.size)
     for piece in rows.pieces():

@@ -23,7 +23,7 @@ from betahat.numerics.kernels.simd import (
     splat,
     store,
 )
-from betahat.numerics.rows import Rows
+from betahat.numerics.working_rows import WorkingRows
 
 PANEL_ROWS = 512
 PITCH = 8 * (PANEL_ROWS + 8)  # not a power of two, or all columns would share cache sets
@@ -41,12 +41,12 @@ def address_of(array: np.ndarray) -> int:
     return int(array.__array_interface__["data"][0])
 
 
-def weights_of(rows: Rows) -> np.ndarray:
+def weights_of(rows: WorkingRows) -> np.ndarray:
     """The weights as kernels take them: empty where there are none."""
     return _UNWEIGHTED if rows.weights is None else np.require(rows.weights, np.float64, ("C", "W"))
 
 
-def describe(rows: Rows) -> tuple[tuple[Any, ...], list[np.ndarray]]:
+def describe(rows: WorkingRows) -> tuple[tuple[Any, ...], list[np.ndarray]]:
     """The rows as kernels take them, and the arrays that must outlive the call."""
     table: list[list[int]] = []
     alive, first = [], 1

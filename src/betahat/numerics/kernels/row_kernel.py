@@ -28,7 +28,7 @@ from betahat.numerics.kernels.simd import (
     splat,
     store,
 )
-from betahat.numerics.rows import Rows
+from betahat.numerics.working_rows import WorkingRows
 
 _AHEAD = 16  # rows by which the fetching of cells leads
 
@@ -87,7 +87,12 @@ def _cell_sums(
 
 
 def cell_sums(
-    rows: Rows, codes: np.ndarray, cells: int, left: np.ndarray, right: np.ndarray, exact: bool
+    rows: WorkingRows,
+    codes: np.ndarray,
+    cells: int,
+    left: np.ndarray,
+    right: np.ndarray,
+    exact: bool,
 ) -> Double:
     """Sums of w z_left z_right by cell, cells x pairs. Four pairs are added at a time."""
     source, _alive = describe(rows)
@@ -124,7 +129,7 @@ def _combine(source: Any, panels: Any, vector: Any, out_high: int, out_low: int)
             store(out_low + 8 * start + at, error)
 
 
-def combine(rows: Rows, coefficients: Double) -> Double:
+def combine(rows: WorkingRows, coefficients: Double) -> Double:
     """Each row times a vector."""
     source, _alive = describe(rows)
     _memory, panels = allocate_exact(rows.width)

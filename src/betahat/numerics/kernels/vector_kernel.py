@@ -27,7 +27,7 @@ from betahat.numerics.kernels.panel import (
 )
 from betahat.numerics.kernels.simd import LANES, fma, load, peek, splat, store, total
 from betahat.numerics.kernels.tiles import exact_tile, fast_tile
-from betahat.numerics.rows import JITTER, JITTER_PERIOD, Rows
+from betahat.numerics.working_rows import JITTER, JITTER_PERIOD, WorkingRows
 
 _EXACT_ROWS = 32 * LANES  # longer runs would let the compensation's own error near the alias bound
 _BAND = 96  # columns that stay in the second-level cache while every other passes them
@@ -179,7 +179,7 @@ def _finished(sums: np.ndarray, width: int, finite: bool) -> Double:
     return Double(sums[0, :width, :width], sums[1, :width, :width])
 
 
-def fast_gram(rows: Rows) -> tuple[Double, np.ndarray]:
+def fast_gram(rows: WorkingRows) -> tuple[Double, np.ndarray]:
     """Z'WZ from float64 products, and a bound on each diagonal entry's rounding error."""
     source, _alive = describe(rows)
     padded = rows.width + -rows.width % 4
@@ -194,7 +194,7 @@ def fast_gram(rows: Rows) -> tuple[Double, np.ndarray]:
     return gram, UNIT * spread * (4 + 6 * concentration) * (8 / LANES) ** 0.5
 
 
-def exact_gram(rows: Rows) -> Double:
+def exact_gram(rows: WorkingRows) -> Double:
     """Z'WZ to about 1e-31 of the products of the columns' norms."""
     source, _alive = describe(rows)
     padded = rows.width + -rows.width % 4

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from betahat.errors import BetahatError
-from betahat.sources.files import File, Path, list_files
+from betahat.sources.files.listing import File, Path, list_files
 from betahat.sources.local import LocalSource
 from betahat.sources.text.options import TextOptions
 

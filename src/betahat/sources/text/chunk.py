@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from betahat.errors import BetahatError
-from betahat.sources.arrow import to_array
+from betahat.sources.tables.arrow import to_array
 from betahat.sources.text.layout import Header
 from betahat.sources.text.records import (
     Record,

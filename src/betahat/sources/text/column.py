@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 import numpy as np
 import pyarrow as pa
 
-from betahat.core.batch import Kind
-from betahat.core.labels import Labels, factorize
+from betahat.data.batch import Kind
+from betahat.data.labels import Labels, factorize
 from betahat.errors import BetahatError
-from betahat.sources.arrow import to_array
+from betahat.sources.tables.arrow import to_array
 from betahat.sources.text import dates, numbers
 from betahat.sources.text.evidence import MISSING_TEXT, SHEET_ERROR, Context, Evidence, kind_of
 from betahat.sources.text.layout import folded

@@ -9,7 +9,7 @@ from contextlib import closing
 from functools import cached_property
 
 from betahat.errors import BetahatError
-from betahat.sources.files import File
+from betahat.sources.files.listing import File
 from betahat.sources.text.chunk import Chunk, Dialect, check_quotes, check_utf8
 from betahat.sources.text.evidence import MISSING
 from betahat.sources.text.layout import FOOTER_ROWS, Match, count_body, find_header

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from betahat.core.batch import Kind
+from betahat.data.batch import Kind
 from betahat.sources.text import dates, numbers
 from betahat.sources.text.options import TextOptions
 from betahat.sources.text.strings import among, matches, select

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from betahat.errors import BetahatError, listing, require, suggestion
-from betahat.sources.arrow import to_array
-from betahat.sources.files import File
+from betahat.sources.files.listing import File
+from betahat.sources.tables.arrow import to_array
 from betahat.sources.text.extent import check_extent
 from betahat.sources.text.layout import FOOTER_ROWS, HEADER_ROWS, Header, count_body, find_header
 from betahat.sources.text.options import TextOptions

@@ -7,11 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
-from betahat.core.batch import Batch, Kind, Request
-from betahat.core.fold import Source
-from betahat.core.labels import Labels
+from betahat.data.batch import Batch, Kind, Request
+from betahat.data.fold import Source
+from betahat.data.labels import Labels
 from betahat.errors import warn
-from betahat.sources.files import File
+from betahat.sources.files.listing import File
 from betahat.sources.local import LocalSource, Task
 from betahat.sources.names import unknown_column
 from betahat.sources.text.column import Column

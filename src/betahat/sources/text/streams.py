@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from betahat.errors import BetahatError, listing
-from betahat.sources.files import File
+from betahat.sources.files.listing import File
 
 STANDARD_INPUT = File("standard input", "-", 0, None, regular=False)
 

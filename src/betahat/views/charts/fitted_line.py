@@ -6,11 +6,11 @@ those: the line's height plus its own residual (Breheny and Burchett's condition
 
 import numpy as np
 
-from betahat.core.batch import Batch
-from betahat.core.labels import Labels, spell
+from betahat.data.batch import Batch
+from betahat.data.labels import Labels, spell
 from betahat.errors import BetahatError
-from betahat.models.model import Model
-from betahat.models.prediction import IntervalPredictor
+from betahat.inference.model import Model
+from betahat.inference.prediction import IntervalPredictor
 from betahat.views.charts.axes import as_dates
 from betahat.views.charts.density import Grid, grid_of
 from betahat.views.charts.focus import Focus, plain_numerics
@@ -33,8 +33,8 @@ class _Curve:
         self.group = focus.group if scatter.complete else None
         assert scatter.central is not None
         central, moments = scatter.central[1], model.moments
-        means = np.ldexp(moments.gram.high[0] / moments.gram.high[0, 0], moments.units.scales)
-        means += moments.units.shift
+        means = np.ldexp(moments.gram.high[0] / moments.gram.high[0, 0], moments.scaling.scales)
+        means += moments.scaling.shift
         values = {**central.values, **{n: means[[at]] for n, at in plain_numerics(model).items()}}
         varied = (focus.column, self.group and self.group[0])
         self.values = {name: values[name] for name in design.request.values if name != focus.column}

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core.batch import Batch
-from betahat.core.labels import Labels, locate
-from betahat.core.usable import Usable
+from betahat.data.batch import Batch
+from betahat.data.labels import Labels, locate
+from betahat.data.rows import Rows
 from betahat.formula.dates import days
 from betahat.formula.needs import factor_operand
-from betahat.models.model import Model
+from betahat.inference.model import Model
 from betahat.views.facts import named_design
 
 _MOST_GROUPS = 6
 
 
-def numeric_column(part: Usable, numeric: int) -> np.ndarray:
+def numeric_column(part: Rows, numeric: int) -> np.ndarray:
     """One of the structure's numeric columns in the user's units, as contiguous float64."""
     position = numeric - 1
     for strip in part.block.strips:
@@ -32,7 +32,7 @@ class Focus:
     numeric: int | None  # its place among the structure's numerics, if it is used as it is
     group: tuple[str, int, np.ndarray] | None  # a column, its factor's position, and the levels
 
-    def values(self, part: Usable) -> np.ndarray:
+    def values(self, part: Rows) -> np.ndarray:
         """Dates count days since 1970."""
         if self.numeric is not None:
             return numeric_column(part, self.numeric)
@@ -40,7 +40,7 @@ class Focus:
         values = part.take(np.asarray(part.block.batch.values[self.column]))
         return days(values).high if self.dates else np.array(values, np.float64)
 
-    def groups(self, part: Usable) -> np.ndarray:
+    def groups(self, part: Rows) -> np.ndarray:
         if self.group is None:
             return np.zeros(part.size, np.intp)
         _, factor, levels = self.group
@@ -48,7 +48,7 @@ class Focus:
         return locate(levels, labels.levels)[labels.codes]
 
     @staticmethod
-    def row(part: Usable) -> Batch:
+    def row(part: Rows) -> Batch:
         """These rows of the data's own columns. A bare matrix has none but its numerics."""
         batch = part.block.batch
         if batch is None:
@@ -88,7 +88,7 @@ def focus_on(model: Model, column: str) -> Focus:
     parsed = design.parsed
     nodes = {node.name: node for node in parsed.variables_in(parsed.regressors)}
     for at, factor in enumerate(design.structure.factors):
-        levels, node = model.estimate.layout.levels[at], nodes.get(factor.name)
+        levels, node = model.fit.layout.levels[at], nodes.get(factor.name)
         if node and factor_operand(node).operation == "column" and 1 < len(levels) <= _MOST_GROUPS:
             group = factor_operand(node).value, at, levels
             break

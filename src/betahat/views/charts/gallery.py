@@ -6,7 +6,7 @@ from typing import Any
 
 from betahat.errors import BetahatError, suggestion
 from betahat.inference.distributions import check_level
-from betahat.models.model import Model
+from betahat.inference.model import Model
 from betahat.views.charts import fitted_line, of_estimates, of_rows
 from betahat.views.charts.focus import Focus, focus_columns, focus_on
 from betahat.views.charts.layers import Chart
@@ -41,14 +41,14 @@ def gather(model: Model, plans: Sequence[Plan]) -> Scatter | None:
 
 def slopes(model: Model) -> list[int]:
     """The terms that have a coefficient, but for the intercept."""
-    estimate = model.estimate
-    left_out = {*estimate.undefined, estimate.system.anchor}
+    estimate = model.fit
+    left_out = {*estimate.undefined, estimate.equations.constant_column}
     return [term for term in range(len(model.names)) if term not in left_out]
 
 
 def separable(model: Model) -> list[int]:
     """Those slopes that the data alone decides, as it does not where min_norm shares one out."""
-    shared = model.estimate.entangled if model.estimate.minimum_norm else set()
+    shared = model.fit.entangled if model.fit.minimum_norm else set()
     return [term for term in slopes(model) if term not in shared]
 
 
@@ -65,7 +65,7 @@ def positions(known: Sequence[str], names: Any) -> list[int]:
 
 def _positions(model: Model, names: Any) -> list[int]:
     chosen = positions(model.names, names)
-    for term in set(chosen).intersection(model.estimate.undefined):
+    for term in set(chosen).intersection(model.fit.undefined):
         raise BetahatError(f"{model.names[term]!r} is aliased, so it has no coefficient to plot.")
     return chosen
 
@@ -103,7 +103,7 @@ def _of_residuals(model: Model, kind: str, chart: Callable[[Model, Scatter], Cha
         "With no slope the fitted values do not vary, so there is nothing to plot against.",
     )
     _require(
-        kind == "residuals" or model.estimate.residual_variance > 0,
+        kind == "residuals" or model.fit.residual_variance > 0,
         "The fit is exact, so its residuals cannot be standardised.",
     )
     return Plan(lambda rows: chart(model, rows), of_rows.PAIRS[kind])
@@ -155,9 +155,9 @@ def loss(model: Model, terms: Sequence[str] | None = None) -> Plan:
         not model.instrumented,
         "Two-stage least squares does not minimise the squared errors, so they have no plot.",
     )
-    allowed, anchor = separable(model), model.estimate.system.anchor
-    undefined = model.estimate.undefined
-    if anchor is not None and not model.estimate.minimum_norm and anchor not in undefined:
+    allowed, anchor = separable(model), model.fit.equations.constant_column
+    undefined = model.fit.undefined
+    if anchor is not None and not model.fit.minimum_norm and anchor not in undefined:
         allowed = [anchor, *allowed] if len(allowed) < 2 else [*allowed, anchor]
     chosen = allowed[:2] if terms is None else _positions(model, terms)
     _require(

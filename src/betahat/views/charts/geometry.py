@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from betahat.core.basis import Encoded
-from betahat.core.estimate import Estimate
-from betahat.inference.leverage import Leverages, single_weights
+from betahat.estimators.leverage import Leverages, single_weights
+from betahat.estimators.linear_fit import LinearFit
 from betahat.numerics.double import Double
+from betahat.sums.basis import DesignRows
 
 _NEAR_ONE = 0.5  # past this, leverages are left to the code that guards the digits of 1 - h
 
 
 class Geometry:
-    def __init__(self, estimate: Estimate, terms: Sequence[int], leverages: bool) -> None:
+    def __init__(self, estimate: LinearFit, terms: Sequence[int], leverages: bool) -> None:
         self.leverages = Leverages(estimate) if leverages else None
         self.leftovers = self.together = None
         whitener, dense = estimate.whitener, [estimate.whitener.dense.high]
@@ -27,7 +27,7 @@ class Geometry:
         if leverages and not whitener.exact and not estimate.layout.slots:
             self.together = np.hstack(dense).T.copy()
 
-    def __call__(self, encoded: Encoded, leftovers: np.ndarray) -> np.ndarray:
+    def __call__(self, encoded: DesignRows, leftovers: np.ndarray) -> np.ndarray:
         """The leverages, or zeros if none are wanted. `leftovers`, terms x rows, is filled."""
         leverage = np.zeros(encoded.rows.size)
         if self.together is not None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from betahat.models.model import Model
+from betahat.inference.model import Model
 from betahat.views.charts.layers import BLUE, ORANGE, Band, Chart, Dots, Layer, Line, Rule, Tag
 from betahat.views.numbers import brief, brief_scaled
 
@@ -32,7 +32,7 @@ def coefficients(model: Model, terms: Sequence[int], level: float, more: int = 0
 
 def loss(model: Model, terms: Sequence[int]) -> Chart:
     """With the others refitted, e'e rises by d'V^-1 d, for V these terms' block of (X'X)^-1."""
-    estimate, pair = model.estimate, list(terms)
+    estimate, pair = model.fit, list(terms)
     # V = R'R, from the factor itself, so that a needle of an ellipse keeps its width.
     root = np.linalg.qr(estimate.factor.high[:, pair], "r")
     unit = estimate.residual_variance if estimate.residual_variance > 0 else 0.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from betahat.models.model import Model
+from betahat.inference.model import Model
 from betahat.views.charts.density import trend
 from betahat.views.charts.layers import BLUE, GREY, Chart, Dots, Layer, Line, Rule, Tag
 from betahat.views.charts.scatter import EXTREMES, Columns, Pair, Scatter, largest, partial_pair
@@ -50,7 +50,7 @@ def residuals(model: Model, scatter: Scatter) -> Chart:
     return Chart(
         "Residuals against fitted",
         _fitted(model),
-        "Weighted residual" if model.design.extras.weights else "Residual",
+        "Weighted residual" if model.design.roles.weights else "Residual",
         [Rule(), *_with_trend(model, scatter, PAIRS["residuals"])],
         "Hope for a shapeless cloud about zero. A bend in the orange trend means that the model "
         "misses a curve; a funnel means that the spread changes.",

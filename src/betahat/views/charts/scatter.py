@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core.basis import Encoded
-from betahat.core.batch import Batch
-from betahat.inference.leverage import single_weights
-from betahat.models.model import Model
+from betahat.data.batch import Batch
+from betahat.estimators.leverage import single_weights
+from betahat.inference.model import Model
+from betahat.sums.basis import DesignRows
 from betahat.views.charts.density import Axis, Grid, count
 from betahat.views.charts.focus import Focus, numeric_column
 from betahat.views.charts.geometry import Geometry
@@ -87,18 +87,18 @@ class Scatterer:
     def __init__(
         self, model: Model, pairs: Sequence[Pair], focus: Focus | None, terms: Sequence[int]
     ) -> None:
-        estimate, plain = model.estimate, not (model.absorbed or model.instrumented)
+        estimate, plain = model.fit, not (model.absorbed or model.instrumented)
         self.pairs, self.focus = [*pairs, *map(partial_pair, terms)], focus
         self.geometry = Geometry(estimate, terms, leverages=plain and estimate.rank > 0)
         self.response = int(estimate.layout.numerics[estimate.response_column])
         self.exponent, self.parameters = estimate.response_exponent, max(estimate.parameters, 1)
-        self.weight_scale = 2.0 ** (estimate.units.weight_exponent // 2)
+        self.weight_scale = 2.0 ** (estimate.scaling.weight_exponent // 2)
         self.sigma = math.sqrt(estimate.residual_variance) or math.nan
         self.terms, self.slopes = terms, model.coef[list(terms)]
         self.term_exponents = self.exponent - estimate.term_exponents[list(terms)]
 
     @np.errstate(all="ignore")
-    def __call__(self, encoded: Encoded, errors: np.ndarray) -> Scatter:
+    def __call__(self, encoded: DesignRows, errors: np.ndarray) -> Scatter:
         part, columns = encoded.part, self._columns(encoded, errors)
         axes = {name: Axis.of(columns[name]) for name in {name for p in self.pairs for name in p}}
         grids = {
@@ -120,7 +120,7 @@ class Scatterer:
                 central = float(columns["leverage"][least[0]]), self.focus.row(part.subset(least))
         return Scatter(part.block.size, part.size, kept, grids, central)
 
-    def _columns(self, encoded: Encoded, errors: np.ndarray) -> Columns:
+    def _columns(self, encoded: DesignRows, errors: np.ndarray) -> Columns:
         part, weights = encoded.part, single_weights(encoded)
         # One allocation, filled in place: fresh memory for each step costs more than its sums.
         work = np.empty((4 + 2 * len(self.terms), part.size))

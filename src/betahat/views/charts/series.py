@@ -9,10 +9,10 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from scipy.special import stdtrit
 
-from betahat.core.labels import spell
+from betahat.data.labels import spell
 from betahat.errors import warn
 from betahat.inference.distributions import check_level
-from betahat.models.rolling.fitting import WindowModels
+from betahat.many.windows.fitting import WindowModels
 from betahat.views.charts.figure import add_legend, name_axes, panels, show_dates
 from betahat.views.charts.layers import GREY, PALETTE, with_margin
 
@@ -80,7 +80,7 @@ def rolling(windows: WindowModels, terms: Sequence[int], level: float, ax: Any) 
             span += _heights(coef, lower, upper)
             if x.dtype.kind == "M":
                 show_dates(panel)
-    x_label = windows.design.extras.time or "Last row of the window"
+    x_label = windows.design.roles.time or "Last row of the window"
     for term, panel, span in zip(terms, axes, spans, strict=True):
         panel.set_ylim(with_margin(np.array(span)))
         name_axes(panel, reports.names[term], x_label, f"Coefficient and {100 * level:g}% interval")

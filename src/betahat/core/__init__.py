@@ -1,1 +1,0 @@
-"""What passes between the layers: batches, blocks, folds and moments."""

@@ -1,0 +1,63 @@
+"""Rows as a source hands them over: named columns, with no knowledge of a formula."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from betahat.data.labels import Labels
+from betahat.numerics.device import HOST, Host
+
+Kind = Literal["number", "boolean", "text", "category", "date"]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """The columns that a pass reads. One column may be asked for in both ways."""
+
+    values: tuple[str, ...] = ()  # as what they are: numbers, dates or text
+    labels: tuple[str, ...] = ()  # as exact labels, whatever they are
+    # Set where many columns are computed from these, to bound the memory that they take.
+    most_rows: int | None = field(default=None, compare=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.values + self.labels))
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Consecutive rows. The arrays may be views of the user's data: never write to them.
+
+    In `values`, a "number" or "boolean" column is an array of any boolean, integer or float type
+    and any stride (floats with NaN where values are missing), a "date" column is datetime64 (UTC
+    where it had a zone) with NaT, and a "text" or "category" column is Labels.
+    """
+
+    size: int
+    values: Mapping[str, np.ndarray | Labels]
+    labels: Mapping[str, Labels]
+    where: Callable[[int], str]  # a row of this batch in the user's terms: "line 12 of a.csv"
+    start: int = 0  # the first row's position, in a table in memory
+    device: Host = HOST  # where the numbers in `values` are; labels and times are on the host
+
+    def cut(self, request: Request) -> Iterable["Batch"]:
+        """Even pieces of no more rows than the request allows."""
+        if request.most_rows is None or self.size <= request.most_rows:
+            return (self,)
+        step = -(-self.size // -(-self.size // request.most_rows))
+        return (self._part(at, min(at + step, self.size)) for at in range(0, self.size, step))
+
+    def _part(self, start: int, stop: int) -> "Batch":
+        rows = np.arange(start, stop)
+        values = {
+            name: column.take(rows) if isinstance(column, Labels) else column[start:stop]
+            for name, column in self.values.items()
+        }
+        labels = {name: column.take(rows) for name, column in self.labels.items()}
+
+        def where(row: int) -> str:
+            return self.where(start + row)
+
+        return Batch(stop - start, values, labels, where, self.start + start, self.device)

@@ -1,0 +1,60 @@
+"""What the models need from a formula or a bare matrix: a way from batches to blocks."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from betahat.data.batch import Batch, Request
+from betahat.data.block import Block
+from betahat.data.fold import Source
+from betahat.data.structure import Structure
+
+
+@dataclass(frozen=True, slots=True)
+class Roles:
+    """Columns that options name, beside those in the formula."""
+
+    weights: str | None = None
+    frequency: str | None = None
+    keys: tuple[str, ...] = ()  # read as labels into Block.keys: clusters and groups
+    time: str | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        named = (self.weights, self.frequency, *self.keys, self.time)
+        return tuple(dict.fromkeys(name for name in named if name is not None))
+
+
+class Design(ABC):
+    """Immutable, and safe to send to another thread or machine."""
+
+    formula: str
+    structure: Structure
+    roles: Roles
+    request: Request
+    effects: tuple[str, ...] = ()  # absorbed effects, such as "firm^year"; each is in Block.keys
+    learnt: tuple[str, ...] = ()  # variables whose state comes from the data: "scale(x)"
+
+    def surveyed(self, source: Source) -> "Design":
+        """This design with the state of its `learnt` variables taken from all of the source."""
+        return self
+
+    @abstractmethod
+    def encode(self, batch: Batch) -> Block:
+        """Evaluate the variables. No row is dropped, and no plain column is copied."""
+
+    @abstractmethod
+    def with_roles(self, roles: Roles) -> "Design":
+        """The same design, reading other option columns."""
+
+    @abstractmethod
+    def for_prediction(self) -> "Design":
+        """The same structure and state, reading no response, instrument or option column."""
+
+    @abstractmethod
+    def check(self, source: Source) -> None:
+        """Refuse a source whose columns are of kinds that this design cannot read."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values from which `betahat.formula.restore` makes an equal design."""

@@ -1,0 +1,179 @@
+"""Which rows of a block a fit uses, and why the others are left out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from betahat.data.block import Block
+from betahat.data.design import Design
+from betahat.data.labels import Labels
+from betahat.errors import BetahatError
+from betahat.numerics.device import HOST
+from betahat.numerics.working_rows import WorkingRows
+
+ZERO_WEIGHT = "zero weight"
+_FLOAT = "real floating"
+
+
+def missing_in(name: str) -> str:
+    """The reason under which rows with no value in a column are counted."""
+    return f"missing {name}"
+
+
+@dataclass(slots=True)
+class Rows:
+    """The complete rows of a block. Arrays here have one entry for each of those."""
+
+    block: Block
+    size: int
+    kept: np.ndarray | None  # their positions in the block; None where none is dropped
+    dropped: dict[str, int]
+    weights: np.ndarray | None = None
+    frequency: np.ndarray | None = None
+    reasons: list[tuple[str, np.ndarray]] = field(default_factory=list)  # masks over the block
+
+    def take(self, values: np.ndarray) -> np.ndarray:
+        return values if self.kept is None else values[self.kept]
+
+    def labels(self, labels: Labels) -> Labels:
+        return labels if self.kept is None else labels.take(self.kept)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Back to one entry for each row of the block, with NaN at the dropped ones."""
+        if self.kept is None:
+            return values
+        every = np.full((self.block.size, *values.shape[1:]), np.nan)
+        every[self.kept] = values
+        return every
+
+    def subset(self, rows: np.ndarray) -> "Rows":
+        """Some of these rows, without their weights."""
+        return Rows(self.block, len(rows), rows if self.kept is None else self.kept[rows], {})
+
+    def split(self, codes: np.ndarray, count: int) -> Iterator["Rows"]:
+        """The rows with each code, given for every row of the block, with their weights."""
+        codes = self.take(codes).astype(np.min_scalar_type(count))  # small types sort by radix
+        order, start = np.argsort(codes, kind="stable"), 0
+        for code, stop in enumerate(np.bincount(codes, minlength=count).cumsum().tolist()):
+            part = self.subset(rows := order[start:stop])
+            part.weights = None if self.weights is None else self.weights[rows]
+            part.frequency = None if self.frequency is None else self.frequency[rows]
+            part.dropped, start = {} if code else self.dropped, stop
+            yield part
+
+    def where(self, row: int) -> str:
+        return self.block.where(int(row if self.kept is None else self.kept[row]))
+
+    @property
+    def nobs(self) -> int:
+        return (
+            self.size if self.frequency is None else int(self.block.device.xp.sum(self.frequency))
+        )
+
+    @property
+    def total_weights(self) -> np.ndarray | None:
+        """Each row's weight times its frequency."""
+        if self.weights is None or self.frequency is None:
+            return self.frequency if self.weights is None else self.weights
+        return self.weights * self.frequency
+
+    def rows(self, shift: np.ndarray, exponents: np.ndarray | None, compiled: bool) -> WorkingRows:
+        strips, weights, device = self.block.strips, self.total_weights, self.block.device
+        compiled = compiled and device is HOST
+        return WorkingRows(
+            strips, self.size, self.kept, weights, shift, exponents, compiled, 0, device
+        )
+
+
+def complete_rows(
+    block: Block, design: Design, check_numbers: bool = True, refuse_infinite: bool = True
+) -> Rows:
+    """Drop incomplete rows, each under the first reason that applies, and refuse bad values.
+
+    A caller whose kernel shows NaN and infinity in its result can skip checking the numbers
+    until it does.
+    """
+    xp = block.device.xp
+    drop: np.ndarray | None = None
+    dropped: dict[str, int] = {}
+    reasons: list[tuple[str, np.ndarray]] = []
+
+    def leave_out(reason: str, rows: np.ndarray) -> None:
+        nonlocal drop
+        fresh = rows if drop is None else rows & ~drop
+        if count := int(xp.count_nonzero(fresh)):
+            dropped[reason] = dropped.get(reason, 0) + count
+            reasons.append((reason, fresh))
+            drop = fresh if drop is None else drop | fresh
+
+    for reason, rows in _missing_beside_numbers(block, design):
+        leave_out(reason, block.device.put(rows))
+    suspects = list(_columns_not_finite(block, design)) if check_numbers else []
+    for name, values in suspects:
+        leave_out(missing_in(name), xp.isnan(values) if refuse_infinite else ~xp.isfinite(values))
+    for reason, rows in block.excluded.items():
+        leave_out(reason, rows)
+    for name, values in suspects:
+        infinite = xp.isinf(values) if drop is None else xp.isinf(values) & ~drop
+        if xp.any(infinite):
+            raise BetahatError(
+                f"{name!r} is infinite or undefined at {block.where(_first(infinite, xp))}. "
+                "Correct the value, or make it missing to leave the row out."
+            )
+    kept = None if drop is None else xp.nonzero(~drop)[0]
+    result = Rows(
+        block, block.size if kept is None else kept.shape[0], kept, dropped, reasons=reasons
+    )
+    if block.weights is not None:
+        result.weights = result.take(block.weights)
+    if block.frequency is not None:
+        result.frequency = result.take(block.frequency)
+    return result
+
+
+def _first(marked: np.ndarray, xp: Any) -> int:
+    return int(xp.nonzero(marked)[0][0])
+
+
+def _missing_beside_numbers(block: Block, design: Design) -> Iterator[tuple[str, np.ndarray]]:
+    roles, xp = design.roles, block.device.xp
+    for name, weights in ((roles.weights, block.weights), (roles.frequency, block.frequency)):
+        if weights is not None and block.size:
+            _check_weights(block, str(name), weights, weights is block.frequency)
+            if not xp.min(weights) > 0:
+                yield missing_in(str(name)), xp.isnan(weights)
+                yield ZERO_WEIGHT, weights == 0
+    for factor, labels in zip(design.structure.factors, block.factors, strict=False):
+        yield missing_in(factor.name), labels.codes < 0
+    for name, labels in block.keys.items():
+        yield missing_in(name), labels.codes < 0
+    if block.time is not None:
+        yield missing_in(str(roles.time)), np.isnan(block.time)
+
+
+def _check_weights(block: Block, name: str, weights: np.ndarray, counts: bool) -> None:
+    xp = block.device.xp
+    bad = (weights < 0) | (weights == np.inf)
+    if counts:
+        bad |= (xp.floor(weights) < weights) | (weights > 2.0**53)
+    if xp.any(bad):
+        row = _first(bad, xp)
+        rule = "A frequency is a whole number of rows" if counts else "A weight is a finite number"
+        raise BetahatError(
+            f"{name!r} is {float(weights[row]):g} at {block.where(row)}. {rule}, zero or more."
+        )
+
+
+def _columns_not_finite(block: Block, design: Design) -> Iterator[tuple[str, np.ndarray]]:
+    first, device, xp = 1, block.device, block.device.xp
+    if block.offset is not None and not np.isfinite(block.offset).all():
+        yield "offset", block.offset
+    for strip in block.strips:
+        values = strip.high
+        floating = values.dtype.kind == "f" if device is HOST else xp.isdtype(values.dtype, _FLOAT)
+        if floating and not xp.all(finite := xp.isfinite(values)):
+            for column in np.flatnonzero(~device.fetch(xp.all(finite, axis=0))).tolist():
+                yield design.structure.numerics[first + column], values[:, column]
+        first += values.shape[1]

@@ -1,0 +1,165 @@
+"""More rows for a fit whose own rows are gone: moments add, where they mean the same thing."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from betahat.data.design import Design, Roles
+from betahat.data.fold import Source
+from betahat.errors import BetahatError, check_choice, listing, suggestion
+from betahat.estimators.linear_fit import LinearFit
+from betahat.estimators.ols import estimates, gather
+from betahat.formula.design import FormulaDesign
+from betahat.formula.matrix import by_name
+from betahat.inference.fitting import SINGULAR, classical_models
+from betahat.inference.model import Model
+from betahat.inputs import from_arrays
+from betahat.numerics.normal_equations import EXACT_ROUNDING
+from betahat.sources import as_source
+from betahat.sums.moments import Moments
+
+_ARRAYS = ("X", "y", "weights", "frequency")
+
+
+@dataclass(frozen=True, slots=True)
+class Measured:
+    """The moments of some rows, with the design that says what their columns are."""
+
+    design: Design
+    moments: Moments
+
+    def fit(self, singular: str) -> list[Model]:
+        """One model for each response."""
+        check_choice("singular", singular, SINGULAR)
+        solved = estimates(self.moments, singular)
+        if self.moments.relative_rounding > EXACT_ROUNDING:
+            _refuse_lost_digits(solved[0])
+        return classical_models(self.design, self.moments, solved, singular, None)
+
+
+def measure(design: Design, source: Source) -> Measured:
+    """Exact moments, from a design that is not yet surveyed."""
+    _refuse_effects(design)
+    if design.learnt:
+        source = source.kept(design.request)
+        design = design.surveyed(source)
+    return Measured(by_name(design), gather(design, source, exact=True))
+
+
+def measured_by(model: Model) -> Measured:
+    """A model's moments, provided that they are all that it rests on."""
+    _refuse_effects(model.design)
+    if (kind := model.covariance.choice.kind) != "iid":
+        raise BetahatError(
+            f"This model has the {kind} covariance, which weighs each row by its residual. More "
+            "rows change every residual, and moments do not hold the old rows. Fit all the data "
+            "in one call, as a list or folder of parts, or use the classical covariance."
+        )
+    return Measured(by_name(model.design), model.moments)
+
+
+def combine(first: Measured, second: Measured) -> Measured:
+    """The moments of both sets of rows, as one pass over them all would give."""
+    _refuse_differences(first, second)
+    _refuse_learnt(first.design)
+    design = first.design if first.moments.nobs else second.design
+    return Measured(design, first.moments.merge(second.moments))
+
+
+def update(model: Model, more: Any = None, **arrays: Any) -> Model:
+    """The model on its own rows and those of `more`, or of the arrays `X` and `y`."""
+    old = measured_by(model)
+    _refuse_learnt(old.design)
+    design, source = _new_rows(old.design, more, arrays)
+    return combine(old, measure(design, source)).fit(model.singular)[model.fit.response]
+
+
+def _new_rows(design: Design, more: Any, arrays: dict[str, Any]) -> tuple[Design, Source]:
+    for name in arrays.keys() - _ARRAYS:
+        raise BetahatError(f"update has no option {name!r}. {suggestion(name, _ARRAYS)}")
+    options = {name: values for name, values in arrays.items() if values is not None}
+    if more is not None and not options:
+        source = as_source(more).find(design.request.names)
+        design.check(source)
+        return design, source
+    if more is not None or not {"X", "y"} <= options.keys():
+        raise BetahatError("Call update(more) with a table, or update(X=X, y=y) with arrays.")
+    X, y = options.pop("X"), options.pop("y")
+    weights, frequency = (name if name in options else None for name in ("weights", "frequency"))
+    roles = Roles(weights, frequency)
+    return from_arrays(X, y, design.structure.intercept, roles, options)
+
+
+def _refuse_effects(design: Design) -> None:
+    if design.effects:
+        raise BetahatError(
+            "Absorbed effects are taken out of every row by means that more rows would change, so "
+            "such moments do not add. Fit all the data in one call, as a list or folder of parts, "
+            "or write the effects as terms, as in y ~ x + C(firm)."
+        )
+
+
+def _refuse_learnt(design: Design) -> None:
+    """Even parts that agree on a standard deviation or a knot need not agree with their whole."""
+    if design.learnt:
+        raise BetahatError(
+            f"The state of {listing(design.learnt)} was learnt from the rows, and more rows would "
+            "change it. Fit all the data in one call, as a list or folder of parts, or fix the "
+            "state in the formula, as in I(x - 40), poly(x, 3, raw=True) or "
+            "bs(x, knots=[40], lower_bound=0, upper_bound=100)."
+        )
+
+
+def _refuse_differences(first: Measured, second: Measured) -> None:
+    one, other = first.design, second.design
+    assert isinstance(one, FormulaDesign) and isinstance(other, FormulaDesign)
+    terms = [
+        (p.responses, p.regressors, p.offsets, p.endogenous, p.instruments)
+        for p in (one.parsed, other.parsed)
+    ]
+    if terms[0] != terms[1]:
+        if one.formula == other.formula:
+            raise BetahatError(
+                f"'.' stands for {listing(one.parsed.dot or ())} in one part, and for "
+                f"{listing(other.parsed.dot or ())} in the other. Name the columns in the formula."
+            )
+        raise BetahatError(
+            f"The formulas differ: {one.formula!r:.200} and {other.formula!r:.200}. "
+            "Give every part the same terms, in the same order."
+        )
+    options = {"weights": "weights", "frequency": "frequency", "keys": "cluster", "time": "time"}
+    for field, option in options.items():
+        values = [getattr(design.roles, field) for design in (one, other)]
+        values = [None if value == () else value for value in values]
+        if values[0] != values[1]:
+            raise BetahatError(
+                f"One part has {option}={values[0]!r}, and the other {option}={values[1]!r}. "
+                "Give every part the same."
+            )
+    # A column with no value at all has no kind of its own.
+    if one != other and first.moments.nobs and second.moments.nobs:
+        textual = [
+            {n for n, k in d.kinds.items() if k in ("text", "category")} for d in (one, other)
+        ]
+        changed = textual[0] ^ textual[1] or {
+            n for n in one.kinds if one.kinds[n] != other.kinds[n]
+        }
+        raise BetahatError(
+            f"Column {min(changed)!r} is of the kind {one.kinds[min(changed)]!r} in one part, and "
+            f"{other.kinds[min(changed)]!r} in the other. Give it one type in every part, or wrap "
+            "it in C() to take its values as levels."
+        )
+
+
+def _refuse_lost_digits(fit: LinearFit) -> None:
+    """Fast products are kept only by a fit of full rank with a residual, and no row undoes either.
+
+    So where the sum seems to lack one, its new rows have swamped the digits of the old.
+    """
+    solution = fit.solution
+    aliased = {relation.column for relation in solution.aliased}
+    if not solution.rss.all() or not aliased.isdisjoint(fit.layout.dense.tolist()):
+        raise BetahatError(
+            "The parts differ so much in scale that their sum needs more digits than a fit keeps "
+            "of its moments. Fit all the data in one call, or add the parts' betahat.moments, "
+            "which are always exact."
+        )

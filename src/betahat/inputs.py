@@ -1,0 +1,198 @@
+"""From what a call was given to a design and the source that feeds it."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from betahat.data.design import Design, Roles
+from betahat.data.fold import Source
+from betahat.data.structure import MAX_COLUMNS
+from betahat.errors import BetahatError, check_choice
+from betahat.formula import bind, from_columns, parse
+from betahat.formula.design import FormulaDesign
+from betahat.formula.matrix import REGRESSORS, RESPONSES, MatrixDesign, column_names, matrix_design
+from betahat.sources import as_source
+from betahat.sources.tables.column import Column, PlainColumn
+from betahat.sources.tables.frames import Frame, is_dask, is_device_array, is_instance
+from betahat.sources.tables.matrix import (
+    as_matrix,
+    check_rows,
+    column_source,
+    matrix_source,
+    named_columns,
+    option_column,
+)
+
+if TYPE_CHECKING:
+    from betahat.sources.engines.dask.arrays import DaskArrays
+    from betahat.sources.tables.device import DeviceArrays
+
+
+def column_name(option: str, value: Any) -> str | None:
+    if value is not None and not isinstance(value, str):
+        raise BetahatError(
+            f"With a formula, {option} is the name of a column, not a {type(value).__name__}. "
+            "Add the values to the data as a column."
+        )
+    return value
+
+
+def from_formula(formula: Any, source: Source, roles: Roles) -> tuple[Design, Source]:
+    """The design is not yet surveyed."""
+    if not isinstance(formula, str):
+        raise BetahatError(
+            f"The formula is a {type(formula).__name__}, not text. Call ols('y ~ x', data), or "
+            "name the arrays: ols(X=X, y=y)."
+        )
+    parsed = parse(formula)
+    source = source.find(parsed.columns + roles.names)
+    design = bind(parsed, source, roles)
+    return design, source.find(design.request.names) if parsed.dot is None else source
+
+
+def from_arrays(
+    X: Any, y: Any, intercept: bool, roles: Roles, options: dict[str, Any]
+) -> tuple[Design, Source]:
+    """`options` has an array for each name in `roles`."""
+    if intercept is not True:
+        check_choice("intercept", intercept, (True, False))
+    if not (type(X) is type(y) is np.ndarray):
+        if is_instance(X, "dask.dataframe", "DataFrame"):
+            return _from_dask_frame(X, y, intercept, roles, options)
+        if arrays := _arrays_elsewhere({REGRESSORS: X, RESPONSES: y}, options):
+            return _design_of_arrays(arrays, intercept, roles), arrays
+    table, answers = named_columns(X), named_columns(y)
+    others = {name: option_column(name, values) for name, values in options.items()}
+    regressors, responses = table or as_matrix("X", X), answers or as_matrix("y", y)
+    (rows, width), (response_rows, count) = _shape(regressors), _shape(responses)
+    sizes = {"X": rows, "y": response_rows} | {name: len(each) for name, each in others.items()}
+    check_rows({"X": X, "y": y, **options}, sizes)
+    names = answers.names if answers else _response_names(y, count, table.names if table else ())
+    _check_width(width, names, intercept)
+
+    if not isinstance(regressors, Frame) and not isinstance(responses, Frame):
+        design = matrix_design(width, names, intercept, roles)
+        source = matrix_source({REGRESSORS: regressors, RESPONSES: responses}, others)
+        design.check(source)
+        return design, source
+    terms = table.names if table else column_names(width)
+    left, right = _columns(responses, names), _columns(regressors, terms)
+    _check_names(right, [*left, *others])
+    source = column_source(right | left | others)
+    return bind(from_columns(terms, names, intercept), source, roles), source
+
+
+def _shape(data: Frame | np.ndarray) -> tuple[int, ...]:
+    return (data.size, len(data.names)) if isinstance(data, Frame) else data.shape
+
+
+def _columns(data: Frame | np.ndarray, names: tuple[str, ...]) -> dict[str, Column]:
+    if isinstance(data, Frame):
+        return data.select(names)
+    return {name: PlainColumn("number", data[:, at]) for at, name in enumerate(names)}
+
+
+def _arrays_elsewhere(
+    matrices: dict[str, Any], options: dict[str, Any]
+) -> "DaskArrays | DeviceArrays | None":
+    if any(map(is_dask, matrices.values())):
+        from betahat.sources.engines.dask.arrays import DaskArrays
+
+        return DaskArrays(matrices, options)
+    if is_device_array(matrices[REGRESSORS]):
+        from betahat.sources.tables.device import DeviceArrays
+
+        return DeviceArrays(matrices, options)
+    return None
+
+
+def _design_of_arrays(arrays: "DaskArrays | DeviceArrays", intercept: bool, roles: Roles) -> Design:
+    width, names = arrays.widths[REGRESSORS], _response_names(None, arrays.widths[RESPONSES], ())
+    _check_width(width, names, intercept)
+    design = matrix_design(width, names, intercept, roles)
+    design.check(arrays)
+    return design
+
+
+def _from_dask_frame(
+    X: Any, y: Any, intercept: bool, roles: Roles, options: dict[str, Any]
+) -> tuple[Design, Source]:
+    from betahat.sources.engines.dask.frame import side_by_side
+
+    terms = tuple(map(str, X.columns))
+    names = tuple(map(str, y.columns)) if hasattr(y, "columns") else _response_names(y, 1, terms)
+    _check_width(len(terms), names, intercept)
+    _check_names(terms, [*names, *options])
+    frame = side_by_side({"X": X, "y": y, **options}, (*terms, *names, *options))
+    return bind(from_columns(terms, names, intercept), frame, roles), frame
+
+
+def _check_width(width: int, responses: tuple[str, ...], intercept: bool) -> None:
+    if width > MAX_COLUMNS:
+        raise BetahatError(
+            f"X has {width:,} columns, and the limit is {MAX_COLUMNS:,}. With far more columns "
+            "than rows, use betahat.sklearn.LinearRegression."
+        )
+    if not responses or not (width or intercept):
+        raise BetahatError("There is nothing to fit: X or y has no columns.")
+
+
+def _check_names(terms: Collection[str], others: Collection[str]) -> None:
+    if shared := set(terms).intersection(others):
+        raise BetahatError(
+            f"X has a column named {min(shared)!r}, as y or an option has. Rename it."
+        )
+
+
+def _response_names(y: Any, count: int, taken: Collection[str]) -> tuple[str, ...]:
+    if count != 1:
+        return tuple(f"y{position + 1}" for position in range(count))
+    name = getattr(y, "name", None)
+    if not isinstance(name, str) or not name or (name[0] == "x" and name[1:].isdigit()):
+        name = "y"
+    return (next(each for each in (name, "y", "response") if each not in taken),)
+
+
+def for_new_rows(design: Design, data: Any) -> tuple[Design, Source]:
+    """What reads new data for prediction. A bare matrix has the columns x1, x2, ..."""
+    design = design.for_prediction()
+    if not _is_bare(data):
+        source = as_source(data).find(design.request.names)
+        design.check(source)
+        return design, source
+    structure = design.structure
+    wanted = structure.numerics[1 : len(structure.numerics) - structure.responses]
+    plain = wanted == column_names(len(wanted)) == design.request.names
+    if not plain or not isinstance(design, FormulaDesign):
+        raise BetahatError(
+            "This fit has named columns, so new data needs names too. Pass a frame or a dict."
+        )
+    if is_instance(data, "pandas", "Series") and len(wanted) > 1:
+        raise BetahatError("A Series is one column, and X had several. Pass a matrix or a frame.")
+    source, width = _new_matrix(data, len(wanted))
+    if width != len(wanted):
+        raise BetahatError(f"The new data has {width:,} columns, but X had {len(wanted):,}.")
+    return MatrixDesign(design), source
+
+
+def _new_matrix(data: Any, width: int) -> tuple[Source, int]:
+    if is_device_array(data) and tuple(data.shape) == (width,):  # one row
+        data = data[None, :]
+    if arrays := _arrays_elsewhere({REGRESSORS: data}, {}):
+        return arrays, arrays.widths[REGRESSORS]
+    matrix = as_matrix("The new data", data)
+    if np.ndim(data) == 1 and len(matrix) == width > 1:
+        matrix = matrix.T
+    return matrix_source({REGRESSORS: matrix}, {}), matrix.shape[1]
+
+
+def _is_bare(data: Any) -> bool:
+    if isinstance(data, np.ndarray):
+        return not data.dtype.names
+    if is_instance(data, "dask.array", "Array") or is_device_array(data):
+        return True
+    if is_instance(data, "pandas", "Series") or is_instance(data, "polars", "Series"):
+        return True
+    first = data[0] if isinstance(data, list | tuple) and data else None
+    return isinstance(first, int | float | list | tuple | np.ndarray | np.number)

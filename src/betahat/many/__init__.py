@@ -1,0 +1,1 @@
+"""Many regressions at once: one for each group, or for each window."""

@@ -1,0 +1,130 @@
+"""A design as dense rows, with the same columns for every group or window."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from betahat.data.block import Block
+from betahat.data.design import Design
+from betahat.data.labels import locate
+from betahat.data.levels import Tally, check_width
+from betahat.data.rows import Rows
+from betahat.data.structure import FactorAxis, Structure
+from betahat.errors import BetahatError
+from betahat.numerics.batched.records import Matrix, Shape
+from betahat.sums.layout import Layout
+
+MAX_TERMS = 500
+_PIECE_CELLS = 65_536  # columns are interleaved within the cache
+
+
+def check_plain(design: Design, call: str) -> None:
+    if design.effects or design.structure.has_instruments:
+        raise BetahatError(
+            f"{call} takes no absorbed effects or instruments. Leave out the part after '|', and "
+            "write an effect with few levels as C(name)."
+        )
+    if not design.structure.parts:
+        raise BetahatError(f"{design.formula!r} has no term to fit.")
+
+
+@dataclass(frozen=True, slots=True)
+class Levels:
+    """The levels of the factors in the rows that are used."""
+
+    structure: Structure
+    tallies: tuple[Tally, ...]
+    rows: int
+    dropped: Counter[str]
+
+    def __post_init__(self) -> None:
+        check_width(self.structure, self.tallies)
+
+    @staticmethod
+    def of(structure: Structure, part: Rows) -> "Levels":
+        tallies = tuple(Tally.of(part.labels(labels))[0] for labels in part.block.factors)
+        return Levels(structure, tallies, part.size, Counter(part.dropped))
+
+    def merge(self, later: "Levels") -> "Levels":
+        tallies = tuple(a.merge(b)[0] for a, b in zip(self.tallies, later.tallies, strict=True))
+        return Levels(self.structure, tallies, self.rows + later.rows, self.dropped + later.dropped)
+
+
+class Columns:
+    """The constant, which is a term only where there is an intercept; the terms; the responses."""
+
+    def __init__(self, structure: Structure, tallies: tuple[Tally, ...] = ()) -> None:
+        pairs = zip(tallies, structure.factors, strict=True)
+        self.layout = layout = Layout(structure, tuple(t.ordered(factor) for t, factor in pairs))
+        if layout.terms > MAX_TERMS:
+            raise BetahatError(
+                f"The design has {layout.terms:,} terms, and the limit for groups and windows is "
+                f"{MAX_TERMS}. Call ols on each part of the data instead."
+            )
+        first = int(not structure.intercept)
+        self.shape = Shape(first, first + layout.terms, first + layout.size)
+
+    def codes(self, block: Block, rows: slice) -> list[np.ndarray]:
+        """Each factor's level in each row; -1 where it is missing or in no row that is used."""
+        return [
+            np.append(locate(levels, labels.levels), -1)[labels.codes[rows]]
+            for levels, labels in zip(self.layout.levels, block.factors, strict=True)
+        ]
+
+    def baselines(self, codes: list[np.ndarray]) -> Iterator[np.ndarray]:
+        """The rows of each level without which the contrasts would not mean what they say."""
+        layout = self.layout
+        axes = (axis for part in layout.structure.parts for axis in part.axes)
+        for axis in dict.fromkeys(a for a in axes if isinstance(a, FactorAxis) and a.reduced):
+            summed = layout.structure.factors[axis.factor].contrast == "sum"
+            every = range(len(layout.levels[axis.factor]))
+            for level in every if summed else [layout.left_out(axis)]:
+                yield codes[axis.factor] == level
+
+    def allocate(self, rows: int, has_low: bool, weights: np.ndarray | None) -> Matrix:
+        width = self.shape.width
+        weights = np.empty(0) if weights is None else np.require(weights, np.float64, ["C", "W"])
+        return Matrix(np.empty((rows, width)), np.zeros((rows * has_low, width)), weights)
+
+    def fill(self, matrix: Matrix, block: Block, rows: slice, codes: list[np.ndarray]) -> None:
+        """Write some rows of a block. A row that lacks a level is NaN."""
+        for is_low, target in enumerate(matrix[: 1 + has_low(block)]):
+            numerics = [np.broadcast_to(float(not is_low), len(target))]
+            for strip in block.strips:
+                values = strip[is_low]
+                values = np.broadcast_to(0.0, strip.high.shape) if values is None else values
+                numerics += list(values[rows].T)
+            step = max(_PIECE_CELLS // self.layout.raw_size, 256)
+            for piece in (slice(at, at + step) for at in range(0, len(target), step)):
+                self._write(target[piece], [n[piece] for n in numerics], [c[piece] for c in codes])
+        for levels in codes:
+            matrix.high[levels < 0, 1:] = np.nan
+
+    @np.errstate(invalid="ignore")
+    def _write(self, out: np.ndarray, numerics: list[np.ndarray], codes: list[np.ndarray]) -> None:
+        layout, first = self.layout, self.shape.first
+        out[:, :first] = numerics[0][:, None]
+        raw = np.zeros((len(out), layout.raw_size)) if layout.slots else out[:, first:]
+        for column in layout.dense.tolist():
+            raw[:, column] = numerics[layout.numerics[column]]
+        for slot in layout.slots:
+            columns = slot.columns[tuple(codes[factor] for factor in slot.factors)]
+            for position, numeric in enumerate(slot.numerics):
+                raw[np.arange(len(out)), columns[:, position]] = numerics[numeric]
+        for targets, sources in layout.subtractions:
+            raw[:, targets] -= raw[:, sources]
+        if layout.slots:
+            out[:, first:] = raw[:, : layout.size]
+
+
+def has_low(block: Block) -> bool:
+    return any(strip.low is not None for strip in block.strips)
+
+
+def total_weights(block: Block, rows: slice) -> np.ndarray | None:
+    """Each row's weight times its frequency."""
+    given = [values[rows] for values in (block.weights, block.frequency) if values is not None]
+    return reduce(np.multiply, given) if given else None

@@ -1,0 +1,290 @@
+"""The kernels for large jobs. Sums give a lane to each column, and the sweep to each system."""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import overload
+
+from betahat.numerics.batched import lanes
+from betahat.numerics.batched.lane_types import (
+    difference,
+    gather,
+    grid,
+    leading,
+    nothing,
+    rounded,
+    spread,
+)
+from betahat.numerics.batched.records import Matrix, Shape, Sums
+from betahat.numerics.batched.sweep import NOBS, NOTES, SHIFT, STEPS, STRICT, SYSTEM, sweep
+from betahat.numerics.compiling import inline, kernel, step
+from betahat.numerics.kernels.simd import LANES, prefetch
+
+_RUN = 32  # rows that are summed in two words before they join the third
+_TAIL_BYTES = 2**26  # a window with more rows than fit in this changes its pivot early
+
+for _function in STEPS:
+    step(_function)
+
+
+@overload(lanes.subtract_multiple, strict=False, jit_options={"forceinline": True})
+def _subtract_multiple(*_: Any) -> Any:
+    def loop(cells: Any, target: int, source: int, start: int, stop: int, by: Any) -> None:
+        for j in range(start, stop):
+            cells[target, j] = cells[target, j] - cells[source, j] * by
+
+    return loop
+
+
+def _aligned(*shape: int) -> np.ndarray:
+    """Zeros that start a cache line."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + 8)
+    return memory[-memory.ctypes.data % 64 // 8 :][:size].reshape(shape)
+
+
+def _padded(width: int) -> int:
+    return width + -width % LANES
+
+
+def _summing_space(width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Three words of sums. Two words of the shift, and of a run of rows, plain and weighted."""
+    return _aligned(3, width, _padded(width)), _aligned(2, 1 + 2 * _RUN, _padded(width))
+
+
+def _solving_space(shape: Shape) -> tuple[np.ndarray, ...]:
+    width = shape.width
+    work, notes = _aligned(2, width, 2 * width + 2, LANES), _aligned(NOTES, width, LANES)
+    return work, notes, _aligned(*shape.report, LANES), np.zeros(LANES, np.intp)
+
+
+@inline
+def _take_row(matrix: Any, row: int, j: int, scratch: Any, place: int) -> None:
+    """Shift the columns of a row that start at j."""
+    high, low, weights = matrix
+    count = high.shape[1] - j
+    value = difference(leading(grid((high,)), (row, j), count), scratch[0, j].high)
+    if len(low):
+        value = value + leading(grid((low,)), (row, j), count)
+    scratch[1 + place, j] = value
+    if len(weights):
+        scratch[1 + _RUN + place, j] = value * weights[row]
+
+
+@inline
+def _add_run(matrix: Any, sums: Any, scratch: Any, count: int) -> None:
+    """Add the products of the rows that were taken."""
+    weighted = _RUN if len(matrix[2]) else 0
+    if not weighted:
+        sums[0, 0] = sums[0, 0] + scratch[1, 0] * count
+    for i in range(0 if weighted else 1, matrix[0].shape[1]):
+        for j in range(0, i + 1, LANES):
+            run = spread(scratch, (1 + weighted, i)) * scratch[1, j]
+            for at in range(2, count + 1):
+                run = gather(run, spread(scratch, (at + weighted, i)) * scratch[at, j])
+            sums[i, j] = sums[i, j] + run
+
+
+@inline
+def _add_row(matrix: Any, sums: Any, scratch: Any, row: int) -> None:
+    for j in range(0, matrix[0].shape[1], LANES):
+        _take_row(matrix, row, j, scratch, 0)
+    _add_run(matrix, sums, scratch, 1)
+
+
+@inline
+def _clear(sums: Any, width: int) -> None:
+    for i in range(width):
+        for j in range(0, i + 1, LANES):
+            sums[i, j] = nothing(sums[i, j])
+
+
+@kernel
+def _sort(codes: Any, edges: Any, order: Any) -> None:
+    for row in range(len(codes)):
+        edges[np.uintp(codes[row] + 2)] += 1
+    for code in range(2, len(edges)):
+        edges[code] += edges[code - 1]
+    for row in range(len(codes)):
+        edge = np.uintp(codes[row] + 1)
+        place = edges[edge]
+        order[np.uintp(place)], edges[edge] = row, place + 1
+
+
+@kernel
+def _group_sums(matrix: Any, order: Any, edges: Any, space: Any, result: Any) -> None:
+    (high, _, weights), (words, rows), (out_high, out_low, shift) = matrix, space, result
+    sums, scratch = grid((words[0], words[1], words[2])), grid((rows[0], rows[1]))
+    finished, width, later = grid((words[0], words[1])), high.shape[1], order[_RUN:]
+    for group in range(len(edges) - 1):
+        start, stop = edges[group], edges[group + 1]
+        if stop == start:
+            continue
+        heaviest = order[start]
+        for at in range(start, stop if len(weights) else start):
+            if weights[order[at]] > weights[heaviest]:
+                heaviest = order[at]
+        for j in range(1, width):
+            rows[0, 0, j] = shift[group, j] = high[heaviest, j]
+        _clear(sums, width)
+        for run in range(start, stop, _RUN):
+            count = min(_RUN, stop - run)
+            for j in range(0, width, LANES):
+                for at in range(np.uintp(run), np.uintp(run + count)):
+                    upcoming = np.intp(high.ctypes.data) + 8 * (width * later[at] + j)
+                    prefetch(upcoming)
+                    prefetch(upcoming + 8 * min(width - j, LANES) - 8)
+                    _take_row(matrix, order[at], j, scratch, np.intp(at) - run)
+            _add_run(matrix, sums, scratch, count)
+        entry = 0
+        for i in range(width):
+            for j in range(0, i + 1, LANES):
+                finished[i, j] = rounded(sums[i, j])
+            for j in range(i + 1):
+                out_high[group, entry], out_low[group, entry] = words[0, i, j], words[1, i, j]
+                entry += 1
+
+
+def sort_rows(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    edges, order = np.zeros(count + 2, np.intp), np.zeros(len(codes) + _RUN, np.intp)
+    _sort(np.require(codes, np.intp, ["C", "W"]), edges, order)
+    return order, edges[:-1]
+
+
+def group_sums(matrix: Matrix, order: np.ndarray, edges: np.ndarray, out: Sums) -> None:
+    _group_sums(tuple(matrix), order, edges, _summing_space(out.shift.shape[1]), tuple(out))
+
+
+@kernel
+def _absorb(total: Any, piece: Any, places: Any, start: int, stop: int, space: Any) -> None:
+    """With s the sums of the columns and m their moves, G grows by m s' + (s + s_0 m) m'."""
+    (total_high, total_low, total_shift), (high, low, shift) = total, piece
+    own, other = grid((total_high, total_low)), grid((high, low))
+    scratch, width = grid((space[0], space[1])), shift.shape[1]
+    for item in range(len(places)):
+        group = places[item]
+        if not start <= group < stop:
+            continue
+        for i in range(width):
+            entry = i * (i + 1) // 2
+            space[0, 0, i], space[1, 0, i] = high[item, entry], low[item, entry]
+        for j in range(0, width, LANES):
+            old = leading(grid((shift,)), (item, j), width - j)
+            new = leading(grid((total_shift,)), (group, j), width - j)
+            scratch[1, j] = difference(old, new)
+            scratch[2, j] = scratch[0, j] + scratch[1, j] * spread(other, (item, 0))
+        for i in range(width):
+            entry, move, moved = i * (i + 1) // 2, spread(scratch, (1, i)), spread(scratch, (2, i))
+            for j in range(0, i + 1, LANES):
+                value = leading(other, (item, entry + j), i + 1 - j) + move * scratch[0, j]
+                value = value + moved * scratch[1, j]
+                scratch[3, j] = value + leading(own, (group, entry + j), i + 1 - j)
+            for j in range(i + 1):
+                total_high[group, entry + j] = space[0, 3, j]
+                total_low[group, entry + j] = space[1, 3, j]
+
+
+def absorb(total: Sums, piece: Sums, places: np.ndarray, part: slice) -> None:
+    """Add each of a piece's sums to those at its place, if that is in `part`."""
+    space = _aligned(2, 4, _padded(total.shift.shape[1]))
+    _absorb(tuple(total), tuple(piece), places, part.start, part.stop, space)
+
+
+@step
+def _flush(space: Any, count: int, shape: Any, out: Any) -> None:
+    """Solve the systems in the first `count` lanes, and write each report to its place."""
+    work, notes, report, places = space
+    sweep(grid((work[0], work[1])), grid((notes,)), grid((report,)), shape)
+    for lane in range(count):
+        for row in range(report.shape[0]):
+            for j in range(report.shape[1]):
+                out[places[lane], row, j] = report[row, j, lane]
+
+
+@kernel
+def _solve(sums: Any, nobs: Any, strict: Any, shape: Any, space: Any, out: Any) -> None:
+    (high, low, shift), (work, notes, _, places) = sums, space
+    for system in range(len(nobs)):
+        lane, entry = system % LANES, 0
+        for i in range(shape[2]):
+            notes[SHIFT, i, lane] = shift[system, i]
+            work[0, i, shape[2], lane] = work[1, i, shape[2], lane] = 0.0
+            for j in range(i + 1):
+                work[0, j, i, lane], work[1, j, i, lane] = high[system, entry], low[system, entry]
+                entry += 1
+        notes[SYSTEM, NOBS, lane], notes[SYSTEM, STRICT, lane] = nobs[system], strict[system]
+        places[lane] = system
+        if lane == LANES - 1 or system == len(nobs) - 1:
+            _flush(space, lane + 1, shape, out)
+
+
+def solve(sums: Sums, nobs: np.ndarray, strict: np.ndarray, shape: Shape, out: np.ndarray) -> None:
+    _solve(tuple(sums), nobs, strict, tuple(shape), _solving_space(shape), out)
+
+
+@kernel
+def _solve_windows(matrix: Any, windows: Any, shape: Any, spaces: Any, out: Any) -> None:
+    starts, stops, nobs, strict, ahead_high, ahead_low = windows
+    (words, rows), tail_words, joined, space = spaces
+    work, notes, _, places = space
+    sums, scratch = grid((words[0], words[1], words[2])), grid((rows[0], rows[1]))
+    tails, window = grid((tail_words[0], tail_words[1])), grid((joined[0], joined[1]))
+    width, room = shape[2], tail_words.shape[1] // shape[2]
+    base = pivot = reached = -1
+    lane = 0
+    for job in range(len(starts)):
+        start, stop = starts[job], stops[job]
+        if not nobs[job]:
+            for row in range(out.shape[1]):
+                for j in range(out.shape[2]):
+                    out[job, row, j] = np.nan
+            continue
+        if start > pivot or start - base >= room:
+            base, pivot, reached = start, stop - 1, stop
+            for j in range(1, width):
+                rows[0, 0, j] = matrix[0][pivot, j]
+            _clear(sums, width)
+            for row in range(pivot, start - 1, -1):
+                _add_row(matrix, sums, scratch, row)
+                for i in range(width if row - base < room else 0):
+                    for j in range(0, i + 1, LANES):
+                        tails[(row - base) * width + i, j] = rounded(sums[i, j])
+            _clear(sums, width)
+        for row in range(reached, stop):
+            _add_row(matrix, sums, scratch, row)
+        reached = stop
+        for i in range(width):
+            for j in range(0, i + 1, LANES):
+                window[i, j] = rounded(sums[i, j]) + tails[(start - base) * width + i, j]
+        for i in range(width):
+            notes[SHIFT, i, lane] = rows[0, 0, i]
+            work[0, i, width, lane] = ahead_high[job, i]
+            work[1, i, width, lane] = ahead_low[job, i] if len(ahead_low) else 0.0
+            for j in range(i + 1):
+                work[0, j, i, lane], work[1, j, i, lane] = joined[0, i, j], joined[1, i, j]
+        notes[SYSTEM, NOBS, lane], notes[SYSTEM, STRICT, lane] = nobs[job], strict[job]
+        places[lane] = job
+        lane += 1
+        if lane == LANES:
+            _flush(space, lane, shape, out)
+            lane = 0
+    _flush(space, lane, shape, out)
+
+
+def solve_windows(
+    matrix: Matrix,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    nobs: np.ndarray,
+    strict: np.ndarray,
+    ahead: Matrix,
+    shape: Shape,
+    out: np.ndarray,
+) -> None:
+    width, padded = shape.width, _padded(shape.width)
+    wanted = min(int((stops - starts).max()), int(starts.max() - starts.min())) + 1
+    room = min(wanted, _TAIL_BYTES // (16 * width * padded) + 1)
+    tails, joined = _aligned(2, room * width, padded), _aligned(2, width, padded)
+    spaces = (_summing_space(width), tails, joined, _solving_space(shape))
+    windows = (starts, stops, nobs, strict, ahead.high, ahead.low)
+    _solve_windows(tuple(matrix), windows, tuple(shape), spaces, out)

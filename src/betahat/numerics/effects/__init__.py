@@ -1,1 +1,0 @@
-"""The equations of absorbed effects, their iterative solver, and sums by level."""

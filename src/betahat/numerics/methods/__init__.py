@@ -1,1 +1,0 @@
-"""What is built on the one solver: least norm, ridge, positive fits, subsets and two stages."""

@@ -1,0 +1,17 @@
+"""The sizes at which one route gives way to another. None of them changes a result's digits.
+
+Read each as `tuning.NAME` where it is used, so that a test can reach a route with small data.
+"""
+
+# Below this many values, loading numba would take longer than a peer needs for the fit.
+COMPILED_CELLS = 8_000_000
+BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
+
+
+def worth_compiling(rows: int | None, batch_rows: int, width: int) -> bool:
+    """Whether a job of `rows` rows, if that is known, repays loading the compiled kernels.
+
+    Only the shape decides, so that a fit's bits never depend on what the process did before.
+    """
+    rows = batch_rows * BATCHES_IN_A_STREAM if rows is None else rows
+    return rows * width * (1 + width // 64) > COMPILED_CELLS

@@ -1,0 +1,1 @@
+"""Dask and Spark, which fold each partition where it lies."""

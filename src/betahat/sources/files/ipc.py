@@ -1,0 +1,51 @@
+"""Arrow IPC, in its file (Feather) and stream layouts."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from betahat.sources.files.listing import File
+from betahat.sources.files.stored import Choose, StoredSource
+from betahat.sources.pieces import Pieces, cut
+from betahat.sources.tables.arrow import empty_table
+from betahat.sources.tables.frames import Frame, arrow_frame
+from betahat.sources.tables.streams import continuous
+
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+
+
+class IpcSource(StoredSource):
+    format_name = "Arrow IPC"
+
+    def sample_of(self, file: File) -> Frame:
+        with file.open() as stored:
+            return arrow_frame(empty_table(_open(stored).schema))
+
+    def pieces_of(self, file: File, choose: Choose, rows: int) -> Pieces:
+        with file.open() as stored:
+            columns = _open(stored).schema.names
+            names = choose(columns)
+            options = pa.ipc.IpcReadOptions(
+                included_fields=sorted(map(columns.index, names)), use_threads=self.threads != 1
+            )
+            yield from cut(continuous(_batches(_open(stored, options)), file.name), names, rows)
+
+
+def _open(stored: Any, options: Any = None) -> Any:
+    if stored.read_at(6, 0) == b"ARROW1":
+        return pa.ipc.open_file(stored, options=options)
+    # A stream that was cut between two batches would otherwise read as a shorter one.
+    if stored.read_at(8, max(stored.size() - 8, 0)) != _END_OF_STREAM:
+        raise EOFError("the end-of-stream marker is missing")
+    stored.seek(0)
+    return pa.ipc.open_stream(stored, options=options)
+
+
+def _batches(reader: Any) -> Iterator[pa.RecordBatch]:
+    batches = reader
+    if isinstance(reader, pa.ipc.RecordBatchFileReader):
+        batches = map(reader.get_batch, range(reader.num_record_batches))
+    for batch in batches:
+        batch.validate(full=True)  # the reader takes offsets and indices on trust
+        yield batch

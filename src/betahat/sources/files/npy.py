@@ -1,0 +1,42 @@
+"""NumPy's .npy files, which hold a structured array or a matrix."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from betahat.errors import BetahatError
+from betahat.sources.files.listing import File
+from betahat.sources.files.stored import Choose, StoredSource
+from betahat.sources.pieces import Piece, Pieces, Place
+from betahat.sources.tables.column import Column
+from betahat.sources.tables.frames import Frame, array_frame
+
+
+class NpySource(StoredSource):
+    format_name = "a NumPy array"
+
+    def sample_of(self, file: File) -> Frame:
+        return array_frame(_map(file))
+
+    def rows_of(self, file: File) -> int:
+        return len(_map(file))
+
+    def pieces_of(self, file: File, choose: Choose, rows: int) -> Pieces:
+        frame = self.sample_of(file)
+        names = choose(frame.names)
+        for start in range(0, frame.size, rows):
+            stop = min(start + rows, frame.size)
+            read = partial(_read, file, names, start, stop)
+            yield Piece(stop - start, read, Place(file.name).after(start))
+
+
+def _map(file: File) -> np.ndarray:
+    if file.filesystem is not None:
+        raise BetahatError(f"{file.name} is read by mapping it into memory. Give a local path.")
+    return np.lib.format.open_memmap(file.path, mode="r")
+
+
+def _read(file: File, names: list[str], start: int, stop: int) -> Mapping[str, Column]:
+    # A map for each batch gives its pages back when the batch is done.
+    return array_frame(_map(file)[start:stop]).select(names)

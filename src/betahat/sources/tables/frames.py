@@ -1,0 +1,261 @@
+"""Tables in memory, from any library, behind one small interface."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from betahat.data.batch import Kind
+from betahat.errors import BetahatError
+from betahat.sources.names import locate_columns
+from betahat.sources.tables.column import (
+    CodedColumn,
+    Column,
+    DeferredColumn,
+    PlainColumn,
+    declare,
+    unsupported,
+)
+from betahat.sources.tables.objects import ObjectColumn, label_objects
+
+_PLAIN_KINDS: dict[str, Kind] = {
+    "f": "number",
+    "i": "number",
+    "u": "number",
+    "b": "boolean",
+    "M": "date",
+}
+
+
+@dataclass(slots=True)
+class Frame:
+    names: tuple[str, ...]
+    size: int
+    column: Callable[[str, int], Column]  # from a name and its position
+
+    def select(self, names: Iterable[str], place: str = "the data") -> dict[str, Column]:
+        positions = locate_columns(names, self.names, place)
+        return {name: self.column(name, position) for name, position in positions.items()}
+
+
+def is_instance(data: object, library: str, *classes: str) -> bool:
+    """isinstance, without importing a library that cannot have made `data`."""
+    module = sys.modules.get(library)
+    return module is not None and any(isinstance(data, getattr(module, c, ())) for c in classes)
+
+
+def is_dask(data: object) -> bool:
+    return type(data) is not np.ndarray and (
+        is_instance(data, "dask.array", "Array")
+        or is_instance(data, "dask.dataframe", "DataFrame", "Series")
+    )
+
+
+def is_device_array(data: object) -> bool:
+    """An array of CuPy, PyTorch or another array-API library, even if it is on the CPU."""
+    return not isinstance(data, np.ndarray | np.generic) and (
+        (hasattr(type(data), "__array_namespace__") and hasattr(type(data), "__dlpack__"))
+        or is_instance(data, "torch", "Tensor")
+        or is_instance(data, "cupy", "ndarray")
+    )
+
+
+def to_numpy(name: str, data: Any) -> Any:
+    """A device's array copied to the host, and anything else as it is."""
+    if not is_device_array(data):
+        return data
+    from betahat.sources.tables.device import to_host
+
+    return to_host(name, data)
+
+
+def as_frame(data: Any) -> Frame | None:
+    """A view of a table that later assignment to its columns leaves alone, or else None."""
+    if is_instance(data, "pandas", "DataFrame"):
+        return pandas_frame(data)
+    if isinstance(data, Mapping):
+        return _mapping_frame(data)
+    if isinstance(data, np.ndarray):
+        return array_frame(data)
+    if is_instance(data, "polars", "DataFrame"):
+        return Frame(tuple(data.columns), data.height, partial(_nth, data.get_columns()))
+    if is_instance(data, "pyarrow", "Table", "RecordBatch"):
+        return arrow_frame(data)
+    return None
+
+
+def pandas_frame(data: Any) -> Frame:
+    keys = data.columns.tolist()
+    column = partial(_pandas_frame_column, data.copy(deep=False), keys)
+    return Frame(tuple(map(str, keys)), len(data), column)
+
+
+def arrow_frame(table: Any) -> Frame:
+    from betahat.sources.tables.arrow import table_column
+
+    return Frame(tuple(table.schema.names), table.num_rows, partial(table_column, table))
+
+
+def _nth(arrays: Sequence[Any], name: str, position: int) -> Column:
+    return as_column(name, arrays[position])
+
+
+def _mapping_frame(data: Mapping[Any, Any]) -> Frame:
+    names = tuple(map(str, data))
+    arrays = list(map(to_numpy, names, data.values()))
+    for name, array in zip(names, arrays, strict=True):
+        if not _is_sequence(array):
+            raise BetahatError(
+                f"Column {name!r} is a single {type(array).__name__}. "
+                "Give a list or an array, with one value for each row."
+            )
+        if len(array) != len(arrays[0]):
+            raise BetahatError(
+                f"Column {name!r} has {len(array):,} rows, but {names[0]!r} has "
+                f"{len(arrays[0]):,}. Give every column the same length."
+            )
+    series = [at for at, array in enumerate(arrays) if is_instance(array, "pandas", "Series")]
+    for at in series:
+        if not arrays[at].index.equals(arrays[series[0]].index):
+            raise BetahatError(
+                f"Columns {names[series[0]]!r} and {names[at]!r} have different indexes. "
+                "Align them with pandas.DataFrame(data), or pass arrays to pair rows by position."
+            )
+        arrays[at] = arrays[at].copy(deep=False)
+    return Frame(names, len(arrays[0]) if arrays else 0, partial(_nth, arrays))
+
+
+def _is_sequence(data: Any) -> bool:
+    if isinstance(data, np.ndarray):
+        return data.ndim > 0
+    return hasattr(data, "__len__") and not isinstance(data, str | bytes | Mapping | set)
+
+
+def array_frame(data: np.ndarray) -> Frame:
+    """The fields of a structured array, or the columns of a matrix as x1, x2, ..."""
+    if data.dtype.names and data.ndim == 1:
+        return Frame(data.dtype.names, len(data), partial(_field, data))
+    if data.ndim != 2:
+        raise BetahatError(
+            f"An array of shape {data.shape} is not a table. Give a structured array, a matrix "
+            "(whose columns are named x1, x2, ...) or a dict of arrays."
+        )
+    names = tuple(f"x{position + 1}" for position in range(data.shape[1]))
+    return Frame(names, len(data), partial(_matrix_column, data))
+
+
+def _field(data: np.ndarray, name: str, _position: int) -> Column:
+    return _numpy_column(name, data[name])
+
+
+def _matrix_column(data: np.ndarray, name: str, position: int) -> Column:
+    return _numpy_column(name, data[:, position])
+
+
+def as_column(name: str, data: Any) -> Column:
+    if isinstance(data, np.ndarray):
+        return _numpy_column(name, data)
+    if is_instance(data, "polars", "Series"):
+        return _polars_column(name, data)
+    if is_instance(data, "pandas", "Series", "Index"):
+        return _pandas_column(name, data.array)
+    if is_instance(data, "pandas.api.extensions", "ExtensionArray"):
+        return _pandas_column(name, data)
+    if is_instance(data, "pyarrow", "Array", "ChunkedArray"):
+        return _arrow_column(name, data)
+    if hasattr(data, "__array__"):
+        return _numpy_column(name, np.asarray(data))
+    # NumPy's own guess would round large integers among floats, and turn NaN among text to "nan".
+    return ObjectColumn(name, np.fromiter(data, object, len(data)))
+
+
+def _arrow_column(name: str, data: Any, declared: bool = False) -> Column:
+    from betahat.sources.tables.arrow import array_column
+
+    return array_column(name, data, declared)
+
+
+def _numpy_column(name: str, data: np.ndarray) -> Column:
+    missing = None
+    if type(data) is not np.ndarray:
+        mask, data = getattr(data, "mask", None), np.asarray(data)
+        missing = mask.reshape(-1) if mask is not None and mask.ndim else None
+    if data.ndim != 1:
+        if data.shape[1:] != (1,):
+            raise unsupported(name, f"an array of shape {data.shape}")
+        data = data[:, 0]
+    if data.dtype.kind in _PLAIN_KINDS:
+        return PlainColumn(_PLAIN_KINDS[data.dtype.kind], data, missing)
+    if data.dtype.kind not in "OUST":
+        raise unsupported(name, str(data.dtype))
+    if missing is not None:
+        data = np.where(missing, np.array(None), data.astype(object))
+    return ObjectColumn(name, data, None if data.dtype.kind == "O" else "text")
+
+
+def _pandas_frame_column(frame: Any, keys: list[Any], name: str, position: int) -> Column:
+    series = frame[name] if isinstance(keys[position], str) else frame.iloc[:, position]
+    if isinstance(series.dtype, np.dtype):
+        return _numpy_column(name, series.values)
+    return _pandas_column(name, series.array)
+
+
+def _pandas_column(name: str, array: Any) -> Column:
+    import pandas as pd
+
+    dtype = array.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return CodedColumn("category", array.codes, declare(_label_categories(name, dtype)))
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        return _arrow_column(name, array.__arrow_array__())
+    if isinstance(array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
+        return DeferredColumn(_PLAIN_KINDS[dtype.kind], array, _unmask)
+    if isinstance(dtype, pd.SparseDtype) and dtype.kind in _PLAIN_KINDS:
+        return DeferredColumn(_PLAIN_KINDS[dtype.kind], array, partial(_densify, name))
+    if isinstance(dtype, pd.PeriodDtype):
+        array = array.to_timestamp()
+    elif isinstance(dtype, pd.DatetimeTZDtype):
+        array = array.tz_convert(None)
+    return _densify(name, array)
+
+
+def _label_categories(name: str, dtype: Any) -> Any:
+    try:
+        return as_column(name, dtype.categories).labels()
+    except BetahatError:  # whatever a category is, it can be a label by its spelling
+        return label_objects([str(category) for category in dtype.categories], "text")
+
+
+def _unmask(array: Any) -> Column:
+    data = array.to_numpy(array.dtype.numpy_dtype, na_value=array.dtype.type(0))
+    return PlainColumn(_PLAIN_KINDS[data.dtype.kind], data, array.isna())
+
+
+def _densify(name: str, array: Any) -> Column:
+    return _numpy_column(name, np.asarray(array))
+
+
+def _polars_column(name: str, series: Any) -> Column:
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype == pl.Object:
+        return as_column(name, series.to_list())
+    if dtype in (pl.Float64, pl.Float32, pl.Int64, pl.Int32) and not series.null_count():
+        if series.n_chunks() == 1:
+            return _numpy_column(name, series.to_numpy())
+        return DeferredColumn("number", series, partial(_densify, name))
+    convert = partial(_polars_to_arrow, name)
+    return DeferredColumn(convert(series.clear()).kind, series, convert)
+
+
+def _polars_to_arrow(name: str, series: Any) -> Column:
+    import polars as pl
+
+    if series.dtype.is_integer() and str(series.dtype).endswith("128"):  # Arrow has no such type
+        return as_column(name, series.to_list())
+    array = series.to_arrow(compat_level=pl.CompatLevel.newest())
+    return _arrow_column(name, array, declared=series.dtype == pl.Enum)

@@ -1,0 +1,90 @@
+"""One table in memory."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from betahat.data.batch import Batch, Kind, Request
+from betahat.data.fold import Source
+from betahat.data.labels import Labels
+from betahat.sources.local import LocalSource, Task, row_ranges
+from betahat.sources.tables.column import Column, make_batch
+from betahat.sources.tables.frames import Frame
+
+_MOST_CODES = 10_000_000  # held between two passes
+
+
+def row_place(start: int, row: int) -> str:
+    return f"row {start + row:,} (counting from 0)"
+
+
+class TableSource(LocalSource):
+    in_memory = True
+    checksum = "sample"
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self._found: dict[str, Column] = {}
+        self._kept_request: Request | None = None
+        self._codes: dict[tuple[tuple[str, ...], int], dict[str, Labels]] = {}
+
+    def find(self, names: Sequence[str]) -> Source:
+        new = [name for name in names if name not in self._found]
+        if new:
+            self._found.update(self._frame.select(new))
+        return self
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self._frame.names
+
+    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
+        self.find(names)
+        return {name: self._found[name].kind for name in names}
+
+    @property
+    def rows(self) -> int:
+        return self._frame.size
+
+    def head(self, request: Request, rows: int) -> Batch:
+        return self._batch(request, self.kinds(request.names), 0, min(rows, self.rows))
+
+    def kept(self, request: Request) -> Source:
+        """Coding text costs as much as the fit, so one pass hands its codes on to the next."""
+        self._codes = {}
+        self._kept_request = request if self.rows * len(request.labels) <= _MOST_CODES else None
+        return self
+
+    def tasks(self, request: Request) -> Iterable[Task]:
+        kinds = self.kinds(request.names)
+        ranges = row_ranges(self.rows, self.history.fix_width(len(self._found)))
+        texts = tuple(name for name in request.labels if kinds[name] == "text")
+        if not texts or request != self._kept_request:
+            return [partial(self._batch, request, kinds, start, stop) for start, stop in ranges]
+        if self._codes:
+            self._kept_request = None
+        return [partial(self._sharing, request, texts, kinds, *rows) for rows in ranges]
+
+    def _sharing(
+        self,
+        request: Request,
+        texts: tuple[str, ...],
+        kinds: dict[str, Kind],
+        start: int,
+        stop: int,
+    ) -> Batch:
+        codes = self._codes.pop((texts, start), None)
+        if codes is None:
+            batch = self._batch(request, kinds, start, stop)
+            self._codes[texts, start] = {name: batch.labels[name] for name in texts}
+            return batch
+        rest = Request(request.values, tuple(name for name in request.labels if name not in codes))
+        batch = self._batch(rest, kinds, start, stop)
+        return replace(batch, labels={**batch.labels, **codes})
+
+    def _batch(self, request: Request, kinds: dict[str, Kind], start: int, stop: int) -> Batch:
+        columns = self._found
+        if stop - start < self._frame.size:
+            columns = {name: columns[name][start:stop] for name in kinds}
+        batch = make_batch(columns, stop - start, request, kinds, partial(row_place, start))
+        return replace(batch, start=start) if start else batch

@@ -1,0 +1,139 @@
+"""Frames that come one after another: lists, generators, Arrow streams and lazy polars queries."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from betahat.errors import BetahatError
+from betahat.sources.local import already_read
+from betahat.sources.names import locate_columns
+from betahat.sources.pieces import Parts, Pieces, PiecewiseSource, Place, cut
+from betahat.sources.tables.frames import Frame, as_frame
+
+
+def numbered(items: Iterable[Any]) -> Parts:
+    """Frames that their user knows apart."""
+    for number, item in enumerate(items):
+        frame = as_frame(item)
+        if frame is None:
+            raise BetahatError(
+                f"Item {number:,} of the data is a {type(item).__name__}, not a frame. Each item "
+                "must be a pandas, polars or Arrow table, or a dict of arrays. Join Dask or Spark "
+                "frames into one first."
+            )
+        yield frame, Place(f"frame {number:,} (counting from 0)", 0)
+
+
+def continuous(items: Iterable[Any], name: str) -> Parts:
+    """Frames that are only the way in which one table is delivered."""
+    place = Place(name)
+    for frame, _ in numbered(items):
+        yield frame, place
+        place = place.after(frame.size)
+
+
+class FrameList(PiecewiseSource):
+    in_memory = True
+    checksum = "sample"
+
+    def __init__(self, items: Sequence[Any]) -> None:
+        super().__init__()
+        if not items:
+            raise BetahatError("The data is an empty list. Give it one frame or path at least.")
+        parts = list(numbered(items))
+        self._parts = [part for part in parts if part[0].size] or parts
+
+    @property
+    def rows(self) -> int:
+        return sum(frame.size for frame, _ in self._parts)
+
+    def samples(self, names: Sequence[str]) -> Parts:
+        yield from self._parts
+
+    def pieces(self, names: Sequence[str], rows: int) -> Pieces:
+        return cut(self.samples(names), names, rows)
+
+
+class Stream(PiecewiseSource):
+    replayable = False
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__()
+        self._rest = parts
+        self._ahead: list[tuple[Frame, Place]] = []  # the first part, from a look until the pass
+
+    def _look(self) -> None:
+        if self._ahead:
+            return
+        for part in self._rest:
+            self._ahead[:] = [part]
+            if part[0].size:
+                break
+        if not self._ahead and self.history.begun:
+            raise already_read()
+        if not self._ahead:
+            raise BetahatError(
+                "The stream gave no rows. It may have been used before, as a generator or an "
+                "Arrow reader can be read only once. Make a new one."
+            )
+
+    def samples(self, names: Sequence[str]) -> Parts:
+        self._look()
+        yield self._ahead[0]
+
+    def _parts(self) -> Parts:
+        self._look()
+        yield self._ahead.pop()
+        yield from self._rest
+
+    def pieces(self, names: Sequence[str], rows: int) -> Pieces:
+        # The producer may refill its buffers as soon as it is asked for more.
+        return cut(self._parts(), names, rows, copy=True)
+
+
+def arrow_stream(data: Any) -> Stream:
+    return Stream(continuous(_record_batches(data), "the stream"))
+
+
+def _record_batches(data: Any) -> Iterator[Any]:
+    import pyarrow as pa
+
+    try:
+        yield from pa.RecordBatchReader.from_stream(data)
+    except (pa.ArrowException, OSError) as error:
+        raise BetahatError(
+            f"The {type(data).__name__} cannot be read as an Arrow stream of named columns: {error}"
+        ) from error
+
+
+class PolarsQuery(PiecewiseSource):
+    is_query = True
+    checksum = "all"
+    _NAME = "the LazyFrame"
+
+    def __init__(self, query: Any) -> None:
+        super().__init__()
+        self._query = query
+
+    @contextmanager
+    def _running(self) -> Iterator[Any]:
+        import polars as pl
+
+        try:
+            yield pl
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise BetahatError(f"polars cannot run the LazyFrame: {error}") from error
+
+    def samples(self, names: Sequence[str]) -> Parts:
+        with self._running() as pl:
+            empty = pl.DataFrame(schema=self._query.collect_schema())
+        return continuous([empty], self._NAME)
+
+    def _frames(self, names: Sequence[str], rows: int) -> Iterator[Any]:
+        # By position, since polars takes some names for patterns.
+        positions = list(locate_columns(names, self.columns).values()) or [0]
+        with self._running() as pl:
+            yield from self._query.select(pl.nth(positions)).collect_batches(chunk_size=rows)
+
+    def pieces(self, names: Sequence[str], rows: int) -> Pieces:
+        return cut(continuous(self._frames(names, rows), self._NAME), names, rows)

@@ -1,0 +1,1 @@
+"""Sums over rows, which add across batches: cross-products, and sums by label."""

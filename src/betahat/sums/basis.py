@@ -1,0 +1,144 @@
+"""A fit's columns on new or old rows, without a dense design matrix."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat.data.labels import locate, spell
+from betahat.data.rows import Rows
+from betahat.errors import BetahatError, listing
+from betahat.numerics import products
+from betahat.numerics.double import Double
+from betahat.numerics.tuning import worth_compiling
+from betahat.numerics.working_rows import WorkingRows
+from betahat.sums.layout import Layout
+from betahat.sums.moments import Scaling
+
+_PIECE_CELLS = 131_072
+
+
+@dataclass(frozen=True, slots=True)
+class Combinations:
+    """Linear combinations of a layout's columns, ready to apply to rows."""
+
+    raw: Double  # raw columns x combinations
+    dense: Double  # numeric columns x combinations: the share of the parts that have no factor
+    exact: bool  # float64 would lose too much to cancellation
+
+
+@dataclass(frozen=True, slots=True)
+class Basis:
+    """The columns that a fit's vectors refer to, in working units."""
+
+    layout: Layout
+    scaling: Scaling
+
+    def prepare(self, combinations: Double, exact: bool) -> Combinations:
+        """From rows that combine the layout's leading columns."""
+        layout = self.layout
+        raw = layout.to_raw(combinations).T
+        raw = Double(np.ascontiguousarray(raw.high), raw.low)
+        dense = Double.zeros(len(self.scaling.shift), len(combinations))
+        np.add.at(dense.high, layout.numerics[layout.dense], raw.high[layout.dense])
+        np.add.at(dense.low, layout.numerics[layout.dense], raw.low[layout.dense])
+        return Combinations(raw, dense, exact)
+
+    def encode(self, part: Rows, rows: int | None, refuse_unseen: bool = True) -> "DesignRows":
+        """`rows` is the length of the whole source. Unseen levels are refused, or marked."""
+        width = 1 + sum(strip.high.shape[1] for strip in part.block.strips)
+        scaling, compiled = self.scaling, worth_compiling(rows, part.block.size, width)
+        exponents = None if scaling.exponents is None else scaling.exponents[:width]
+        numbers = part.rows(scaling.shift[:width], exponents, compiled)
+        if numbers.weights is not None and scaling.weight_exponent:
+            numbers.weights = np.ldexp(numbers.weights, -scaling.weight_exponent)
+        codes, unseen = [], None
+        for index, labels in enumerate(map(part.labels, part.block.factors)):
+            known = self.layout.levels[index]
+            codes.append(locate(known, labels.levels)[labels.codes])
+            if codes[-1].min(initial=0) >= 0:
+                continue
+            unseen = codes[-1] < 0 if unseen is None else unseen | (codes[-1] < 0)
+            if refuse_unseen:
+                row = int(codes[-1].argmin())
+                level = spell(labels.levels[labels.codes[row : row + 1]])[0]
+                raise BetahatError(
+                    f"{self.layout.structure.factors[index].name} has the level {level!r} at "
+                    f"{part.where(row)}, which the fit never saw, so it has no estimate. "
+                    f"The fitted levels are {listing(spell(known))}."
+                )
+        indicators = [
+            (slot.columns[..., position][tuple(codes[f] for f in slot.factors)], numeric)
+            for slot in self.layout.slots
+            if max(slot.factors) < len(codes) and max(slot.numerics) < width
+            for position, numeric in enumerate(slot.numerics)
+        ]
+        return DesignRows(part, numbers, indicators, unseen)
+
+
+@dataclass(frozen=True, slots=True)
+class DesignRows:
+    """Usable rows in a basis. A block made for prediction counts its absent columns as zero."""
+
+    part: Rows
+    rows: WorkingRows  # weighted by weight times frequency, in working units
+    indicators: list[tuple[np.ndarray, int]]  # each row's raw column, and the numeric column in it
+    unseen: np.ndarray | None  # rows with a level that the fit lacks; their results mean nothing
+
+    def values(self, numeric: int) -> Double:
+        """One numeric column."""
+        return products.combine(self.rows, Double(np.eye(1, self.rows.width, numeric)[0]), True)
+
+    def times_vector(self, vector: Combinations) -> Double:
+        """Each row's value of a single combination."""
+        result = products.combine(self.rows, vector.dense[: self.rows.width, 0], vector.exact)
+        for columns, numeric in self.indicators:
+            if vector.exact:
+                share = vector.raw[:, 0][columns]
+                result = result + (share * self.values(numeric) if numeric else share)
+            else:
+                plain = vector.raw.high[:, 0][columns]
+                result.high += plain * self.values(numeric).high if numeric else plain
+        return result
+
+    def pieces(self, combinations: int) -> Iterator[slice]:
+        step = max(_PIECE_CELLS // max(combinations, self.rows.width), 128)
+        return (slice(at, min(at + step, self.rows.size)) for at in range(0, self.rows.size, step))
+
+    def times(self, matrix: Combinations) -> Iterator[tuple[slice, np.ndarray]]:
+        """Rows x combinations, a piece at a time."""
+        dense = matrix.dense[: self.rows.width]
+        for piece in self.pieces(dense.shape[1]):
+            if matrix.exact:
+                exact = self.rows.exact(piece)
+                balance = np.frexp(np.abs(exact.high).max(1))[1][:, None]
+                result = exact.ldexp(-balance).T @ dense.ldexp(balance)
+                for columns, numeric in self.indicators:
+                    share = matrix.raw[columns[piece]]
+                    result = result + (share * exact[numeric, :, None] if numeric else share)
+                yield piece, result.high
+            else:
+                numbers = self.rows.rounded(piece)
+                values = numbers.T @ dense.high
+                for columns, numeric in self.indicators:
+                    plain = matrix.raw.high[columns[piece]]
+                    values += plain * numbers[numeric, :, None] if numeric else plain
+                yield piece, values
+
+    def disconnected(self) -> np.ndarray | None:
+        """With absorbed effects, the rows whose levels no fitted rows connect."""
+        return None
+
+    def without_responses(self, count: int) -> "DesignRows":
+        """The same rows as a block made for prediction would give them."""
+        strips, rows = list(self.rows.strips), self.rows
+        width = rows.width - count
+        while count > 0:
+            count -= strips.pop().high.shape[1]
+        exponents = None if rows.exponents is None else rows.exponents[:width]
+        narrow = replace(rows, strips=tuple(strips), shift=rows.shift[:width], exponents=exponents)
+        return replace(self, rows=narrow)
+
+    def reweighted(self, weights: np.ndarray) -> Rows:
+        """The same rows, once each, under other weights."""
+        return replace(self.part, weights=weights, frequency=None)

@@ -1,0 +1,162 @@
+"""From one block of rows to its moments."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import repeat, takewhile
+
+import numpy as np
+
+from betahat.data.batch import Batch
+from betahat.data.block import Block
+from betahat.data.design import Design
+from betahat.data.levels import Tally, check_width
+from betahat.data.rows import Rows, complete_rows
+from betahat.data.structure import MAX_COLUMNS, Structure
+from betahat.numerics import products
+from betahat.numerics.double import Double
+from betahat.numerics.tuning import worth_compiling
+from betahat.numerics.working_rows import WorkingRows
+from betahat.sums.cells import CellTable, plan
+from betahat.sums.moments import Moments, Scaling
+
+_SAMPLE = 256  # rows whose mean is the shift; it need only be near the true mean
+_SMALLEST, _LARGEST = 2.0**-200, 2.0**200  # sums of squares outside these are rescaled
+
+
+@dataclass(frozen=True, slots=True)
+class CrossProducts:
+    """The start of the fold that makes moments."""
+
+    design: Design
+    exact: bool
+    rows: int | None  # in the whole source
+    scaling: Scaling | None = None  # shared by all batches, which then add with no conversion
+
+    def __call__(self, batch: Batch) -> Moments:
+        return self.of_block(self.design.encode(batch), batch.start)
+
+    def of_block(self, block: Block, salt: int = 0) -> Moments:
+        # Most data is complete, and the kernel shows at no cost where it is not.
+        moments = None
+        if not block.excluded and block.offset is None:
+            moments = self._attempt(
+                complete_rows(block, self.design, check_numbers=False), False, salt
+            )
+        return moments or self.of_finite(complete_rows(block, self.design), salt)
+
+    def of_groups(self, block: Block, codes: np.ndarray, count: int, salt: int) -> list[Moments]:
+        """The moments of the rows with each code. The first counts all the dropped rows."""
+        salts = range(salt, salt + count * 7919, 7919)
+        if not block.excluded and block.offset is None:
+            parts = complete_rows(block, self.design, check_numbers=False).split(codes, count)
+            attempts = map(self._attempt, parts, repeat(False), salts)
+            if len(groups := [each for each in takewhile(bool, attempts) if each]) == count:
+                return groups
+        return list(
+            map(self.of_finite, complete_rows(block, self.design).split(codes, count), salts)
+        )
+
+    @np.errstate(all="ignore")
+    def common_scaling(self, part: Rows) -> Scaling | None:
+        """A shift that other batches can share, where these rows give one."""
+        if not part.size:
+            return None
+        structure = self.design.structure
+        shift = choose_shift(part.rows(np.zeros(len(structure.numerics)), None, False), structure)
+        return Scaling(shift) if np.isfinite(shift).all() else None
+
+    def of_finite(self, part: Rows, salt: int = 0) -> Moments:
+        moments = self._attempt(part, True, salt)
+        assert moments is not None
+        return moments
+
+    @np.errstate(all="ignore")
+    def _attempt(self, part: Rows, finite: bool, salt: int) -> Moments | None:
+        """None if the values were not known to be `finite`, and perhaps are not."""
+        structure = self.design.structure
+        width = len(structure.numerics)
+        tallied = [Tally.of(part.labels(labels)) for labels in part.block.factors]
+        tallies = tuple(tally for tally, _ in tallied)
+        if tallies or width > MAX_COLUMNS:
+            check_width(structure, tallies)
+        if not part.size:
+            nothing = np.zeros(width)
+            return Moments(
+                structure, Scaling(nothing), Double.zeros(width, width), nothing, 0, 0, part.dropped
+            )
+
+        rows = part.rows(np.zeros(width), None, worth_compiling(self.rows, part.block.size, width))
+        weight_exponent = _normalize_weights(rows)
+        scaling = self.scaling or Scaling(choose_shift(rows, structure))
+        rows.shift, rows.exponents, rows.salt = scaling.shift, scaling.exponents, salt
+        gram, rounding = products.gram(rows, self.exact)
+        squares = gram.high.diagonal() + gram.high[0, 0] * rows.working_shift**2
+        if not (squares.min() > _SMALLEST and squares.max() < _LARGEST):
+            if not finite and not np.isfinite(squares).all():
+                return None
+            if (exponents := _exponents(rows, squares)) is not None:
+                rows.exponents = exponents
+                scaling = Scaling(choose_shift(rows, structure), exponents)
+                rows.shift = scaling.shift
+                gram, rounding = products.gram(rows, self.exact)
+        if weight_exponent != scaling.weight_exponent:
+            scaling = replace(scaling, weight_exponent=weight_exponent)
+
+        tables = {
+            key: CellTable.of(rows, [tallied[f][1] for f in key], pairs, self.exact)
+            for key, pairs in (plan(structure)[0].items() if tallies else ())
+        }
+        logs = _log_weights(part)
+        return Moments(
+            structure, scaling, gram, rounding, part.nobs, logs, part.dropped, tallies, tables
+        )
+
+
+def choose_shift(rows: WorkingRows, structure: Structure) -> np.ndarray:
+    """Near each column's mean, or zero where that does as well and so costs nothing."""
+    step = max(1, rows.size // max(_SAMPLE, 2 * rows.width)) | 1
+    sample = rows.device.fetch(rows.unshifted(slice(0, rows.size, step)))
+    # Taken about one row, the mean of a constant is exact, and so is the same in every batch.
+    if rows.weights is None:
+        shift = sample[:, 0] + np.add.reduce(sample - sample[:, :1], 1) / sample.shape[1]
+    else:
+        weights = rows.device.fetch(rows.weights[::step])
+        heaviest = sample[:, weights.argmax()]
+        shift = heaviest + (sample - heaviest[:, None]) @ (weights / weights.sum())
+    if rows.size > _SAMPLE:
+        shift[shift**2 * 16 < np.vecdot(sample, sample) / sample.shape[1]] = 0
+    if structure.factors:
+        shift[~plan(structure)[1]] = 0
+    shift[0] = 0
+    return shift if rows.exponents is None else np.ldexp(shift, rows.exponents)
+
+
+def _normalize_weights(rows: WorkingRows) -> int:
+    if rows.weights is None:
+        return 0
+    exponent = math.frexp(float(rows.device.xp.max(rows.weights)))[1] // 2 * 2
+    if abs(exponent) < 60:
+        return 0
+    rows.weights = rows.device.ldexp(rows.weights, -exponent)
+    return exponent
+
+
+def _exponents(rows: WorkingRows, squares: np.ndarray) -> np.ndarray | None:
+    """Scales that bring each column into range, or None if those out of it are all zero."""
+    plain, largest, xp = replace(rows, exponents=None), np.zeros(rows.width), rows.device.xp
+    for piece in plain.pieces():
+        sizes = xp.max(xp.abs(plain.unshifted(piece)), axis=1)
+        np.maximum(largest, rows.device.fetch(sizes), out=largest)
+    in_range = (squares > _SMALLEST) & (squares < _LARGEST)
+    if np.isfinite(squares).all() and not largest[~in_range].any():
+        return None
+    exponents = np.frexp(largest)[1].clip(-1000, 1000)
+    return np.where(np.abs(exponents) > 40, exponents, 0)
+
+
+def _log_weights(part: Rows) -> float:
+    if part.weights is None:
+        return 0.0
+    xp = part.block.device.xp
+    logs = xp.log(part.weights)
+    return float(xp.sum(logs) if part.frequency is None else logs @ part.frequency)

@@ -1,0 +1,69 @@
+"""Reading a source back into plain lists."""
+
+import importlib
+import os
+
+import numpy as np
+import pytest
+
+from betahat.data.batch import Request
+from betahat.data.fold import Fold
+from betahat.data.labels import Labels
+from betahat.sources import as_source
+
+BATCHES = Fold(lambda batch: [batch], lambda first, second: first + second)
+
+
+def plain(column):
+    """A batch's column as a list, with None for what is missing."""
+    if isinstance(column, Labels):
+        assert len(set(column.levels.tolist())) == len(column.levels)
+        levels = plain(column.levels)
+        return [None if code < 0 else levels[code] for code in column.codes.tolist()]
+    if column.dtype.kind == "M":
+        return column.astype("M8[us]").tolist()
+    return [None if value != value else value for value in column.tolist()]
+
+
+def batches(data, *values, labels=(), **options):
+    request = Request(values, tuple(labels))
+    return as_source(data, **options).find(request.names).run(request, BATCHES)
+
+
+def values_of(data, name):
+    return [value for batch in batches(data, name) for value in plain(batch.values[name])]
+
+
+def labels_of(data, name):
+    return [value for batch in batches(data, labels=[name]) for value in plain(batch.labels[name])]
+
+
+def numbers_of(data, name):
+    return np.concatenate([batch.values[name] for batch in batches(data, name)])
+
+
+def kind_of(data, name):
+    return as_source(data).find([name]).kinds([name])[name]
+
+
+DRIVERS = ["sqlite3", "duckdb", "adbc_driver_sqlite.dbapi"]
+POSTGRES_DRIVERS = ["psycopg", "psycopg2", "adbc_driver_postgresql.dbapi"]
+
+
+def connect(driver):
+    module = importlib.import_module(driver)
+    if driver not in POSTGRES_DRIVERS:
+        return module.connect(":memory:")
+    if "BETAHAT_TEST_POSTGRES" not in os.environ:
+        pytest.skip("no PostgreSQL server: set BETAHAT_TEST_POSTGRES, or source .ci/postgres")
+    return module.connect(os.environ["BETAHAT_TEST_POSTGRES"])
+
+
+def execute(connection, statement):
+    """Run a statement in the connection's own session, and give its rows if it is a SELECT."""
+    cursor = connection if "duckdb" in type(connection).__module__ else connection.cursor()
+    cursor.execute(statement)
+    rows = cursor.fetchall() if statement.startswith("SELECT") else None
+    if cursor is not connection:
+        cursor.close()
+    return rows
