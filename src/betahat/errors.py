@@ -7,11 +7,37 @@ import warnings
 from collections.abc import Collection, Iterable
 from numbers import Integral
 from types import ModuleType
+from typing import Any
 
 _PACKAGE_FOLDER = os.path.dirname(__file__)
 
 
-class BetahatError(ValueError):
+class Option:
+    """An option that a message names, with the values that it was given or could take.
+
+    Python spells it `vcov='HC1'`, and the command line `--vcov HC1`.
+    """
+
+    def __init__(self, name: str, *values: object) -> None:
+        self.name, self.values = name, values
+
+    def __str__(self) -> str:
+        return f"{self.name}={' or '.join(map(repr, self.values))}"
+
+
+class _Message(Exception):
+    """Made of text and options, as in `BetahatError("Pass ", Option("vcov", "HAC"), ".")`."""
+
+    def __init__(self, *parts: str | Option) -> None:
+        super().__init__("".join(map(str, parts)))
+        self.parts = parts
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Unpickling skips __init__, so that a subclass is free to take other arguments.
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
+
+class BetahatError(_Message, ValueError):
     """A refusal. Its message names the cause and, where there is one, the remedy."""
 
 
@@ -19,25 +45,22 @@ class DataChanged(BetahatError):
     """A later pass did not find the rows that an earlier one did."""
 
     def __init__(self, finding: str = "a second pass found other rows or residuals") -> None:
-        super().__init__(finding)
-
-    def __str__(self) -> str:
-        return (
-            f"The data has changed since it was first read: {self.args[0]}. "
+        super().__init__(
+            f"The data has changed since it was first read: {finding}. "
             "Fit it again, on data that stays as it is."
         )
 
 
-class BetahatWarning(UserWarning):
+class BetahatWarning(_Message, UserWarning):
     """The result stands, but something about it needs the reader's attention."""
 
 
-def warn(message: str) -> None:
+def warn(*parts: str | Option) -> None:
     """Raise a BetahatWarning that points at the caller's own line."""
     frame, depth = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, depth = frame.f_back, depth + 1
-    warnings.warn(message, BetahatWarning, stacklevel=depth)
+    warnings.warn(BetahatWarning(*parts), stacklevel=depth)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
@@ -62,7 +85,7 @@ def check_choice(option: str, value: object, choices: Collection[object]) -> Non
     """Refuse a value that is not one of an option's choices."""
     if not any(type(value) is type(choice) and value == choice for choice in choices):
         allowed = ", ".join(map(repr, choices))
-        raise BetahatError(f"{option}={value!r} is not known. Choose from {allowed}.")
+        raise BetahatError(Option(option, value), f" is not known. Choose from {allowed}.")
 
 
 def is_whole(value: object) -> bool:

@@ -23,11 +23,8 @@ class TextAsNumber(BetahatError):
     """Text where numbers are needed. `located` finds the cell to blame."""
 
     def __init__(self, column: str, role: str) -> None:
-        super().__init__(column, role)
-        self.column, self.role = column, role
-
-    def __str__(self) -> str:
-        return f"Column {self.column!r} holds text or categories, but {self.role} needs numbers."
+        super().__init__(f"Column {column!r} holds text or categories, but {role} needs numbers.")
+        self.column = column
 
     def located(self, source: Source) -> BetahatError:
         name = self.column
@@ -55,14 +52,10 @@ class NumberAsDate(BetahatError):
     """Numbers where dates are needed. A column with no value at all also passes for numbers."""
 
     def __init__(self, column: str, role: str) -> None:
-        super().__init__(column, role)
-        self.column, self.role = column, role
-
-    def __str__(self) -> str:
-        return (
-            f"Column {self.column!r} holds numbers, but {self.role} needs dates. Convert it to a "
-            "date type."
+        super().__init__(
+            f"Column {column!r} holds numbers, but {role} needs dates. Convert it to a date type."
         )
+        self.column = column
 
     def located(self, source: Source) -> BetahatError:
         name, rows = self.column, 0
