@@ -11,9 +11,7 @@ import pytest
 from panels import assert_same_terms, panel, with_dummies
 
 import betahat as bh
-from betahat.estimators.effects import coded as placed
-from betahat.estimators.effects import levels as census
-from betahat.sums import piles
+from betahat.numerics import tuning
 
 FORMULA = "y ~ x + kind | worker + plant + year"
 DATA = panel(7, rows=600, workers=150)
@@ -49,9 +47,9 @@ SOURCES = {
 @pytest.mark.parametrize("held", [True, False])
 def test_every_source_gives_the_same_fit(name, held, tmp_path, monkeypatch):
     if not held:
-        monkeypatch.setattr(census, "_MOST_HELD_CELLS", 0)
-        monkeypatch.setattr(piles, "_SMALL", 0)
-        monkeypatch.setattr(placed, "_PIECE_CELLS", 200)
+        monkeypatch.setattr(tuning, "HELD_CELLS", 0)
+        monkeypatch.setattr(tuning, "DEFERRED_SUMS", 0)
+        monkeypatch.setattr(tuning, "DEMEANED_CELLS", 200)
     options = {"cluster": ["worker", "kind"], "weights": "w" if len(name) % 2 else None}
     fit = bh.ols("y ~ x | worker + plant + year", SOURCES[name](tmp_path), **options)
     monkeypatch.undo()
@@ -59,7 +57,7 @@ def test_every_source_gives_the_same_fit(name, held, tmp_path, monkeypatch):
 
 
 def test_a_stream_keeps_its_rows_for_later(monkeypatch):
-    monkeypatch.setattr(placed, "_PIECE_CELLS", 100)
+    monkeypatch.setattr(tuning, "DEMEANED_CELLS", 100)
     fit = bh.ols(FORMULA, iter(PIECES))
     oracle = with_dummies("x + kind", ("worker", "plant", "year"), DATA, vcov="HAC", lags=4)
     assert_same_terms(fit.with_vcov("HAC", lags=4), oracle, 1e-9)

@@ -33,7 +33,7 @@ def test_labels_match_exactly_across_batches(effect):
         columns = {name: random_column(rng) for name in effect.split("^")}
         data = pd.DataFrame({name: values for name, (_, values) in columns.items()}).assign(y=1.0)
         design = designed(f"y ~ 1 | {effect}", data)
-        labels = encoded(design, data).keys[effect]
+        labels = encoded(design, data).labels[effect]
         known, found = unite(known, labels.levels)
         spelled = spell_effect(design, effect, known[found])
         rows = zip(*(texts for texts, _ in columns.values()), strict=True)
@@ -46,7 +46,7 @@ def test_labels_match_exactly_across_batches(effect):
 def test_whole_numbers_stay_integers_and_missing_stays_missing():
     data = pd.DataFrame({"y": 1.0, "a": [10**12, 5, 5, 5], "b": [2020, np.nan, 2020, 2020]})
     design = designed("y ~ 1 | a^b", data)
-    labels = encoded(design, data).keys["a^b"]
+    labels = encoded(design, data).labels["a^b"]
     assert labels.levels.dtype == np.int64 and labels.codes.tolist() == [1, -1, 0, 0]
     assert spell_effect(design, "a^b", labels.levels) == ["5^2020", "1000000000000^2020"]
-    assert encoded(design, data[1:2]).keys["a^b"].codes.tolist() == [-1]
+    assert encoded(design, data[1:2]).labels["a^b"].codes.tolist() == [-1]

@@ -21,7 +21,7 @@ DATA = pd.DataFrame(
 
 def test_roles_and_order():
     formula = "y + v ~ 0 + w + g | f + f^h | x + x:g ~ z + z:g + h"
-    design = designed(formula, DATA, weights="v", keys=("h",), time="w")
+    design = designed(formula, DATA, weights="v", cluster=("h",), time="w")
     structure = design.structure
     assert parse(formula).columns == ("y", "v", "w", "g", "x", "z", "h", "f")
     assert structure.numerics == ("Intercept", "w", "x", "z", "y", "v")
@@ -33,17 +33,17 @@ def test_roles_and_order():
         *["z", "h[T.b]", "h[T.c]", "z:g[T.b]", "z:g[T.c]"],
     ]
     block = encoded(design, DATA)
-    assert design.effects == ("f", "f^h") and list(block.keys) == ["f", "f^h", "h"]
+    assert design.effects == ("f", "f^h") and list(block.labels) == ["f", "f^h", "h"]
     assert (block.weights == DATA.v).all() and (block.time == DATA.w).all()
 
     predicting = design.for_prediction()
     block = encoded(predicting, DATA[["w", "x", "g", "f", "h"]])
-    assert predicting.structure == structure and list(block.keys) == ["f", "f^h"]
+    assert predicting.structure == structure and list(block.labels) == ["f", "f^h"]
     assert len(block.strips) == 2 and len(block.factors) == 1 and block.weights is None
 
 
 def test_dot_is_what_has_no_other_role():
-    design = designed("log(y) ~ . | f | x ~ z", DATA, weights="w", keys=("h",))
+    design = designed("log(y) ~ . | f | x ~ z", DATA, weights="w", cluster=("h",))
     assert [part.term for part in design.structure.parts] == ["Intercept", "v", "g", "x", "z"]
     assert designed("y ~ . - w - x - z - f - h", DATA).request.names == ("y", "v", "g")
 
@@ -85,7 +85,7 @@ SAVED = "y ~ . + scale(x):poly(w, 3) + bs(z, df=5) + cr(v, 3, constraints='cente
 
 
 def test_saving_keeps_every_bit():
-    design = designed(SAVED, DATA, weights="w", keys=("h",))
+    design = designed(SAVED, DATA, weights="w", cluster=("h",))
     for original in (design, design.for_prediction(), design.with_roles(Roles(time="x"))):
         restored = restore(json.loads(json.dumps(original.to_dict(), allow_nan=False)))
         assert restored == original and hash(restored) == hash(original)
@@ -98,7 +98,7 @@ def test_saving_keeps_every_bit():
 @pytest.mark.filterwarnings("error")
 def test_damaged_dictionaries_are_refused_or_harmless():
     text, rng, refused = (
-        json.dumps(designed(SAVED, DATA, keys=("h",)).to_dict()),
+        json.dumps(designed(SAVED, DATA, cluster=("h",)).to_dict()),
         random.Random(0),
         0,
     )

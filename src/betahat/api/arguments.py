@@ -43,7 +43,7 @@ def prepare(
     cluster: Any = None,
     lags: int | None = None,
     time: Any = None,
-    cluster_name: str = "cluster",
+    fold: Any = None,
 ) -> tuple[Design, Source, Choice]:
     """What the arguments of `ols`, or of another `call` like it, ask for."""
     formula, data, X, y, intercept, weights, frequency, progress, threads = inputs
@@ -57,7 +57,8 @@ def prepare(
             column_name("weights", weights),
             column_name("frequency", frequency),
             choice.clusters,
-            choice.time,
+            fold=fold,
+            time=choice.time,
         )
         if isinstance(formula, str):
             data = as_source(data, threads, progress)
@@ -65,12 +66,20 @@ def prepare(
     else:
         if X is None or y is None or formula is not None or data is not None:
             raise BetahatError("Give both X and y, or else a formula and data.")
-        clusters = _cluster_arrays(cluster, cluster_name)
-        given = {"weights": weights, "frequency": frequency, "time": time, **clusters}
+        clusters = _cluster_arrays(cluster, "cluster")
+        given = {
+            "weights": weights,
+            "frequency": frequency,
+            "time": time,
+            "folds": fold,
+            **clusters,
+        }
         arrays = {name: values for name, values in given.items() if values is not None}
         weights, frequency, time = (name if name in arrays else None for name in list(given)[:3])
         choice = choose(vcov, tuple(clusters) or None, lags, time)
-        roles = Roles(weights, frequency, choice.clusters, time)
+        roles = Roles(
+            weights, frequency, choice.clusters, fold=None if fold is None else "folds", time=time
+        )
         design, source = from_arrays(X, y, intercept, roles, arrays)
         source = as_source(source, threads, progress)
     return design, source, choice

@@ -115,8 +115,8 @@ def _bind(
     roles = Roles(
         column_name("weights", weights),
         column_name("frequency", frequency),
-        tuple(keys),
-        column_name("time", time),
+        by=tuple(keys),
+        time=column_name("time", time),
     )
     return from_formula(formula, as_source(data, threads, progress), roles)
 

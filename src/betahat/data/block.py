@@ -26,7 +26,7 @@ class Block:
     weights: np.ndarray | None = None  # float64
     frequency: np.ndarray | None = None  # float64
     offset: np.ndarray | None = None  # float64; already taken off the responses
-    keys: Mapping[str, Labels] = field(default_factory=dict)  # clusters, groups and effects
+    labels: Mapping[str, Labels] = field(default_factory=dict)  # of effects and labelled roles
     time: np.ndarray | None = None  # numbers or datetime64
     excluded: Mapping[str, np.ndarray] = field(default_factory=dict)  # reason: rows to leave out
     batch: Batch | None = None  # the columns that a formula made it from, for plotting against

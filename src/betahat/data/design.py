@@ -12,17 +12,27 @@ from betahat.data.structure import Structure
 
 @dataclass(frozen=True, slots=True)
 class Roles:
-    """Columns that options name, beside those in the formula."""
+    """The columns that a call's options name, by what each is for."""
 
     weights: str | None = None
     frequency: str | None = None
-    keys: tuple[str, ...] = ()  # read as labels into Block.keys: clusters and groups
+    cluster: tuple[str, ...] = ()
+    by: tuple[str, ...] = ()  # a regression for each group
+    fold: str | None = None  # of cross-validation
     time: str | None = None
 
     @property
+    def labelled(self) -> tuple[str, ...]:
+        """The columns that are read as labels, into `Block.labels`."""
+        return _distinct(*self.cluster, *self.by, self.fold)
+
+    @property
     def names(self) -> tuple[str, ...]:
-        named = (self.weights, self.frequency, *self.keys, self.time)
-        return tuple(dict.fromkeys(name for name in named if name is not None))
+        return _distinct(self.weights, self.frequency, *self.labelled, self.time)
+
+
+def _distinct(*names: str | None) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for name in names if name is not None))
 
 
 class Design(ABC):
@@ -32,7 +42,7 @@ class Design(ABC):
     structure: Structure
     roles: Roles
     request: Request
-    effects: tuple[str, ...] = ()  # absorbed effects, such as "firm^year"; each is in Block.keys
+    effects: tuple[str, ...] = ()  # absorbed effects, such as "firm^year"; each is in Block.labels
     learnt: tuple[str, ...] = ()  # variables whose state comes from the data: "scale(x)"
 
     def surveyed(self, source: Source) -> "Design":

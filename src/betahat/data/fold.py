@@ -89,3 +89,8 @@ class Source(ABC):
     def kept(self, request: Request) -> "Source":
         """A replayable source of the requested columns. Call it before the first pass."""
         return self
+
+
+def merge_each(first: list[Any], later: list[Any]) -> list[Any]:
+    """The `merge` of a fold of several states at once, each of which has a `merge` of its own."""
+    return [one.merge(other) for one, other in zip(first, later, strict=True)]

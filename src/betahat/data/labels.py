@@ -9,6 +9,8 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
@@ -130,24 +132,30 @@ def unite(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return (np.concatenate([first, second[new]]) if len(new) else first), positions
 
 
+def pool(pieces: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The distinct levels of several arrays of them, and the positions there of each array's.
+
+    Text stays in the order met, and all else is sorted.
+    """
+    if len({piece.dtype for piece in pieces}) > 1:
+        common = reduce(lambda levels, piece: unite(levels, piece)[0], pieces)
+        pieces = [common[locate(common, piece)] for piece in pieces]
+    if pieces[0].dtype.kind == "O":
+        if len(pieces) == 1:
+            return pieces[0], [np.arange(len(pieces[0]))]
+        seen: dict[object, int] = defaultdict(itertools.count().__next__)
+        positions = [np.fromiter(map(seen.__getitem__, piece), np.intp) for piece in pieces]
+        return np.array(list(seen), object), positions
+    every = np.concatenate(pieces)
+    found = factorize(every.astype(np.int64, copy=False) if every.dtype.kind == "i" else every)
+    return found.levels, np.split(found.codes, np.cumsum(list(map(len, pieces)))[:-1])
+
+
 def concatenate(pieces: Sequence[Labels]) -> Labels:
     """Labels end to end, matched by value. None may be missing."""
-    types = {piece.levels.dtype for piece in pieces}
     if all(piece.levels is pieces[0].levels for piece in pieces):
         return Labels(np.concatenate([piece.codes for piece in pieces]), pieces[0].levels)
-    if types == {np.dtype(object)}:
-        seen: dict[object, int] = defaultdict(itertools.count().__next__)
-        positions = [np.fromiter(map(seen.__getitem__, piece.levels), np.intp) for piece in pieces]
-        levels = np.array(list(seen), object)
-    elif len(types) == 1:
-        pooled = factorize(np.concatenate([piece.levels for piece in pieces]))
-        ends = np.cumsum([len(piece.levels) for piece in pieces])
-        levels, positions = pooled.levels, np.split(pooled.codes, ends[:-1])
-    else:
-        levels, positions = pieces[0].levels, []
-        for piece in pieces:
-            levels, found = unite(levels, piece.levels)
-            positions.append(found)
+    levels, positions = pool([piece.levels for piece in pieces])
     codes = [found[piece.codes] for found, piece in zip(positions, pieces, strict=True)]
     return Labels(np.concatenate(codes), levels)
 
@@ -172,3 +180,51 @@ def cross(*factors: Labels) -> tuple[np.ndarray, np.ndarray]:
 def cell_labels(cells: np.ndarray, factors: Sequence[Labels]) -> tuple[Labels, ...]:
     """Each factor's label in each of the combinations that `cross` found."""
     return tuple(Labels(codes, factor.levels) for codes, factor in zip(cells, factors, strict=True))
+
+
+class LevelIndex:
+    """Finds labels among millions of levels, in time that depends only on the labels' number."""
+
+    def __init__(self, levels: np.ndarray) -> None:
+        self.levels = levels  # as `pool` orders them
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
+        return LevelIndex, (self.levels,)
+
+    def __len__(self) -> int:
+        return len(self.levels)
+
+    @cached_property
+    def _by_text(self) -> dict[Any, int]:
+        return dict(zip(self.levels.tolist(), range(len(self)), strict=True))
+
+    @cached_property
+    def _by_offset(self) -> np.ndarray | None:
+        levels = self.levels
+        if levels.dtype != np.int64 or int(levels[-1]) - int(levels[0]) >= _DENSE_SPAN * len(self):
+            return None
+        table = np.full(levels[-1] - levels[0] + 1, -1, np.int32)
+        table[levels - levels[0]] = np.arange(len(self))
+        return table
+
+    def find(self, wanted: np.ndarray) -> np.ndarray:
+        """The position of each of `wanted`, or -1."""
+        levels = self.levels
+        if wanted.dtype.kind == "i" and levels.dtype == np.int64:
+            wanted = wanted.astype(np.int64, copy=False)
+        if wanted.dtype != levels.dtype or wanted is levels or not len(levels):
+            return locate(levels, wanted)
+        if levels.dtype.kind == "O":
+            positions = map(self._by_text.get, wanted.tolist(), itertools.repeat(-1))
+            return np.fromiter(positions, np.intp, len(wanted))
+        if self._by_offset is not None:
+            near = wanted.clip(levels[0], levels[-1])
+            return np.where(near == wanted, self._by_offset[near - levels[0]], -1)
+        nearest = np.searchsorted(levels, wanted).clip(max=len(levels) - 1)
+        return np.where(levels[nearest] == wanted, nearest, -1)
+
+    def codes(self, labels: Labels) -> np.ndarray:
+        """Each row's level, or -1 where its label is missing or is not among the levels."""
+        if len(labels.levels) > 2 * len(labels.codes):
+            labels = labels.used()
+        return np.append(self.find(labels.levels), -1).astype(np.int32).take(labels.codes)

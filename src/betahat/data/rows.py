@@ -37,8 +37,12 @@ class Rows:
     def take(self, values: np.ndarray) -> np.ndarray:
         return values if self.kept is None else values[self.kept]
 
-    def labels(self, labels: Labels) -> Labels:
+    def take_labels(self, labels: Labels) -> Labels:
         return labels if self.kept is None else labels.take(self.kept)
+
+    def labels(self, name: str) -> Labels:
+        """Of an effect, or of the column in a role such as `cluster`."""
+        return self.take_labels(self.block.labels[name])
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Back to one entry for each row of the block, with NaN at the dropped ones."""
@@ -147,7 +151,7 @@ def _missing_beside_numbers(block: Block, design: Design) -> Iterator[tuple[str,
                 yield ZERO_WEIGHT, weights == 0
     for factor, labels in zip(design.structure.factors, block.factors, strict=False):
         yield missing_in(factor.name), labels.codes < 0
-    for name, labels in block.keys.items():
+    for name, labels in block.labels.items():
         yield missing_in(name), labels.codes < 0
     if block.time is not None:
         yield missing_in(str(roles.time)), np.isnan(block.time)

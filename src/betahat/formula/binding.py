@@ -109,7 +109,7 @@ def _extras(saved: dict[str, Any]) -> Roles:
     _require(set(saved) == {"keys", *options}, "extras")
     _require(isinstance(saved["keys"], list) and _all_text(saved["keys"]), "extras")
     _require(all(isinstance(saved[option], str | None) for option in options), "extras")
-    return Roles(saved["weights"], saved["frequency"], tuple(saved["keys"]), saved["time"])
+    return Roles(saved["weights"], saved["frequency"], tuple(saved["keys"]), time=saved["time"])
 
 
 def _all_text(items: list[Any]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from copy import copy
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -72,7 +72,7 @@ class FormulaDesign(Design):
 
     def _key_columns(self) -> dict[str, tuple[str, ...]]:
         keys: dict[str, tuple[str, ...]] = {}
-        for columns in (*self.parsed.effects, *((name,) for name in self.roles.keys)):
+        for columns in (*self.parsed.effects, *((name,) for name in self.roles.labelled)):
             name = "^".join(columns)
             if keys.setdefault(name, columns) != columns:
                 raise BetahatError(
@@ -156,7 +156,7 @@ class FormulaDesign(Design):
             weights=_widened(values, roles.weights),
             frequency=_widened(values, roles.frequency),
             offset=results[-1].high if offsets else None,
-            keys=keys,
+            labels=keys,
             batch=batch,
             time=None if time is None else as_dates(time, values[time], batch.where),
         )
@@ -187,7 +187,8 @@ class FormulaDesign(Design):
             "formula": self.formula,
             "dot": list(self.parsed.dot or ()),
             "kinds": dict(self.kinds),
-            "extras": asdict(self.roles) | {"keys": list(self.roles.keys)},
+            "extras": {n: getattr(self.roles, n) for n in ("weights", "frequency", "time")}
+            | {"keys": list(self.roles.cluster)},
             "states": {
                 text: list(self.states[text]) for text in self.learnt if text in self.states
             },

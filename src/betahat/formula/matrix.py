@@ -28,7 +28,7 @@ class MatrixDesign(Design):
         self.roles = roles = named.roles
         self._matrices = (REGRESSORS,) if named.predicting else (REGRESSORS, RESPONSES)
         options = (name for name in (roles.weights, roles.frequency, roles.time) if name)
-        self.request = Request((*self._matrices, *options), roles.keys)
+        self.request = Request((*self._matrices, *options), roles.labelled)
 
     def encode(self, batch: Batch) -> Block:
         values: Any = batch.values
@@ -40,7 +40,7 @@ class MatrixDesign(Design):
             batch.where,
             weights=floats(values[roles.weights]) if roles.weights else None,
             frequency=floats(values[roles.frequency]) if roles.frequency else None,
-            keys=batch.labels,
+            labels=batch.labels,
             time=as_dates(roles.time, values[roles.time], batch.where) if roles.time else None,
             device=batch.device,
         )

@@ -174,7 +174,7 @@ def covariance_of(model: Model, choice: Choice) -> Covariance:
 
 def with_choice(model: Model, choice: Choice) -> Model:
     """The model as a fresh fit with this covariance would give it."""
-    roles = replace(model.design.roles, keys=choice.clusters, time=choice.time)
+    roles = replace(model.design.roles, cluster=choice.clusters, time=choice.time)
     if roles == model.design.roles or (model.source is None and choice.kind == "iid"):
         return model.with_covariance(covariance_of(model, choice))
     # Other option columns may be missing in other rows, so the coefficients can change too.

@@ -16,10 +16,11 @@ from betahat.estimators.instruments import TwoStageFit
 from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.reported import Absorbed, Instrumented
 from betahat.estimators.sample import Sample
-from betahat.inference import statistics
 from betahat.inference.covariance import Covariance
 from betahat.inference.distributions import f_pvalue, t_multiplier, t_pvalue
+from betahat.inference.statistics import Statistics
 from betahat.numerics.solve import spectral_norm
+from betahat.numerics.unit import Unit
 from betahat.sums.moments import Moments
 
 if TYPE_CHECKING:
@@ -187,21 +188,23 @@ class Model:
     def f_pvalue(self) -> float:
         return f_pvalue(self.fstat, self.df_model, self.covariance.df)
 
+    @cached_property
+    def statistics(self) -> Statistics:
+        fit = self.fit
+        unit, logs = Unit(fit.residual_exponent), self.moments.log_weights
+        return Statistics(fit.nobs, fit.parameters, fit.centred, fit.rss, fit.explained, logs, unit)
+
     @property
     def loglik(self) -> float:
-        nobs, rss = self.nobs, self.fit.rss
-        if rss == 0:
-            return math.inf
-        log_variance = math.log(2 * math.pi * rss / nobs) + 2 * self.residual_exponent * math.log(2)
-        return (self.moments.log_weights - nobs * (log_variance + 1)) / 2
+        return float(self.statistics.loglik)
 
     @property
     def aic(self) -> float:
-        return statistics.aic(-2 * self.loglik, self.fit.parameters)
+        return float(self.statistics.aic)
 
     @property
     def bic(self) -> float:
-        return statistics.bic(-2 * self.loglik, self.fit.parameters, math.log(self.nobs))
+        return float(self.statistics.bic)
 
     @property
     def digits(self) -> int:

@@ -126,7 +126,7 @@ def _refuse_differences(first: Measured, second: Measured) -> None:
             f"The formulas differ: {one.formula!r:.200} and {other.formula!r:.200}. "
             "Give every part the same terms, in the same order."
         )
-    options = {"weights": "weights", "frequency": "frequency", "keys": "cluster", "time": "time"}
+    options = {"weights": "weights", "frequency": "frequency", "cluster": "cluster", "time": "time"}
     for field, option in options.items():
         values = [getattr(design.roles, field) for design in (one, other)]
         values = [None if value == () else value for value in values]

@@ -7,6 +7,11 @@ Read each as `tuning.NAME` where it is used, so that a test can reach a route wi
 COMPILED_CELLS = 8_000_000
 BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
 
+DEFERRED_SUMS = 4_000_000  # stored sums by group that are not worth adding up early
+HELD_CELLS = 40_000_000  # rows times columns that a fit with effects keeps between its passes
+DEMEANED_CELLS = 2_200_000  # of demeaned columns at a time, which factors can make many
+WORK_OF_LOADING = 50_000_000  # table entries that can be read in the time that numba takes to load
+
 
 def worth_compiling(rows: int | None, batch_rows: int, width: int) -> bool:
     """Whether a job of `rows` rows, if that is known, repays loading the compiled kernels.

@@ -148,7 +148,7 @@ class GivenFolds:
 
         def start(batch: Batch) -> dict[str, Moments]:
             block = measure.design.encode(batch)
-            labels = block.keys[self.column].used()
+            labels = block.labels[self.column].used()
             check_fold_count(len(labels.levels), width)
             names = list(as_text(labels.levels)) or [""]  # an empty fold still counts dropped rows
             folds = measure.of_groups(block, labels.codes.clip(0), len(names), batch.start)

@@ -16,10 +16,11 @@ from betahat.formula.matrix import by_name
 from betahat.formula.needs import is_factor
 from betahat.formula.syntax import read
 from betahat.formula.terms import Term
-from betahat.inference import statistics
 from betahat.inference.fitting import classical_models
 from betahat.inference.model import Model
+from betahat.inference.statistics import Statistics
 from betahat.numerics.solve import solve
+from betahat.numerics.unit import Unit
 from betahat.selection.factor import triangular, whitened_columns
 from betahat.selection.submodel import require_plain, select
 from betahat.selection.subset_search import Problem, exhaustive, stepwise
@@ -109,25 +110,23 @@ def _search(
 
     if first:
         total = rss[0]
-    exponent = 2 * full.residual_exponent
-    with np.errstate(all="ignore"):
-        log_variance = np.log(2 * math.pi * rss / nobs) + exponent * math.log(2)
-        deviance = nobs * (log_variance + 1) - moments.log_weights
-        return SubsetModels(
-            design,
-            moments,
-            full.response,
-            criterion,
-            exact,
-            terms,
-            list(widths),
-            chosen,
-            ranks,
-            np.ldexp(rss, exponent),
-            np.where(total > 0, 1 - rss / total, np.nan).clip(0),
-            statistics.aic(deviance, ranks),
-            statistics.bic(deviance, ranks, math.log(nobs)),
-        )
+    unit = Unit(full.residual_exponent)
+    statistics = Statistics(nobs, ranks, first, rss, total - rss, moments.log_weights, unit)
+    return SubsetModels(
+        design,
+        moments,
+        full.response,
+        criterion,
+        exact,
+        terms,
+        list(widths),
+        chosen,
+        ranks,
+        statistics.rss,
+        statistics.r2.clip(0),
+        statistics.aic,
+        statistics.bic,
+    )
 
 
 def _needs(design: FormulaDesign, terms: list[Term]) -> list[list[int]]:

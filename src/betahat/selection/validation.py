@@ -55,8 +55,8 @@ def fold_rule(design: Design, folds: Any, seed: Any) -> SeededFolds | GivenFolds
     """The design has a key if a column gives the folds."""
     if not is_whole(seed) or not 0 <= int(seed) < 2**64:
         raise BetahatError(f"seed={seed!r:.80} is not a whole number from 0 to 2**64 - 1.")
-    if design.roles.keys:
-        return GivenFolds(design.roles.keys[0])
+    if design.roles.fold is not None:
+        return GivenFolds(design.roles.fold)
     if not is_whole(folds) or int(folds) < 2:
         raise BetahatError(
             f"folds={folds!r:.80} is not a whole number, two or more, nor the name of a column of "

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from betahat.data.design import Design
+from betahat.data.labels import LevelIndex
 from betahat.estimators.effects.demeaning import within_structure, within_units
-from betahat.estimators.effects.index import LevelIndex
 from betahat.estimators.effects.prediction import Effect
 from betahat.estimators.effects.system import original_norms, set_totals, within_system
 from betahat.estimators.effects.values import Absorption

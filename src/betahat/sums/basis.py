@@ -53,7 +53,7 @@ class Basis:
         if numbers.weights is not None and scaling.weight_exponent:
             numbers.weights = np.ldexp(numbers.weights, -scaling.weight_exponent)
         codes, unseen = [], None
-        for index, labels in enumerate(map(part.labels, part.block.factors)):
+        for index, labels in enumerate(map(part.take_labels, part.block.factors)):
             known = self.layout.levels[index]
             codes.append(locate(known, labels.levels)[labels.codes])
             if codes[-1].min(initial=0) >= 0:

@@ -75,7 +75,7 @@ class CrossProducts:
         """None if the values were not known to be `finite`, and perhaps are not."""
         structure = self.design.structure
         width = len(structure.numerics)
-        tallied = [Tally.of(part.labels(labels)) for labels in part.block.factors]
+        tallied = [Tally.of(part.take_labels(labels)) for labels in part.block.factors]
         tallies = tuple(tally for tally, _ in tallied)
         if tallies or width > MAX_COLUMNS:
             check_width(structure, tallies)

@@ -1,38 +1,76 @@
-"""Rows of numbers summed by label, for labels that run into the millions."""
+"""Sums by group, as the state of a fold, for groups that run into the millions."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from betahat.data.labels import Labels, cell_labels, concatenate, cross
-from betahat.sums.piles import Pile
+from betahat.numerics import tuning
 
-Keyed = tuple[tuple[Labels, ...], Any]  # each row's keys, and a dense or sparse matrix
-
-
-def sum_rows(values: Any, codes: np.ndarray, count: int) -> Any:
-    """Add the rows of a dense or sparse matrix that share a code."""
-    from scipy import sparse
-
-    ones, starts = np.ones(len(codes)), np.arange(len(codes) + 1)
-    return sparse.csc_array((ones, codes, starts), shape=(count, len(codes))) @ values
+Piece = TypeVar("Piece")
 
 
-def keyed_sums(keys: tuple[Labels, ...], sums: Any) -> Pile[Keyed]:
-    """A pile whose total has each combination of keys once, with its sums."""
-    return Pile(_add, lambda piece: piece[1].size, [(keys, sums)])
+@dataclass(frozen=True, slots=True)
+class GroupSums(Generic[Piece]):
+    """A piece for each batch. They are added up only when the later ones outgrow the first.
+
+    So a table of all the groups is not rebuilt for every batch. `by_label` makes the usual kind;
+    groups that are already numbered can bring a cheaper `add` of their own.
+    """
+
+    add: Callable[[list[Piece]], Piece]
+    size: Callable[[Piece], int]  # how many numbers a piece stores
+    pieces: list[Piece]
+
+    def merge(self, later: "GroupSums[Piece]") -> "GroupSums[Piece]":
+        merged = replace(self, pieces=self.pieces + later.pieces)
+        first, *rest = map(self.size, merged.pieces)
+        # A state may be sent between machines, so it never outgrows its total by much.
+        due = sum(rest) > max(first, min(8 * first, tuning.DEFERRED_SUMS))
+        return replace(self, pieces=[merged.total()]) if due else merged
+
+    def total(self) -> Piece:
+        return self.add(self.pieces)
 
 
-def _add(pieces: list[Keyed]) -> Keyed:
+class LabelledSums(NamedTuple):
+    """A row of sums for each combination of labels that occurs."""
+
+    labels: tuple[Labels, ...]  # of each row, in each of the columns that make the groups
+    sums: Any  # a vector, or a dense or sparse matrix
+
+    def by(self, *columns: int) -> "LabelledSums":
+        """The sums over the wider groups that some of the columns make."""
+        labels = [self.labels[column] for column in columns]
+        codes, cells = cross(*labels)
+        return LabelledSums(cell_labels(cells, labels), _sum_rows(self.sums, codes, cells.shape[1]))
+
+
+def by_label(labels: tuple[Labels, ...], sums: Any) -> GroupSums[LabelledSums]:
+    """One batch's sums, in which no combination of labels repeats."""
+    return GroupSums(_add, lambda piece: piece.sums.size, [LabelledSums(labels, sums)])
+
+
+def _add(pieces: list[LabelledSums]) -> LabelledSums:
     if len(pieces) == 1:
         return pieces[0]
-    keys = [concatenate(axis) for axis in zip(*(keys for keys, _ in pieces), strict=True)]
-    codes, cells = cross(*keys)
-    matrices = [values for _, values in pieces]
+    labels = tuple(map(concatenate, zip(*(piece.labels for piece in pieces), strict=True)))
+    matrices = [piece.sums for piece in pieces]
     if isinstance(matrices[0], np.ndarray):
         stacked = np.concatenate(matrices)
     else:
         from scipy import sparse
 
         stacked = sparse.vstack(matrices, "csr")
-    return cell_labels(cells, keys), sum_rows(stacked, codes, cells.shape[1])
+    return LabelledSums(labels, stacked).by(*range(len(labels)))
+
+
+def _sum_rows(values: Any, codes: np.ndarray, count: int) -> Any:
+    if values.ndim == 1:
+        return np.bincount(codes, values, count)
+    from scipy import sparse
+
+    ones, starts = np.ones(len(codes)), np.arange(len(codes) + 1)
+    return sparse.csc_array((ones, codes, starts), shape=(count, len(codes))) @ values

@@ -11,14 +11,13 @@ import numpy as np
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.design import Design
 from betahat.data.fold import Fold, Source, State
+from betahat.data.labels import LevelIndex
 from betahat.data.rows import Rows, complete_rows
-from betahat.estimators.effects.index import LevelIndex
 from betahat.estimators.sample import changed
+from betahat.numerics import tuning
 from betahat.sources.threads import ordered_map
 
 SINGLETON = "singleton"
-
-_PIECE_CELLS = 2_200_000  # of demeaned columns at a time, which factors can make many
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +37,7 @@ class CodedRows:
         return np.asarray(reduce(np.logical_or, map(marked.take, self.codes)))
 
     def pieces(self, width: int) -> Iterator["CodedRows"]:
-        count = -(-self.part.size * width // _PIECE_CELLS)
+        count = -(-self.part.size * width // tuning.DEMEANED_CELLS)
         if count <= 1:
             return iter([self])
         return map(self.take, np.array_split(np.arange(self.part.size), count))
@@ -66,17 +65,15 @@ class Levels:
         return self.place_part(complete_rows(self.design.encode(batch), self.design))
 
     def place_part(self, part: Rows) -> CodedRows:
-        names, block = self.design.effects + self.design.roles.keys, part.block
+        names, block = self.design.effects + self.design.roles.cluster, part.block
         indexes = dict(zip(names, self.indexes + self.clusters, strict=True))
-        found = {
-            name: index.codes(part.labels(block.keys[name])) for name, index in indexes.items()
-        }
+        found = {name: index.codes(part.labels(name)) for name, index in indexes.items()}
         every, count = np.array([found[name] for name in names]), len(self.indexes)
         if every.min(initial=0) < 0:
             raise changed()
         for span, codes in zip(self.spans, every, strict=False):
             codes += span.start
-        part = replace(part, block=replace(block, keys={}))
+        part = replace(part, block=replace(block, labels={}))
         return self.without_singletons(CodedRows(part, every[:count], every[count:]))
 
     def without_singletons(self, placed: CodedRows) -> CodedRows:

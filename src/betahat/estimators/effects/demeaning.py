@@ -128,7 +128,7 @@ class Within(Design):
             part.where,
             part.weights,
             part.frequency,
-            keys=dict(zip(self.roles.keys, map(_numbered, batch.clusters), strict=True)),
+            labels=dict(zip(self.roles.cluster, map(_numbered, batch.clusters), strict=True)),
             time=None if block.time is None else part.take(block.time),
         )
 

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.errors import BetahatError
+from betahat.numerics import tuning
 from betahat.numerics.by_level import GROUP
 from betahat.numerics.conjugate import Iterate, Operator, conjugate_gradients
 
@@ -23,7 +24,6 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 MOST_ITERATIONS = 5000
 _DIAGONAL_ITERATIONS = 48
-_WORK_OF_LOADING = 50_000_000  # table entries that can be read in the time that numba takes to load
 _ENTRIES_IN_A_TASK = 400_000
 _MOST_TASKS = 8
 _FEW_LEVELS = 64  # an effect this small can cost no more iterations than it has levels
@@ -139,7 +139,7 @@ class EffectEquations:
     ) -> Iterate:
         times, spent = partial(self._times, mapper), 0
         if self._factors is None:
-            affordable = 0 if self.compiled else _WORK_OF_LOADING // (self.links.nnz + 10_000)
+            affordable = 0 if self.compiled else tuning.WORK_OF_LOADING // (self.links.nnz + 10_000)
             limit = min(max(_DIAGONAL_ITERATIONS, affordable), MOST_ITERATIONS)
             jacobi = partial(np.multiply, diagonal)
             result = conjugate_gradients(times, jacobi, right, scales, limit, True)

@@ -8,18 +8,15 @@ import numpy as np
 
 from betahat.data.batch import Batch
 from betahat.data.design import Design
-from betahat.data.fold import Fold, Source
+from betahat.data.fold import Fold, Source, merge_each
+from betahat.data.labels import Labels, LevelIndex, pool
 from betahat.data.rows import Rows, complete_rows
 from betahat.estimators.effects.coded import CodedData, CodedRows, Levels
-from betahat.estimators.effects.index import LevelIndex, pooled
 from betahat.estimators.effects.tables import level_sums
+from betahat.numerics import tuning
 from betahat.numerics.by_level import padded
 from betahat.numerics.tuning import worth_compiling
-from betahat.sums.piles import Pile, merge_each
-
-_MOST_HELD_CELLS = 40_000_000  # rows times columns that a fit keeps between its passes
-
-_Counted = tuple[np.ndarray, np.ndarray]  # levels, and the observations in each
+from betahat.sums.group_sums import GroupSums, LabelledSums, by_label
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,34 +30,33 @@ class _Parts:
         return _Parts(self.size + later.size, self.parts + later.parts)
 
 
-def _add_counts(pieces: list[_Counted]) -> _Counted:
-    levels, codes = pooled([levels for levels, _ in pieces])
-    return levels, np.bincount(codes, np.concatenate([counts for _, counts in pieces]), len(levels))
-
-
 def _count(design: Design, hold: bool, batch: Batch) -> list:
     part = complete_rows(design.encode(batch), design)
     states: list = [_Parts(part.size, [part] if hold else [])]
-    for name in dict.fromkeys(design.effects + design.roles.keys):
-        labels = part.labels(part.block.keys[name])
+    for name in dict.fromkeys(design.effects + design.roles.cluster):
+        labels = part.labels(name)
         counts = np.bincount(labels.codes, part.frequency, len(labels.levels))
         seen = slice(None) if counts.all() else np.flatnonzero(counts)
-        states.append(
-            Pile(_add_counts, lambda piece: len(piece[0]), [(labels.levels[seen], counts[seen])])
-        )
+        levels = labels.levels[seen]
+        states.append(by_label((Labels(np.arange(len(levels)), levels),), counts[seen]))
     return states
+
+
+def _ordered(counted: LabelledSums) -> tuple[np.ndarray, np.ndarray]:
+    levels, (positions,) = pool([counted.labels[0].levels])
+    return levels, np.bincount(positions, counted.sums, len(levels))
 
 
 def count_levels(design: Design, source: Source) -> tuple[CodedData, np.ndarray]:
     """The rows without their singletons, and how many observations are left in each level."""
     width = len(design.structure.numerics) + len(design.request.labels) + len(design.effects)
-    hold = source.rows is not None and source.rows * width <= _MOST_HELD_CELLS
+    hold = source.rows is not None and source.rows * width <= tuning.HELD_CELLS
     hold &= not source.distributed
     parts, *piles = source.run(design.request, Fold(partial(_count, design, hold), merge_each))
-    names = dict.fromkeys(design.effects + design.roles.keys)
-    totals = {name: pile.total() for name, pile in zip(names, piles, strict=True)}
+    names = dict.fromkeys(design.effects + design.roles.cluster)
+    totals = {name: _ordered(pile.total()) for name, pile in zip(names, piles, strict=True)}
     indexes = {name: LevelIndex(levels) for name, (levels, _) in totals.items()}
-    clusters = tuple(indexes[name] for name in design.roles.keys)
+    clusters = tuple(indexes[name] for name in design.roles.cluster)
     levels = Levels(design, tuple(indexes[name] for name in design.effects), clusters)
     counts = np.concatenate([totals[name][1] for name in design.effects]).astype(np.int64)
     rows = CodedData(source, levels, parts.size)
@@ -94,12 +90,12 @@ def _neighbours(rows: CodedData) -> np.ndarray:
     count, effects = rows.levels.count, len(rows.levels.indexes)
     compiled = worth_compiling(rows.rows, 0, len(rows.levels.design.structure.numerics) + effects)
 
-    def start(placed: CodedRows) -> Pile:
+    def start(placed: CodedRows) -> GroupSums:
         values = np.zeros((placed.part.size, padded(effects)))
         values[:, :effects] = placed.codes.T
         return level_sums(values, placed.codes, count, compiled)
 
-    return rows.fold(start, Pile.merge).total()[0][:, :effects].astype(np.int64)
+    return rows.fold(start, GroupSums.merge).total()[0][:, :effects].astype(np.int64)
 
 
 def _peel(counts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:

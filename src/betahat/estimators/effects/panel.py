@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.data.fold import merge_each
 from betahat.estimators.effects.coded import CodedData, CodedRows
 from betahat.estimators.effects.connections import Groups, connect, redundant_levels
 from betahat.estimators.effects.demeaning import Within
@@ -12,7 +13,7 @@ from betahat.estimators.effects.equations import EffectEquations
 from betahat.estimators.effects.tables import Nesting, level_sums, pair_cells, pair_table, pairs_of
 from betahat.numerics.double import Double
 from betahat.numerics.sliced import leading_bits, power_above
-from betahat.sums.piles import Pile, merge_each
+from betahat.sums.group_sums import GroupSums
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +34,7 @@ def tabulate(
     rows: CodedData, counts: np.ndarray, within: Within
 ) -> tuple[Panel, EffectEquations, np.ndarray]:
     """The last is the weighted sum of each column by level."""
-    levels, clusters = rows.levels, rows.levels.design.roles.keys
+    levels, clusters = rows.levels, rows.levels.design.roles.cluster
     spans, count, effects = levels.spans, levels.count, levels.design.effects
     pairs = pairs_of(spans)
     weighted = levels.design.roles.weights is not None or within.scaling.weight_exponent != 0
@@ -92,7 +93,7 @@ def exact_sums(rows: CodedData, within: Within, bounds: np.ndarray) -> np.ndarra
     """
     count, ceilings = rows.levels.count, power_above(4 * bounds)
 
-    def start(placed: CodedRows) -> Pile:
+    def start(placed: CodedRows) -> GroupSums:
         strip, numbers = within.demean(placed)
         values = Double(*strip)
         if numbers.weights is not None:
@@ -101,4 +102,4 @@ def exact_sums(rows: CodedData, within: Within, bounds: np.ndarray) -> np.ndarra
         both = np.hstack([leading, (values.high - leading) + values.low])
         return level_sums(both, placed.codes, count, numbers.compiled)
 
-    return np.add(*np.hsplit(rows.fold(start, Pile.merge).total()[0], 2))
+    return np.add(*np.hsplit(rows.fold(start, GroupSums.merge).total()[0], 2))

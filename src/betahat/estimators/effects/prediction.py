@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.data.design import Design
+from betahat.data.labels import LevelIndex
 from betahat.data.rows import Rows
 from betahat.errors import BetahatError
-from betahat.estimators.effects.index import LevelIndex
 from betahat.formula import spell_effect
 from betahat.numerics.double import Double
 from betahat.sums.basis import Basis, Combinations, DesignRows
@@ -64,7 +64,7 @@ class EffectBasis(Basis):
         design_rows = Basis.encode(self, part, rows, refuse_unseen)
         codes, unseen = [], design_rows.unseen
         for name, effect in zip(self.design.effects, self.effects, strict=True):
-            labels = part.labels(part.block.keys[name])
+            labels = part.labels(name)
             codes.append(effect.index.codes(labels))
             if codes[-1].min(initial=0) >= 0:
                 continue

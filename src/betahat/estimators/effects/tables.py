@@ -12,17 +12,19 @@ import numpy as np
 
 from betahat.estimators.effects.equations import by_size
 from betahat.numerics.by_level import add_rows
-from betahat.sums.piles import Pile
+from betahat.sums.group_sums import GroupSums
 
 _Sums = tuple[np.ndarray, np.ndarray | None]  # rows and their codes, or a row for every level
 _Cells = tuple[np.ndarray, np.ndarray | None]  # sorted keys and their weights; None is all ones
 
 
-def level_sums(values: np.ndarray, codes: np.ndarray, count: int, compiled: bool) -> Pile[_Sums]:
+def level_sums(
+    values: np.ndarray, codes: np.ndarray, count: int, compiled: bool
+) -> GroupSums[_Sums]:
     """The rows themselves are kept for now where they take less room than their sums would."""
     add = partial(_add_sums, count, compiled)
     piece = (values, codes) if len(values) < count else add([(values, codes)])
-    return Pile(add, lambda piece: piece[0].size, [piece])
+    return GroupSums(add, lambda piece: piece[0].size, [piece])
 
 
 def _add_sums(count: int, compiled: bool, pieces: list[_Sums]) -> _Sums:
@@ -42,7 +44,7 @@ def pairs_of(spans: list[slice]) -> list[tuple[int, int]]:
 
 def pair_cells(
     codes: np.ndarray, spans: list[slice], pair: tuple[int, ...], weights: np.ndarray | None
-) -> Pile[_Cells]:
+) -> GroupSums[_Cells]:
     """Of two effects, or of one with a constant."""
     rows, columns = spans[pair[0]], spans[pair[1]] if pair[1:] else slice(0, 1)
     width = columns.stop - columns.start
@@ -51,7 +53,7 @@ def pair_cells(
     if pair[1:]:
         keys *= width
         keys += codes[pair[1]] - columns.start
-    return Pile(partial(_add_cells, cells), lambda piece: len(piece[0]), [(keys, weights)])
+    return GroupSums(partial(_add_cells, cells), lambda piece: len(piece[0]), [(keys, weights)])
 
 
 def _add_cells(cells: int, pieces: list[_Cells]) -> _Cells:
@@ -97,7 +99,7 @@ def _run_starts(keys: np.ndarray) -> np.ndarray:
     return np.flatnonzero(fresh)
 
 
-def pair_table(pile: Pile[_Cells], rows: int, columns: int) -> Any:
+def pair_table(pile: GroupSums[_Cells], rows: int, columns: int) -> Any:
     """The weights as a sparse matrix. The pile is emptied, so that it holds no memory after."""
     from scipy import sparse
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from betahat.data.design import Design
+from betahat.data.labels import LevelIndex
 from betahat.errors import BetahatError
 from betahat.estimators.effects.coded import CodedData
 from betahat.estimators.effects.connections import spanning_tree
 from betahat.estimators.effects.demeaning import Within
 from betahat.estimators.effects.equations import EffectEquations
-from betahat.estimators.effects.index import LevelIndex
 from betahat.estimators.effects.panel import Panel
 from betahat.estimators.effects.prediction import Effect, EffectBasis
 from betahat.estimators.linear_fit import LinearFit

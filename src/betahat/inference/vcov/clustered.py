@@ -15,8 +15,7 @@ from betahat.numerics.flooring import floored
 from betahat.numerics.products import cell_sums
 from betahat.numerics.working_rows import WorkingRows
 from betahat.sums.basis import Combinations, DesignRows
-from betahat.sums.group_sums import Keyed, keyed_sums, sum_rows
-from betahat.sums.piles import Pile
+from betahat.sums.group_sums import GroupSums, LabelledSums, by_label
 
 _FEW_ROWS = 4
 
@@ -28,14 +27,14 @@ def clustered(sample: Sample, choice: Choice, parameters: int) -> Covariance:
     sparse = fit.many_levels
     scores: Callable[..., Any] = _sparse_scores if sparse else _scores
 
-    def visit(design_rows: DesignRows, errors: np.ndarray) -> Pile[Keyed]:
-        keys = [design_rows.part.labels(design_rows.part.block.keys[name]).used() for name in names]
+    def visit(design_rows: DesignRows, errors: np.ndarray) -> GroupSums[LabelledSums]:
+        keys = [design_rows.part.labels(name).used() for name in names]
         codes, cells = cross(*keys)
         weights = errors if design_rows.rows.weights is None else errors * design_rows.rows.weights
         sums = scores(design_rows, weights, codes, cells.shape[1], whitener)
-        return keyed_sums(cell_labels(cells, keys), sums)
+        return by_label(cell_labels(cells, keys), sums)
 
-    keys, sums = sample.run(visit, Pile.merge).total()
+    keys, sums = sample.run(visit, GroupSums.merge).total()
     counts = tuple(len(key.levels) for key in keys)
     for name, count in zip(names, counts, strict=True):
         if count < 2:
@@ -50,7 +49,7 @@ def clustered(sample: Sample, choice: Choice, parameters: int) -> Covariance:
         sums = sums @ stacked
     meat = sums.T @ sums
     if len(keys) == 2:
-        first, second = (sum_rows(sums, key.codes, len(key.levels)) for key in keys)
+        first, second = (LabelledSums(keys, sums).by(at).sums for at in range(2))
         meat = first.T @ first + second.T @ second - meat
     if sparse:
         meat = sparse_products.sandwich(stacked.T, meat.toarray())

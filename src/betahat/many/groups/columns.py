@@ -45,7 +45,7 @@ class Levels:
 
     @staticmethod
     def of(structure: Structure, part: Rows) -> "Levels":
-        tallies = tuple(Tally.of(part.labels(labels))[0] for labels in part.block.factors)
+        tallies = tuple(Tally.of(part.take_labels(labels))[0] for labels in part.block.factors)
         return Levels(structure, tallies, part.size, Counter(part.dropped))
 
     def merge(self, later: "Levels") -> "Levels":

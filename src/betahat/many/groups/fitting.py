@@ -12,7 +12,6 @@ from betahat.data.labels import Labels, spell
 from betahat.data.rows import complete_rows
 from betahat.errors import BetahatError
 from betahat.estimators.ols import estimates, least_squares
-from betahat.inference import statistics
 from betahat.inference.distributions import f_pvalues
 from betahat.inference.fitting import classical_models
 from betahat.inference.model import Model
@@ -54,21 +53,19 @@ class GroupModels:
     @property
     def statistics(self) -> dict[str, np.ndarray]:
         reports = self.reports
-        loglik = reports.loglik(self.counts.get(LOG_WEIGHTS, 0.0))
+        statistics = reports.statistics(self.counts.get(LOG_WEIGHTS, 0.0))
         counted = {name: getattr(reports, name) for name in ("nobs", "df_resid", "rank")}
         return {
             **{name: values.astype(np.int64) for name, values in counted.items()},
             **{name: getattr(reports, name) for name in ("rss", "sigma", "r2", "adj_r2", "fstat")},
             "f_pvalue": f_pvalues(reports.fstat, reports.df_model, reports.df_resid),
-            "loglik": loglik,
-            "aic": statistics.aic(-2 * loglik, reports.rank),
-            "bic": statistics.bic(-2 * loglik, reports.rank, np.log(reports.nobs.clip(1))),
+            **{name: getattr(statistics, name) for name in ("loglik", "aic", "bic")},
             "digits": np.nan_to_num(reports.digits).astype(np.int64),
         }
 
     def model(self, group: int) -> Model:
         """One group's whole fit. With factors it takes a pass, and has the group's own levels."""
-        design = self.design.with_roles(replace(self.design.roles, keys=()))
+        design = self.design.with_roles(replace(self.design.roles, by=()))
         nobs = int(self.reports.nobs[group])
         source = GroupSource(self.partition, group, nobs)
         if design.structure.factors:
@@ -133,7 +130,7 @@ def fit_groups(design: Design, source: Source, threads: int | None) -> list[Grou
     announce(troubles(table, len(names), strict), "groups", partial(_spelled, keys))
     counts = {name: values[order] for name, values in share.counts.items()}
     scales = None if summed.exponents is None else summed.exponents[order]
-    partition, summed = Partition(source, design.roles.keys, keys), summed._replace(groups=order)
+    partition, summed = Partition(source, design.roles.by, keys), summed._replace(groups=order)
     return [
         GroupModels(
             design,

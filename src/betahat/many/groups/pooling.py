@@ -87,7 +87,7 @@ class Pooling:
 
     def _share(self, part: Rows, used: np.ndarray | None, rows: slice) -> Share:
         block, columns = part.block, self.columns
-        keys = [block.keys[name].take(rows) for name in self.design.roles.keys]
+        keys = [block.labels[name].take(rows) for name in self.design.roles.by]
         kept: np.ndarray | slice = slice(None)
         labelled = kept
         if used is not None:

@@ -8,8 +8,10 @@ import numpy as np
 from betahat.errors import warn
 from betahat.estimators.digits import FEW_DIGITS
 from betahat.inference.distributions import t_pvalue
+from betahat.inference.statistics import Statistics
 from betahat.numerics.batched import records
 from betahat.numerics.batched.records import Shape
+from betahat.numerics.unit import Unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,13 +106,16 @@ class Reports:
     def fstat(self) -> np.ndarray:
         return self.table[:, records.EXPLAINED] / self.df_model / self._variance
 
-    @np.errstate(all="ignore")
-    def loglik(self, log_weights: np.ndarray | float) -> np.ndarray:
-        log_variance = np.log(2 * np.pi * self.table[:, records.RSS] / self.nobs)
+    def statistics(self, log_weights: np.ndarray | float) -> Statistics:
+        unit = Unit()
         if self.exponents is not None:
-            response = self.exponents[:, self.shape.stop + self.response]
-            log_variance += (2 * response + self.exponents[:, 0]) * np.log(2)
-        return (log_weights - self.nobs * (log_variance + 1)) / 2
+            unit = Unit(
+                self.exponents[:, self.shape.stop + self.response] + self.exponents[:, 0] // 2
+            )
+        columns = self.table[:, [records.CENTRED, records.RSS, records.EXPLAINED]].T
+        return Statistics(
+            self.nobs, self.rank, columns[0], columns[1], columns[2], log_weights, unit
+        )
 
     @property
     def digits(self) -> np.ndarray:

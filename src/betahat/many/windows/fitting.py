@@ -97,7 +97,7 @@ def fit_windows(
             f"A window that is a duration needs dates, but {design.roles.time!r} holds numbers. "
             "Convert it to dates, or give the window as a number of rows."
         )
-    keys = {name: join_labels([b.keys[name] for b in blocks]) for name in design.roles.keys}
+    keys = {name: join_labels([b.labels[name] for b in blocks]) for name in design.roles.by}
     size = sum(block.size for block in blocks)
     order, bounds = _arrange(span, size, list(keys.values()), times)
     rows, places = _gather(parts, columns, threads), None

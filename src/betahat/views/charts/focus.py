@@ -44,7 +44,7 @@ class Focus:
         if self.group is None:
             return np.zeros(part.size, np.intp)
         _, factor, levels = self.group
-        labels = part.labels(part.block.factors[factor])
+        labels = part.take_labels(part.block.factors[factor])
         return locate(levels, labels.levels)[labels.codes]
 
     @staticmethod
@@ -54,10 +54,12 @@ class Focus:
         if batch is None:
             return Batch(part.size, {}, {}, str)
         values = {
-            name: part.labels(column).used() if isinstance(column, Labels) else part.take(column)
+            name: part.take_labels(column).used()
+            if isinstance(column, Labels)
+            else part.take(column)
             for name, column in batch.values.items()
         }
-        labels = {name: part.labels(column).used() for name, column in batch.labels.items()}
+        labels = {name: part.take_labels(column).used() for name, column in batch.labels.items()}
         return Batch(part.size, values, labels, str)
 
 
