@@ -92,7 +92,7 @@ def test_views_of_a_small_file_import_nothing_heavy(tmp_path):
     code = (
         f"import sys, betahat; fit = betahat.ols('body_mass_g ~ year + sex', {str(PENGUINS)!r});"
         f"fit.summary(); fit.explain(); fit.report({str(tmp_path / 'report.html')!r});"
-        "assert not {'pandas', 'rich', 'numba', 'matplotlib'} & set(sys.modules)"
+        "assert not {'pandas', 'rich.console', 'numba', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 WIDTH = 80
 GAP = "  "
@@ -26,13 +26,11 @@ def visible(text: object) -> str:
 
 def width(text: str) -> int:
     """How many columns of a terminal visible text takes."""
-    return len(text) if text.isascii() else sum(map(_letter_width, text))
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len  # here, so that most summaries do not wait for the import
 
-
-def _letter_width(letter: str) -> int:
-    if unicodedata.category(letter) in ("Mn", "Me", "Cf"):
-        return 0
-    return 2 if unicodedata.east_asian_width(letter) in "WF" else 1
+    return cell_len(text)
 
 
 def shorten(text: str, most: int) -> str:
@@ -40,16 +38,13 @@ def shorten(text: str, most: int) -> str:
     if width(text) <= most:
         return text
     tail = (most - 3) // 2
-    return f"{next(_cut(text, most - 3 - tail))}...{next(_cut(text[::-1], tail))[::-1]}"
+    return f"{_cut(text, most - 3 - tail)[0]}...{_cut(text[::-1], tail)[0][::-1]}"
 
 
-def _cut(word: str, most: int) -> Iterator[str]:
-    start = used = 0
-    for position, letter in enumerate(word):
-        if (used := used + width(letter)) > most and position > start:
-            yield word[start:position]
-            start, used = position, width(letter)
-    yield word[start:]
+def _cut(word: str, most: int) -> list[str]:
+    from rich.cells import chop_cells
+
+    return chop_cells(word, most)
 
 
 def wrap(text: str, rest: str = "", most: int = WIDTH) -> list[str]:
