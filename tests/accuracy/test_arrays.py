@@ -176,14 +176,14 @@ def test_the_vector_kernel_without_avx512(tmp_path):
         "from random_designs import hard_problem, with_ones\n"
         "from rationals import exact_fit\n"
         "from betahat.numerics import tuning\n"
-        "from betahat.numerics.kernels import simd\n"
+        "from betahat.numerics.kernels import vectors\n"
         "tuning.COMPILED_CELLS = 0\n"
         "for seed in range(150):\n"
         "    X, y, w, intercept = hard_problem(seed)\n"
         "    fit = bh.ols(X=X, y=y, weights=w, intercept=intercept)\n"
         "    exact = exact_fit(with_ones(X, intercept), y, w)\n"
         "    assert exact.error_of(fit.coef, fit.se) <= 10.0**-fit.digits, seed\n"
-        "print(simd.LANES)",
+        "print(vectors.LANES)",
         NUMBA_CPU_NAME="haswell",
         NUMBA_CPU_FEATURES="+avx,+avx2,+fma",
         NUMBA_CACHE_DIR=str(tmp_path),

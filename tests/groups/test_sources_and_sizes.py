@@ -12,8 +12,7 @@ import pytest
 from group_helpers import assert_promise, quietly, sample
 
 import betahat as bh
-from betahat.many.groups import pooling
-from betahat.numerics.batched import compiled
+from betahat.numerics import tuning
 
 
 def pieces(data, count):
@@ -60,7 +59,7 @@ def test_every_source(kind, formula, tmp_path):
 
 @pytest.mark.parametrize("count", [3, 2000, 70_000])
 def test_large_groups_have_the_same_bits_on_any_threads(count, monkeypatch):
-    monkeypatch.setattr(pooling, "_SMALL", 1000)
+    monkeypatch.setattr(tuning, "UNPOOLED_NUMBERS", 1000)
     data, formula = sample(420_000, groups=count, gaps=True), "y ~ a + epoch"
     one, two = (quietly(bh.ols_by, formula, data, "g", weights="w", threads=t) for t in (1, 3))
     pd.testing.assert_frame_equal(one.se, two.se, check_exact=True)
@@ -74,7 +73,7 @@ def test_large_groups_have_the_same_bits_on_any_threads(count, monkeypatch):
 
 @pytest.mark.parametrize("window", [25, 90_000, None])
 def test_long_series_have_the_same_bits_on_any_threads(window, monkeypatch):
-    monkeypatch.setattr(compiled, "_TAIL_BYTES", 2**22)
+    monkeypatch.setattr(tuning, "WINDOW_TAIL_BYTES", 2**22)
     data, formula = sample(200_000), "y ~ a + epoch"
     one, two = (bh.rolling(formula, data, window, threads=t) for t in (1, 3))
     pd.testing.assert_frame_equal(one.coef, two.coef, check_exact=True)

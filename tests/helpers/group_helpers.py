@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import betahat as bh
-from betahat.numerics import batched
+from betahat.numerics import tuning
 
 FORMULAS = [
     "y ~ a + b",
@@ -58,7 +58,7 @@ def sample(rows, seed=0, groups=6, gaps=False):
 @pytest.fixture(params=["plain", "compiled"])
 def kernels(request, monkeypatch):
     """Runs a test through NumPy and through the compiled kernels, whatever its size."""
-    monkeypatch.setattr(batched, "_COMPILED_PRODUCTS", 10**18 if request.param == "plain" else -1)
+    monkeypatch.setattr(tuning, "COMPILED_PRODUCTS", 10**18 if request.param == "plain" else -1)
 
 
 def quietly(call, *arguments, **options):

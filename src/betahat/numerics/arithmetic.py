@@ -7,10 +7,17 @@ below 1e300 in magnitude. The methods are those of Dekker (1971) and Knuth's two
 
 from typing import Any
 
+import numpy as np
+
 Pair = tuple[Any, Any]
 
 UNIT = 2.0**-53  # the relative error of one float64 rounding
 _SPLITTER = 2.0**27 + 1
+
+
+def if_above(value: Any, limit: Any, then: Any, otherwise: Any) -> Any:
+    """`then` where value > limit, with no branch, so that vectors can run it. NaN is not above."""
+    return np.where(value > limit, then, otherwise)
 
 
 def two_sum(a: Any, b: Any) -> Pair:

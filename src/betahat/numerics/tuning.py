@@ -6,6 +6,11 @@ Read each as `tuning.NAME` where it is used, so that a test can reach a route wi
 # Below this many values, loading numba would take longer than a peer needs for the fit.
 COMPILED_CELLS = 8_000_000
 BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
+COMPILED_PRODUCTS = 1_000_000  # for groups and windows; NumPy takes about 50 ms over this many
+COMPILED_SPARSE_CELLS = 1_000_000  # a sparse matrix no larger than this is made dense instead
+
+UNPOOLED_NUMBERS = 2**22  # groups' rows and sums that may wait before they are added up
+WINDOW_TAIL_BYTES = 2**26  # of running sums; a longer window sums its rows afresh more often
 
 DEFERRED_SUMS = 4_000_000  # stored sums by group that are not worth adding up early
 HELD_CELLS = 40_000_000  # rows times columns that a fit with effects keeps between its passes
@@ -20,3 +25,8 @@ def worth_compiling(rows: int | None, batch_rows: int, width: int) -> bool:
     """
     rows = batch_rows * BATCHES_IN_A_STREAM if rows is None else rows
     return rows * width * (1 + width // 64) > COMPILED_CELLS
+
+
+def worth_compiling_many(rows: int, systems: int, width: int) -> bool:
+    """The same, for summing `rows` rows and solving `systems` regressions in double-double."""
+    return (rows + systems * width // 2) * width**2 // 2 > COMPILED_PRODUCTS

@@ -17,7 +17,7 @@ _CELLS = 200_000  # of the factors that advance together
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
+class SubsetProblem:
     """Minimise nobs * log(RSS) + penalty * rank."""
 
     factor: np.ndarray  # upper triangular, for columns of unit length; y is the last
@@ -37,7 +37,7 @@ class Problem:
         return [slice(a, b) for a, b in itertools.pairwise(np.cumsum([0, *self.widths]))]
 
 
-class Records:
+class BestSets:
     """The best set yet seen of each size."""
 
     def __init__(self, terms: int) -> None:
@@ -46,16 +46,16 @@ class Records:
         self.rss = np.zeros(terms + 1)
         self.ranks = np.zeros(terms + 1, int)
 
-    def offer(self, problem: Problem, chosen: np.ndarray, rss: float, rank: int) -> None:
+    def offer(self, problem: SubsetProblem, chosen: np.ndarray, rss: float, rank: int) -> None:
         size, score = int(chosen.sum()), problem.score(rss, rank)
         if score < self.scores[size]:
             self.chosen[size], self.scores[size] = chosen, score
             self.rss[size], self.ranks[size] = rss, rank
 
 
-def stepwise(problem: Problem) -> Records:
+def stepwise(problem: SubsetProblem) -> BestSets:
     """The better of forward selection and, where no column is aliased, backward elimination."""
-    records = Records(len(problem.widths))
+    records = BestSets(len(problem.widths))
     _walk(problem, records, problem.factor.copy(), forward=True)
     if not problem.deficiency:
         # Dropping a term from a regression adds it to one on the columns of R^-T.
@@ -65,7 +65,7 @@ def stepwise(problem: Problem) -> Records:
     return records
 
 
-def _walk(problem: Problem, records: Records, columns: np.ndarray, forward: bool) -> None:
+def _walk(problem: SubsetProblem, records: BestSets, columns: np.ndarray, forward: bool) -> None:
     """Move the best term at each step, and project it out of the other columns."""
     spans, count = problem.spans, len(problem.widths)
     waits = np.zeros((count, count), bool)  # term i cannot move until term j has
@@ -100,7 +100,7 @@ def _basis(columns: np.ndarray, tolerance: float) -> np.ndarray:
     return vectors[:, sizes > tolerance]
 
 
-def exhaustive(problem: Problem) -> Records:
+def exhaustive(problem: SubsetProblem) -> BestSets:
     """The best of all sets of each size."""
     records = stepwise(problem)
     order = _search_order(problem, records)
@@ -112,7 +112,7 @@ def exhaustive(problem: Problem) -> Records:
     return records
 
 
-def _search_order(problem: Problem, records: Records) -> list[int]:
+def _search_order(problem: SubsetProblem, records: BestSets) -> list[int]:
     """Wide terms first, to keep deep nodes small; then those that matter most, to prune early."""
     popularity = records.chosen.sum(0)
     order: list[int] = []
@@ -133,7 +133,7 @@ def _search_order(problem: Problem, records: Records) -> list[int]:
 class _Search:
     """Each node has a factor, a rank, and a mask with one bit for each chosen term."""
 
-    def __init__(self, problem: Problem, records: Records, order: list[int]) -> None:
+    def __init__(self, problem: SubsetProblem, records: BestSets, order: list[int]) -> None:
         self.problem, self.records, self.order = problem, records, order
         widths = np.array(problem.widths)[order]
         # By depth, the least that adding one, two... of the undecided terms can cost.

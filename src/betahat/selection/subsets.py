@@ -23,7 +23,7 @@ from betahat.numerics.solve import solve
 from betahat.numerics.unit import Unit
 from betahat.selection.factor import triangular, whitened_columns
 from betahat.selection.submodel import require_plain, select
-from betahat.selection.subset_search import Problem, exhaustive, stepwise
+from betahat.selection.subset_search import SubsetProblem, exhaustive, stepwise
 from betahat.sums.moments import Moments
 
 MOST_EXACT, MOST_TERMS = 25, 2_000
@@ -154,7 +154,7 @@ def _needs(design: FormulaDesign, terms: list[Term]) -> list[list[int]]:
 
 def _problem(
     full: LinearFit, widths: list[int], needs: list[list[int]], penalty: float
-) -> tuple[Problem, float]:
+) -> tuple[SubsetProblem, float]:
     """The search's input, and the sum of squares that its RSS is a share of."""
     equations, solution, intercept = full.equations, full.solution, full.layout.structure.intercept
     columns = np.array([*range(intercept, equations.terms), full.response_column])
@@ -176,5 +176,5 @@ def _problem(
     )
     floor = (1e-14 * length) ** 2 if full.rss == 0 else 1e-300
     deficiency, tolerance = len(solution.aliased), min(tolerance, 1e-4)
-    problem = Problem(factor, widths, needs, full.nobs, penalty, deficiency, tolerance, floor)
+    problem = SubsetProblem(factor, widths, needs, full.nobs, penalty, deficiency, tolerance, floor)
     return problem, float(norms[-1] ** 2)

@@ -18,8 +18,8 @@ from betahat.inference.updating import Measured
 from betahat.results.fit import present
 from betahat.selection.factor import whitened_columns
 from betahat.selection.ridge import as_penalties
-from betahat.sklearn.problem import Problem
-from betahat.sklearn.solving import Solved, from_moments, solve_problem
+from betahat.sklearn.solving import Coefficients, from_moments, solve_problem
+from betahat.sklearn.training_data import TrainingData
 from betahat.sums.moments import Moments
 
 _CHECKS = {"accept_sparse": ["csr", "csc"], "ensure_all_finite": False}
@@ -41,23 +41,23 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to these rows alone. A sample's weight multiplies its squared error."""
-        problem, vector = self._problem(X, y, sample_weight, reset=True)
-        alphas, name = self._penalties(problem.y.shape[1]), type(self).__name__
+        training, vector = self._problem(X, y, sample_weight, reset=True)
+        alphas, name = self._penalties(training.y.shape[1]), type(self).__name__
         try:
-            solved = solve_problem(problem, alphas, self.positive, name)
+            solved = solve_problem(training, alphas, self.positive, name)
         except BetahatError:
-            problem.refuse_not_finite(name)
+            training.refuse_not_finite(name)
             raise
         if solved.moments is not None and solved.moments.dropped:
-            problem.refuse_not_finite(name)
+            training.refuse_not_finite(name)
         return self._keep(solved, vector)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The result is that of one `fit` on all the rows so far."""
         earlier = self._mergeable() if hasattr(self, "_solved") else None
-        problem, vector = self._problem(X, y, sample_weight, reset=earlier is None)
-        problem.refuse_not_finite(type(self).__name__)
-        moments = problem.exact_moments()
+        training, vector = self._problem(X, y, sample_weight, reset=earlier is None)
+        training.refuse_not_finite(type(self).__name__)
+        moments = training.exact_moments()
         if earlier is not None:
             if earlier.structure != moments.structure:
                 raise BetahatError(
@@ -65,7 +65,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, BaseEstimator):
                     "Call fit to start again."
                 )
             moments = earlier.merge(moments)
-        alphas = self._penalties(problem.y.shape[1])
+        alphas = self._penalties(training.y.shape[1])
         return self._keep(from_moments(moments, alphas, self.positive), vector)
 
     def _mergeable(self) -> Moments:
@@ -76,7 +76,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, BaseEstimator):
             )
         return self._solved.moments
 
-    def _problem(self, X: Any, y: Any, weights: Any, reset: bool) -> tuple[Problem, bool]:
+    def _problem(self, X: Any, y: Any, weights: Any, reset: bool) -> tuple[TrainingData, bool]:
         """The checked data, and whether y was a vector. The kernel will show any NaN in X."""
         self._validate_params()
         if _is_plain(X, (2,)) and _is_plain(y, (1, 2)) and len(X) == len(y):
@@ -88,10 +88,10 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if weights is not None:
             weights = _check_sample_weight(weights, X, dtype=np.float64, ensure_non_negative=True)
         self._weighted: bool = weights is not None or (not reset and self._weighted)
-        problem = Problem(X, y.reshape(len(y), -1), weights, bool(self.fit_intercept))
-        if problem.is_sparse:
-            problem.refuse_not_finite(type(self).__name__)
-        return problem, y.ndim == 1
+        training = TrainingData(X, y.reshape(len(y), -1), weights, bool(self.fit_intercept))
+        if training.is_sparse:
+            training.refuse_not_finite(type(self).__name__)
+        return training, y.ndim == 1
 
     def _match_features(self, X: np.ndarray, reset: bool) -> None:
         named = hasattr(self, "feature_names_in_")
@@ -100,7 +100,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, BaseEstimator):
         elif named or X.shape[1] != getattr(self, "n_features_in_", None):
             validate_data(self, X, reset=reset, skip_check_array=True)
 
-    def _keep(self, solved: Solved, vector: bool) -> Self:
+    def _keep(self, solved: Coefficients, vector: bool) -> Self:
         first, coef = int(self.fit_intercept), solved.coef
         self._solved, self._positive = solved, bool(self.positive)
         self.coef_ = (coef[0, first:] if vector else coef[:, first:]).copy()
@@ -258,7 +258,7 @@ class Ridge(_LeastSquares):
             )
         return alphas.repeat(targets // len(alphas))
 
-    def _keep(self, solved: Solved, vector: bool) -> Self:
+    def _keep(self, solved: Coefficients, vector: bool) -> Self:
         super()._keep(solved, vector)
         if len(solved.coef) == 1:  # scikit-learn's Ridge flattens a single column of y
             self.coef_ = self.coef_.ravel()

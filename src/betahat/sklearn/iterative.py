@@ -8,16 +8,16 @@ from scipy.optimize import Bounds, minimize
 from scipy.sparse.linalg import LinearOperator, lsmr
 from sklearn.exceptions import ConvergenceWarning
 
-from betahat.sklearn.problem import Problem
+from betahat.sklearn.training_data import TrainingData
 
 _MOST_ITERATIONS = 20_000
 
 
-def iterate(problem: Problem, alphas: np.ndarray, positive: bool) -> tuple[np.ndarray, int]:
+def iterate(training: TrainingData, alphas: np.ndarray, positive: bool) -> tuple[np.ndarray, int]:
     """The coefficients, targets x terms after any intercept, and the most iterations taken."""
-    X, y = problem.X.astype(np.float64, copy=False), problem.y
-    weights = np.ones(len(y)) if problem.weights is None else problem.weights
-    shares, roots = weights / weights.sum() * problem.intercept, np.sqrt(weights)
+    X, y = training.X.astype(np.float64, copy=False), training.y
+    weights = np.ones(len(y)) if training.weights is None else training.weights
+    shares, roots = weights / weights.sum() * training.intercept, np.sqrt(weights)
     means, centres, transposed = shares @ X, shares @ y, X.T
     centred = LinearOperator(
         X.shape,
@@ -35,7 +35,7 @@ def iterate(problem: Problem, alphas: np.ndarray, positive: bool) -> tuple[np.nd
             ConvergenceWarning,
             stacklevel=2,
         )
-    if problem.intercept:
+    if training.intercept:
         coef = np.column_stack([centres - coef @ means, coef])
     return coef, iterations
 

@@ -9,7 +9,7 @@ from betahat.estimators.ols import gather, least_squares, probe
 from betahat.selection.nonnegative import nonnegative
 from betahat.selection.ridge import ridge_of
 from betahat.sklearn.iterative import iterate
-from betahat.sklearn.problem import Problem
+from betahat.sklearn.training_data import TrainingData
 from betahat.sklearn.wide import RowSpace
 from betahat.sums.equations import require_rows
 from betahat.sums.layout import layout_of
@@ -20,41 +20,43 @@ _MOST_FACTORED = 2_000  # past this, sparse and positive problems are solved by 
 
 
 @dataclass(frozen=True, slots=True)
-class Solved:
+class Coefficients:
     coef: np.ndarray  # targets x terms, after any intercept
     route: str
     moments: Moments | None = None  # of the columns, or on the route "XX'" of their row space
     iterations: int = 1
 
 
-def solve_problem(problem: Problem, alphas: np.ndarray, positive: bool, estimator: str) -> Solved:
+def solve_problem(
+    training: TrainingData, alphas: np.ndarray, positive: bool, estimator: str
+) -> Coefficients:
     """`alphas` has a penalty for each target."""
-    rows, columns = problem.X.shape
+    rows, columns = training.X.shape
     wide = columns > max(_NARROW, 2 * rows) and not positive
-    large = (rows if wide else columns) > _MOST_FACTORED and (problem.is_sparse or positive)
+    large = (rows if wide else columns) > _MOST_FACTORED and (training.is_sparse or positive)
     if large or wide:
-        problem.refuse_not_finite(estimator)
+        training.refuse_not_finite(estimator)
     if large:
-        coef, iterations = iterate(problem, alphas, positive)
-        return Solved(coef, "iterative", None, iterations)
+        coef, iterations = iterate(training, alphas, positive)
+        return Coefficients(coef, "iterative", None, iterations)
     if wide:
-        space = RowSpace(problem)
+        space = RowSpace(training)
         solved = from_moments(space.moments, alphas, False)
-        return Solved(space.coefficients(solved.coef), "XX'", space.moments)
-    if positive or problem.is_sparse:
-        return from_moments(problem.exact_moments(), alphas, positive)
-    design, source = problem.opened()
+        return Coefficients(space.coefficients(solved.coef), "XX'", space.moments)
+    if positive or training.is_sparse:
+        return from_moments(training.exact_moments(), alphas, positive)
+    design, source = training.opened()
     if not alphas.any():
         moments, estimates = least_squares(design, source, "min_norm")
         warn_of_few_digits(estimates[0].solution.error.max())
-        return Solved(np.array([fit.coef for fit in estimates]), "X'X", moments)
+        return Coefficients(np.array([fit.coef for fit in estimates]), "X'X", moments)
     scaling, fast = probe(design, source)
     if fast and (accurate := _penalised(gather(design, source, False, scaling), alphas, False)):
         return accurate
     return from_moments(gather(design, source, True, scaling), alphas, False)
 
 
-def from_moments(moments: Moments, alphas: np.ndarray, positive: bool) -> Solved:
+def from_moments(moments: Moments, alphas: np.ndarray, positive: bool) -> Coefficients:
     if not positive:
         solved = _penalised(moments, alphas, True)
         assert solved is not None
@@ -66,14 +68,16 @@ def from_moments(moments: Moments, alphas: np.ndarray, positive: bool) -> Solved
         equations, _, scales = ridge.penalised(alpha)
         found = nonnegative(equations, ridge.intercept, target)
         coef[target] = ridge.in_original_units(found, scales)[target]
-    return Solved(coef, "X'X", moments)
+    return Coefficients(coef, "X'X", moments)
 
 
-def _penalised(moments: Moments, alphas: np.ndarray, final: bool) -> Solved | None:
+def _penalised(moments: Moments, alphas: np.ndarray, final: bool) -> Coefficients | None:
     require_rows(moments)
     distinct = sorted(set(alphas.tolist()))
     path = ridge_of(moments, layout_of(moments))[0].path_if_accurate(np.array(distinct), final)
     if path is None:
         return None
     warn_of_few_digits(path.error.max())
-    return Solved(path.coef[np.searchsorted(distinct, alphas), range(len(alphas))], "X'X", moments)
+    return Coefficients(
+        path.coef[np.searchsorted(distinct, alphas), range(len(alphas))], "X'X", moments
+    )

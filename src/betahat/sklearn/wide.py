@@ -19,7 +19,7 @@ from betahat.numerics.solve import spectral_norm
 from betahat.numerics.strip import Strip
 from betahat.numerics.tuning import worth_compiling
 from betahat.numerics.working_rows import WorkingRows
-from betahat.sklearn.problem import Problem
+from betahat.sklearn.training_data import TrainingData
 from betahat.sums.cross_products import CrossProducts
 from betahat.sums.moments import Scaling
 
@@ -29,16 +29,16 @@ _PIECE_CELLS = 2_000_000
 class RowSpace:
     """`moments` are those of the regression on XQ'."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, (rows, columns) = problem, problem.X.shape
-        self.X, self.offsets = _without_offsets(problem)
-        measured = Problem(self.X.T, np.zeros((columns, 1)), None, False).exact_moments()
+    def __init__(self, training: TrainingData) -> None:
+        self.training, (rows, columns) = training, training.X.shape
+        self.X, self.offsets = _without_offsets(training)
+        measured = TrainingData(self.X.T, np.zeros((columns, 1)), None, False).exact_moments()
         self.exponent = int(measured.scaling.scales[1:-1].max())
         self.exponents = np.array([0, *[self.exponent] * rows], np.intc)
         plain = Scaling(np.zeros(rows + 2), np.append(self.exponents, self.exponents[:1]))
         kernel = measured.rescaled(plain).gram[1:-1, 1:-1]
         norms = np.sqrt(kernel.high.diagonal().clip(0))
-        if problem.intercept:
+        if training.intercept:
             kernel, norms = kernel - kernel[:1], norms + norms[0]
             kernel = kernel - kernel[:, :1]
 
@@ -51,13 +51,13 @@ class RowSpace:
             whitener = Double.zeros(1, rows)
         self.whitener, self.balance = whitener, balance
         scores = (balanced @ whitener.T).ldexp(balance[:, None] + self.exponent)
-        strips = (Strip(scores.high, scores.low), Strip(problem.y))
-        block = Block(rows, strips, (), "row {}".format, problem.weights)
-        self.moments = CrossProducts(problem.design(len(whitener)), True, rows).of_block(block)
+        strips = (Strip(scores.high, scores.low), Strip(training.y))
+        block = Block(rows, strips, (), "row {}".format, training.weights)
+        self.moments = CrossProducts(training.design(len(whitener)), True, rows).of_block(block)
 
     def coefficients(self, gamma: np.ndarray) -> np.ndarray:
         """From those of XQ' to those of X, each after any intercept."""
-        (rows, columns), first = self.X.shape, int(self.problem.intercept)
+        (rows, columns), first = self.X.shape, int(self.training.intercept)
         duals = Double.zeros(len(gamma), 1 + rows)
         duals[:, 1:] = (Double(gamma[:, first:]) @ self.whitener).ldexp(-self.balance)
         if first:
@@ -77,12 +77,12 @@ class RowSpace:
         return np.column_stack([gamma[:, 0] - coef @ origin, coef])
 
 
-def _without_offsets(problem: Problem) -> tuple[Any, np.ndarray | float]:
+def _without_offsets(training: TrainingData) -> tuple[Any, np.ndarray | float]:
     """X less each large offset, such as an epoch's. Within a factor of two, that is exact."""
-    X = problem.X
-    if problem.is_sparse:
+    X = training.X
+    if training.is_sparse:
         return X.tocsc(), 0.0
-    if not problem.intercept:
+    if not training.intercept:
         return X, 0.0
     least, most = X.min(0).astype(np.float64), X.max(0).astype(np.float64)
     offsets = np.where(most - least < np.minimum(np.abs(least), np.abs(most)), least, 0.0)

@@ -14,7 +14,7 @@ from betahat.data.levels import Tally, check_width
 from betahat.data.rows import Rows
 from betahat.data.structure import FactorAxis, Structure
 from betahat.errors import BetahatError
-from betahat.numerics.batched.records import Matrix, Shape
+from betahat.numerics.batched.records import DenseRows, Shape
 from betahat.sums.layout import Layout
 
 MAX_TERMS = 500
@@ -84,12 +84,12 @@ class Columns:
             for level in every if summed else [layout.left_out(axis)]:
                 yield codes[axis.factor] == level
 
-    def allocate(self, rows: int, has_low: bool, weights: np.ndarray | None) -> Matrix:
+    def allocate(self, rows: int, has_low: bool, weights: np.ndarray | None) -> DenseRows:
         width = self.shape.width
         weights = np.empty(0) if weights is None else np.require(weights, np.float64, ["C", "W"])
-        return Matrix(np.empty((rows, width)), np.zeros((rows * has_low, width)), weights)
+        return DenseRows(np.empty((rows, width)), np.zeros((rows * has_low, width)), weights)
 
-    def fill(self, matrix: Matrix, block: Block, rows: slice, codes: list[np.ndarray]) -> None:
+    def fill(self, matrix: DenseRows, block: Block, rows: slice, codes: list[np.ndarray]) -> None:
         """Write some rows of a block. A row that lacks a level is NaN."""
         for is_low, target in enumerate(matrix[: 1 + has_low(block)]):
             numerics = [np.broadcast_to(float(not is_low), len(target))]

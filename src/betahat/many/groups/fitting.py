@@ -16,14 +16,15 @@ from betahat.inference.distributions import f_pvalues
 from betahat.inference.fitting import classical_models
 from betahat.inference.model import Model
 from betahat.many.groups.columns import Columns, Levels, check_plain
-from betahat.many.groups.pooling import LOG_WEIGHTS, NOBS, Pooling, Share, Summed, task_size
+from betahat.many.groups.pooling import LOG_WEIGHTS, NOBS, Pooling, Share
 from betahat.many.groups.reports import Reports, announce, troubles
 from betahat.many.groups.rows import GroupSource, Partition
-from betahat.numerics.batched import kernels, worth_compiling
+from betahat.many.groups.summing import across_groups
+from betahat.numerics import tuning
+from betahat.numerics.batched import kernels
+from betahat.numerics.batched.records import BatchedMoments
 from betahat.numerics.batched.scaling import NO_SCALE
 from betahat.numerics.batched.sweep import ROUNDING
-from betahat.numerics.double import Double
-from betahat.sources.threads import in_parts
 from betahat.sums.equations import require_some
 from betahat.sums.layout import Layout
 from betahat.sums.moments import Moments, Scaling
@@ -38,7 +39,8 @@ class GroupModels:
     reports: Reports
     counts: dict[str | int, np.ndarray]
     dropped: dict[str, int]
-    summed: Summed  # `groups` has the place of each group's sums
+    moments: BatchedMoments  # in the order in which the groups were met
+    places: np.ndarray  # each group's row of `moments`
 
     @property
     def response(self) -> str:
@@ -78,10 +80,8 @@ class GroupModels:
         return classical_models(design, moments, found, "drop", source)[self.reports.response]
 
     def _moments(self, group: int) -> Moments:
-        structure, (places, sums, scales) = self.design.structure, self.summed
-        place, first, width = places[group], self.reports.shape.first, self.reports.shape.width
-        triangle, (left, right) = Double.zeros(width, width), np.tril_indices(width)
-        triangle[left, right] = triangle[right, left] = Double(sums.high, sums.low)[place]
+        structure, sums, place = self.design.structure, self.moments, self.places[group]
+        (first, _, width), triangle, scales = self.reports.shape, sums.gram(place), sums.exponents
         # A numeric column can be in several of the design's; any one of them has its sums.
         layout, columns = Layout(structure, ()), np.zeros(len(structure.numerics), int)
         columns[layout.numerics] = np.arange(first, width)
@@ -113,15 +113,15 @@ def fit_groups(design: Design, source: Source, threads: int | None) -> list[Grou
     dropped = dict(sorted((+share.dropped).items()))
     require_some(share.rows, dropped)
     shape, names = pooling.columns.shape, pooling.columns.layout.names
-    large = worth_compiling(share.rows, share.groups, shape.width)
-    summed = pooling.total(share, large, threads)
+    large = tuning.worth_compiling_many(share.rows, share.groups, shape.width)
+    summed = share.total(large, threads)
     nobs, strict = share.counts[NOBS], _lacks_level(share)
     table = np.empty((share.groups, *shape.report))
 
     def solve(part: slice) -> None:
-        kernels(large).solve(summed.sums.take(part), nobs[part], strict[part], shape, table[part])
+        kernels(large).solve(summed.take(part), nobs[part], strict[part], shape, table[part])
 
-    in_parts(solve, share.groups, task_size(share.groups, threads), threads)
+    across_groups(solve, share.groups, threads)
 
     keys = tuple(map(_in_order, share.keys))
     order = np.lexsort([key.codes for key in reversed(keys)])
@@ -130,7 +130,7 @@ def fit_groups(design: Design, source: Source, threads: int | None) -> list[Grou
     announce(troubles(table, len(names), strict), "groups", partial(_spelled, keys))
     counts = {name: values[order] for name, values in share.counts.items()}
     scales = None if summed.exponents is None else summed.exponents[order]
-    partition, summed = Partition(source, design.roles.by, keys), summed._replace(groups=order)
+    partition = Partition(source, design.roles.by, keys)
     return [
         GroupModels(
             design,
@@ -139,6 +139,7 @@ def fit_groups(design: Design, source: Source, threads: int | None) -> list[Grou
             counts,
             dropped,
             summed,
+            order,
         )
         for response in range(design.structure.responses)
     ]

@@ -7,7 +7,6 @@ that shrinks it, and what has been gathered is pooled only as fast as it grows.
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,28 +16,15 @@ from betahat.data.labels import Labels, cell_labels, concatenate, cross
 from betahat.data.rows import Rows, complete_rows
 from betahat.errors import BetahatError
 from betahat.many.groups.columns import Columns, has_low, total_weights
-from betahat.numerics.batched import kernels, scaling, worth_compiling
-from betahat.numerics.batched.records import Matrix, Shape, Sums
-from betahat.sources.threads import available_cores, in_parts
+from betahat.many.groups.summing import GroupedMoments, GroupedRows, add_groups, sum_groups
+from betahat.numerics import tuning
+from betahat.numerics.batched.records import BatchedMoments, DenseRows
 
 MAX_SUMS = 2**30  # groups times the square of the columns; each takes 8 bytes
 NOBS, LOG_WEIGHTS = "nobs", "log weights"  # the other counts are numbered baselines, and reasons
 
 _PIECE_CELLS = 2**21
-_SMALL = 2**22  # stored numbers that are not worth pooling early
-_MOST_SHARES = 256
-_FEWEST_GROUPS = 2048  # that are worth a thread
-
-
-class Loose(NamedTuple):
-    groups: np.ndarray  # of each row
-    matrix: Matrix
-
-
-class Summed(NamedTuple):
-    groups: np.ndarray  # of each of the sums
-    sums: Sums
-    exponents: np.ndarray | None
+_MOST_PIECES = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +35,8 @@ class Share:
     counts: dict[str | int, np.ndarray]  # for each group
     dropped: Counter[str]  # rows with no group too
     rows: int
-    loose: tuple[Loose, ...] = ()
-    summed: tuple[Summed, ...] = ()
+    loose: tuple[GroupedRows, ...] = ()
+    summed: tuple[GroupedMoments, ...] = ()
 
     @property
     def groups(self) -> int:
@@ -58,8 +44,16 @@ class Share:
 
     @property
     def size(self) -> int:
-        rows = sum(piece.matrix.high.size for piece in self.loose)
-        return rows + sum(2 * piece.sums.high.size for piece in self.summed)
+        rows = sum(piece.rows.high.size for piece in self.loose)
+        return rows + sum(2 * piece.moments.products.high.size for piece in self.summed)
+
+    def total(self, large: bool, threads: int | None) -> BatchedMoments:
+        """Every group's moments, in the order of `keys`."""
+        fresh = [sum_groups(piece, self.groups, large, threads) for piece in self.loose]
+        if len(fresh) == 1 and not self.summed:
+            return fresh[0]
+        pieces = [GroupedMoments(np.arange(self.groups), moments) for moments in fresh]
+        return add_groups([*self.summed, *pieces], self.groups, threads)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +75,10 @@ class Pooling:
     def merge(self, first: tuple[Share, ...], later: tuple[Share, ...]) -> tuple[Share, ...]:
         shares = first + later
         pooled = max(share.groups for share in shares) * self.columns.shape.width**2
-        if sum(share.size for share in shares) > 2 * pooled + _SMALL or len(shares) > _MOST_SHARES:
+        if (
+            sum(share.size for share in shares) > 2 * pooled + tuning.UNPOOLED_NUMBERS
+            or len(shares) > _MOST_PIECES
+        ):
             return (self._condensed(self.join(shares), self.threads),)
         return shares
 
@@ -113,7 +110,9 @@ class Pooling:
         if block.weights is not None:
             logs = np.log(block.weights[rows][kept]) * frequency
             counts[LOG_WEIGHTS] = np.bincount(groups, logs, len(sizes))
-        return Share(labels, counts, dropped, len(groups), (Loose(groups, matrix.take(kept)),))
+        return Share(
+            labels, counts, dropped, len(groups), (GroupedRows(groups, matrix.take(kept)),)
+        )
 
     def join(self, shares: tuple[Share, ...]) -> Share:
         """One share of all their groups. Nothing is summed yet."""
@@ -133,7 +132,7 @@ class Pooling:
             summed += [piece._replace(groups=places[piece.groups]) for piece in share.summed]
         if loose:
             groups, matrices = zip(*loose, strict=True)
-            loose = [Loose(np.concatenate(groups), Matrix.join(list(matrices)))]
+            loose = [GroupedRows(np.concatenate(groups), DenseRows.join(list(matrices)))]
         return Share(
             labels,
             counts,
@@ -151,22 +150,11 @@ class Pooling:
                 f"are past the limit of {MAX_SUMS * 8 / 2**30:.0f} GB of sums. Fit fewer groups "
                 "at a time, or fewer terms."
             )
-        if worth_compiling(share.rows, 0, width) and share.size > share.groups * width**2:
-            return replace(share, loose=(), summed=(self.total(share, True, threads),))
+        large = tuning.worth_compiling_many(share.rows, 0, width)
+        if large and share.size > share.groups * width**2:
+            total = GroupedMoments(np.arange(share.groups), share.total(True, threads))
+            return replace(share, loose=(), summed=(total,))
         return share
-
-    def total(self, share: Share, large: bool, threads: int | None) -> Summed:
-        """Every group's sums, in the share's order."""
-        shape, count = self.columns.shape, share.groups
-        fresh = [_summed(piece, count, shape, large, threads) for piece in share.loose]
-        if len(fresh) == 1 and not share.summed:
-            return fresh[0]
-        return _added([*share.summed, *fresh], count, shape, threads)
-
-
-def task_size(groups: int, threads: int | None) -> int:
-    """No group's result depends on it."""
-    return max(groups // (threads or available_cores()) + 1, _FEWEST_GROUPS)
 
 
 def _number(keys: list[Labels]) -> tuple[np.ndarray, tuple[Labels, ...], np.ndarray]:
@@ -176,50 +164,3 @@ def _number(keys: list[Labels]) -> tuple[np.ndarray, tuple[Labels, ...], np.ndar
     if not (present := sizes > 0).all():
         groups, cells, sizes = (present.cumsum() - 1)[groups], cells[:, present], sizes[present]
     return groups, cell_labels(cells, keys), sizes
-
-
-def _summed(loose: Loose, count: int, shape: Shape, large: bool, threads: int | None) -> Summed:
-    (groups, matrix), exponents = loose, None
-    kernel, sums = kernels(large), Sums.zeros(count, shape.width)
-    order, edges = kernel.sort_rows(groups, count)
-
-    def add(part: slice) -> None:
-        with np.errstate(all="ignore"):
-            kernel.group_sums(matrix, order, edges[part.start : part.stop + 1], sums.take(part))
-
-    in_parts(add, count, task_size(count, threads), threads)
-    if not scaling.surely_ordinary(sums) and not scaling.is_ordinary(matrix):
-        exponents = np.full((count, shape.width), scaling.NO_SCALE, np.int16)
-        np.maximum.at(exponents, groups, scaling.exponents_of(matrix))
-        matrix = scaling.scaled(matrix, exponents[groups])
-        in_parts(add, count, task_size(count, threads), threads)
-    return Summed(np.arange(count), sums, exponents)
-
-
-def _added(pieces: list[Summed], count: int, shape: Shape, threads: int | None) -> Summed:
-    """Each group takes the largest scales, and the shift of one of its heaviest pieces."""
-    exponents = None
-    if any(piece.exponents is not None for piece in pieces):
-        exponents = np.full((count, shape.width), scaling.NO_SCALE, np.int16)
-        own = [
-            scaling.ordinary_exponents(sums) if scales is None else scales
-            for _, sums, scales in pieces
-        ]
-        for piece, scales in zip(pieces, own, strict=True):
-            exponents[piece.groups] = np.maximum(exponents[piece.groups], scales)
-        pieces = [
-            Summed(groups, scaling.rescaled(sums, scales - exponents[groups]), None)
-            for (groups, sums, _), scales in zip(pieces, own, strict=True)
-        ]
-    total, heaviest = Sums.zeros(count, shape.width), np.zeros(count)
-    for groups, sums, _ in pieces:
-        heavier = np.flatnonzero(sums.high[:, 0] > 4 * heaviest[groups])
-        heaviest[groups[heavier]] = sums.high[heavier, 0]
-        total.shift[groups[heavier]] = sums.shift[heavier]
-
-    def add(part: slice) -> None:
-        for groups, sums, _ in pieces:
-            kernels(True).absorb(total, sums, groups, part)
-
-    in_parts(add, count, task_size(count, threads), threads)
-    return Summed(np.arange(count), total, exponents)

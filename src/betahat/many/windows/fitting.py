@@ -16,7 +16,7 @@ from betahat.many.groups.reports import Reports, announce, troubles
 from betahat.many.windows.solving import Jobs, solve_jobs, window_totals
 from betahat.many.windows.spans import Bounds, Span, find_bounds, order_rows
 from betahat.numerics.batched import scaling
-from betahat.numerics.batched.records import Matrix
+from betahat.numerics.batched.records import DenseRows
 from betahat.sources.tables.column import join_labels
 from betahat.sources.threads import ordered_map
 from betahat.sums.equations import require_some
@@ -60,7 +60,7 @@ class WindowModels:
 class _Rows:
     """Every row of the source. The matrix has one more, which the last window predicts."""
 
-    matrix: Matrix
+    matrix: DenseRows
     used: np.ndarray | None  # None where all are
     frequency: np.ndarray | None
     codes: list[np.ndarray]
@@ -210,7 +210,7 @@ def _plan(
     strict = np.zeros(len(starts))
     for holds in columns.baselines(codes):
         strict[window_totals(holds, starts, stops) == 0] = 1
-    ahead = Matrix(rows.matrix.high[1:], rows.matrix.low[1:], np.empty(0))
+    ahead = DenseRows(rows.matrix.high[1:], rows.matrix.low[1:], np.empty(0))
     return Jobs(matrix, starts, stops, np.multiply(nobs, wanted, dtype=float), strict, ahead), nobs
 
 

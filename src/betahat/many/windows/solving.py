@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.numerics.batched import kernels, scaling, worth_compiling
-from betahat.numerics.batched.records import Matrix, Shape
+from betahat.numerics import tuning
+from betahat.numerics.batched import kernels, scaling
+from betahat.numerics.batched.records import DenseRows, Shape
 from betahat.sources.threads import in_parts
 
 _WINDOWS_PER_TASK = 65_536
@@ -15,12 +16,12 @@ _WINDOWS_PER_TASK = 65_536
 class Jobs:
     """Window i is the rows starts[i]:stops[i] of `matrix`, and predicts row i of `ahead`."""
 
-    matrix: Matrix
+    matrix: DenseRows
     starts: np.ndarray
     stops: np.ndarray
     nobs: np.ndarray  # zero where no fit is wanted
     strict: np.ndarray
-    ahead: Matrix
+    ahead: DenseRows
 
 
 def solve_jobs(
@@ -32,7 +33,7 @@ def solve_jobs(
         exponents = _exponents(jobs)
         jobs = _in_units(jobs, exponents)
     table = np.empty((count, *shape.report))
-    kernel = kernels(worth_compiling(2 * count, count, shape.width)).solve_windows
+    kernel = kernels(tuning.worth_compiling_many(2 * count, count, shape.width)).solve_windows
     # Each task begins by summing a whole window.
     step = max(_WINDOWS_PER_TASK, int((jobs.stops - jobs.starts).max()) // 4 + 1)
 

@@ -9,14 +9,9 @@ from typing import Any
 
 from betahat.numerics.batched import plain
 
-_COMPILED_PRODUCTS = 1_000_000  # NumPy takes about 50 ms over this many
-
-
-def worth_compiling(rows: int, systems: int, width: int) -> bool:
-    return (rows + systems * width // 2) * width**2 // 2 > _COMPILED_PRODUCTS
-
 
 def kernels(large: bool) -> Any:
+    """The module `compiled` or `plain`. `tuning.worth_compiling_many` says what is large."""
     if not large:
         return plain
     from betahat.numerics.batched import compiled

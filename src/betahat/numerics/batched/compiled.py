@@ -1,33 +1,45 @@
-"""The kernels for large jobs. Sums give a lane to each column, and the sweep to each system."""
+"""The functions of `plain`, compiled, for large jobs.
+
+While rows are summed, each lane of a vector holds a column. In the sweep, each holds a regression.
+"""
 
 from typing import Any
 
 import numpy as np
 from numba.extending import overload
 
-from betahat.numerics.batched import lanes
-from betahat.numerics.batched.lane_types import (
+from betahat.numerics import tuning
+from betahat.numerics.batched.grids import (
+    add_loosely,
     difference,
-    gather,
     grid,
     leading,
-    nothing,
     rounded,
     spread,
+    zero_like,
 )
-from betahat.numerics.batched.records import Matrix, Shape, Sums
-from betahat.numerics.batched.sweep import NOBS, NOTES, SHIFT, STEPS, STRICT, SYSTEM, sweep
+from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape
+from betahat.numerics.batched.sweep import (
+    NOBS,
+    NOTES,
+    SHIFT,
+    STEPS,
+    STRICT,
+    SYSTEM,
+    subtract_multiple,
+    sweep,
+)
 from betahat.numerics.compiling import inline, kernel, step
-from betahat.numerics.kernels.simd import LANES, prefetch
+from betahat.numerics.kernels.simd import prefetch
+from betahat.numerics.kernels.vectors import LANES
 
 _RUN = 32  # rows that are summed in two words before they join the third
-_TAIL_BYTES = 2**26  # a window with more rows than fit in this changes its pivot early
 
 for _function in STEPS:
     step(_function)
 
 
-@overload(lanes.subtract_multiple, strict=False, jit_options={"forceinline": True})
+@overload(subtract_multiple, strict=False, jit_options={"forceinline": True})
 def _subtract_multiple(*_: Any) -> Any:
     def loop(cells: Any, target: int, source: int, start: int, stop: int, by: Any) -> None:
         for j in range(start, stop):
@@ -43,16 +55,21 @@ def _aligned(*shape: int) -> np.ndarray:
     return memory[-memory.ctypes.data % 64 // 8 :][:size].reshape(shape)
 
 
+def _arrays(moments: BatchedMoments) -> tuple[np.ndarray, ...]:
+    return moments.products.high, moments.products.low, moments.shift
+
+
 def _padded(width: int) -> int:
     return width + -width % LANES
 
 
 def _summing_space(width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Three words of sums. Two words of the shift, and of a run of rows, plain and weighted."""
+    """Room for Z'WZ in three words, and for the shift, a run of rows and those rows weighted."""
     return _aligned(3, width, _padded(width)), _aligned(2, 1 + 2 * _RUN, _padded(width))
 
 
 def _solving_space(shape: Shape) -> tuple[np.ndarray, ...]:
+    """The three arrays of the sweep, and the number of the regression in each lane."""
     width = shape.width
     work, notes = _aligned(2, width, 2 * width + 2, LANES), _aligned(NOTES, width, LANES)
     return work, notes, _aligned(*shape.report, LANES), np.zeros(LANES, np.intp)
@@ -60,7 +77,7 @@ def _solving_space(shape: Shape) -> tuple[np.ndarray, ...]:
 
 @inline
 def _take_row(matrix: Any, row: int, j: int, scratch: Any, place: int) -> None:
-    """Shift the columns of a row that start at j."""
+    """Copy one vector of a row, from column j on and less the shift, to `place` in the run."""
     high, low, weights = matrix
     count = high.shape[1] - j
     value = difference(leading(grid((high,)), (row, j), count), scratch[0, j].high)
@@ -81,7 +98,7 @@ def _add_run(matrix: Any, sums: Any, scratch: Any, count: int) -> None:
         for j in range(0, i + 1, LANES):
             run = spread(scratch, (1 + weighted, i)) * scratch[1, j]
             for at in range(2, count + 1):
-                run = gather(run, spread(scratch, (at + weighted, i)) * scratch[at, j])
+                run = add_loosely(run, spread(scratch, (at + weighted, i)) * scratch[at, j])
             sums[i, j] = sums[i, j] + run
 
 
@@ -96,7 +113,7 @@ def _add_row(matrix: Any, sums: Any, scratch: Any, row: int) -> None:
 def _clear(sums: Any, width: int) -> None:
     for i in range(width):
         for j in range(0, i + 1, LANES):
-            sums[i, j] = nothing(sums[i, j])
+            sums[i, j] = zero_like(sums[i, j])
 
 
 @kernel
@@ -151,13 +168,15 @@ def sort_rows(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return order, edges[:-1]
 
 
-def group_sums(matrix: Matrix, order: np.ndarray, edges: np.ndarray, out: Sums) -> None:
-    _group_sums(tuple(matrix), order, edges, _summing_space(out.shift.shape[1]), tuple(out))
+def group_sums(
+    matrix: DenseRows, order: np.ndarray, edges: np.ndarray, out: BatchedMoments
+) -> None:
+    _group_sums(tuple(matrix), order, edges, _summing_space(out.shift.shape[1]), _arrays(out))
 
 
 @kernel
-def _absorb(total: Any, piece: Any, places: Any, start: int, stop: int, space: Any) -> None:
-    """With s the sums of the columns and m their moves, G grows by m s' + (s + s_0 m) m'."""
+def _add_moments(total: Any, piece: Any, places: Any, start: int, stop: int, space: Any) -> None:
+    """A new shift adds m to each row, so Z'WZ gains m s' + (s + s_0 m) m', where s = Z'W1."""
     (total_high, total_low, total_shift), (high, low, shift) = total, piece
     own, other = grid((total_high, total_low)), grid((high, low))
     scratch, width = grid((space[0], space[1])), shift.shape[1]
@@ -184,10 +203,12 @@ def _absorb(total: Any, piece: Any, places: Any, start: int, stop: int, space: A
                 total_low[group, entry + j] = space[1, 3, j]
 
 
-def absorb(total: Sums, piece: Sums, places: np.ndarray, part: slice) -> None:
+def add_moments(
+    total: BatchedMoments, piece: BatchedMoments, places: np.ndarray, part: slice
+) -> None:
     """Add each of a piece's sums to those at its place, if that is in `part`."""
     space = _aligned(2, 4, _padded(total.shift.shape[1]))
-    _absorb(tuple(total), tuple(piece), places, part.start, part.stop, space)
+    _add_moments(_arrays(total), _arrays(piece), places, part.start, part.stop, space)
 
 
 @step
@@ -218,12 +239,15 @@ def _solve(sums: Any, nobs: Any, strict: Any, shape: Any, space: Any, out: Any) 
             _flush(space, lane + 1, shape, out)
 
 
-def solve(sums: Sums, nobs: np.ndarray, strict: np.ndarray, shape: Shape, out: np.ndarray) -> None:
-    _solve(tuple(sums), nobs, strict, tuple(shape), _solving_space(shape), out)
+def solve(
+    sums: BatchedMoments, nobs: np.ndarray, strict: np.ndarray, shape: Shape, out: np.ndarray
+) -> None:
+    _solve(_arrays(sums), nobs, strict, tuple(shape), _solving_space(shape), out)
 
 
 @kernel
 def _solve_windows(matrix: Any, windows: Any, shape: Any, spaces: Any, out: Any) -> None:
+    """`tails` has the sums from each start up to the pivot, and `sums` those after the pivot."""
     starts, stops, nobs, strict, ahead_high, ahead_low = windows
     (words, rows), tail_words, joined, space = spaces
     work, notes, _, places = space
@@ -272,18 +296,18 @@ def _solve_windows(matrix: Any, windows: Any, shape: Any, spaces: Any, out: Any)
 
 
 def solve_windows(
-    matrix: Matrix,
+    matrix: DenseRows,
     starts: np.ndarray,
     stops: np.ndarray,
     nobs: np.ndarray,
     strict: np.ndarray,
-    ahead: Matrix,
+    ahead: DenseRows,
     shape: Shape,
     out: np.ndarray,
 ) -> None:
     width, padded = shape.width, _padded(shape.width)
     wanted = min(int((stops - starts).max()), int(starts.max() - starts.min())) + 1
-    room = min(wanted, _TAIL_BYTES // (16 * width * padded) + 1)
+    room = min(wanted, tuning.WINDOW_TAIL_BYTES // (16 * width * padded) + 1)
     tails, joined = _aligned(2, room * width, padded), _aligned(2, width, padded)
     spaces = (_summing_space(width), tails, joined, _solving_space(shape))
     windows = (starts, stops, nobs, strict, ahead.high, ahead.low)

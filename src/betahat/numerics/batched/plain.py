@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from betahat.numerics.batched.records import Matrix, Shape, Sums
+from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape
 from betahat.numerics.batched.sweep import NOBS, NOTES, SHIFT, STRICT, SYSTEM, sweep
 from betahat.numerics.double import Double
 
 
-def _shifts(matrix: Matrix, rows: np.ndarray) -> np.ndarray:
+def _shifts(matrix: DenseRows, rows: np.ndarray) -> np.ndarray:
     shift = matrix.high[rows]
     shift[:, 0] = 0
     return shift
 
 
-def _running_sums(rows: Matrix, shift: np.ndarray, lengths: np.ndarray) -> Double:
+def _running_sums(rows: DenseRows, shift: np.ndarray, lengths: np.ndarray) -> Double:
     """Products of rows, summed from the start of each run. Each sum is of its own rows alone."""
     left, right = np.tril_indices(shift.shape[1])
     shifted = rows.exact() - shift.repeat(lengths, 0)
@@ -37,7 +37,9 @@ def sort_rows(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return order, np.searchsorted(codes[order], np.arange(count + 1))
 
 
-def group_sums(matrix: Matrix, order: np.ndarray, edges: np.ndarray, out: Sums) -> None:
+def group_sums(
+    matrix: DenseRows, order: np.ndarray, edges: np.ndarray, out: BatchedMoments
+) -> None:
     """Write the sums of each group that has rows, shifted by the heaviest of them."""
     present, order = np.flatnonzero(np.diff(edges)), order[edges[0] : edges[-1]]
     lengths = np.diff(edges)[present]
@@ -45,22 +47,23 @@ def group_sums(matrix: Matrix, order: np.ndarray, edges: np.ndarray, out: Sums) 
         order = order[np.lexsort((-matrix.weights[order], present.repeat(lengths)))]
     ends = lengths.cumsum()
     out.shift[present] = shift = _shifts(matrix, order[ends - lengths])
-    sums = _running_sums(matrix.take(order), shift, lengths)[ends - 1]
-    out.high[present], out.low[present] = sums.high, sums.low
+    out.products[present] = _running_sums(matrix.take(order), shift, lengths)[ends - 1]
 
 
-def solve(sums: Sums, nobs: np.ndarray, strict: np.ndarray, shape: Shape, out: np.ndarray) -> None:
+def solve(
+    sums: BatchedMoments, nobs: np.ndarray, strict: np.ndarray, shape: Shape, out: np.ndarray
+) -> None:
     """Write a report for each system."""
     out[:] = _solve(sums, nobs, strict, Double.zeros(*sums.shift.shape), shape)
 
 
 @np.errstate(all="ignore")
 def _solve(
-    sums: Sums, nobs: np.ndarray, strict: np.ndarray, ahead: Double, shape: Shape
+    sums: BatchedMoments, nobs: np.ndarray, strict: np.ndarray, ahead: Double, shape: Shape
 ) -> np.ndarray:
     width, count = shape.width, len(nobs)
     work, notes = Double.zeros(width, 2 * width + 2, count), np.zeros((NOTES, width, count))
-    work[np.tril_indices(width)[::-1]] = Double(sums.high, sums.low).T
+    work[np.tril_indices(width)[::-1]] = sums.products.T
     work[:, width] = ahead.T
     notes[SHIFT], notes[SYSTEM, NOBS], notes[SYSTEM, STRICT] = sums.shift.T, nobs, strict
     report = np.empty((*shape.report, count))
@@ -69,12 +72,12 @@ def _solve(
 
 
 def solve_windows(
-    matrix: Matrix,
+    matrix: DenseRows,
     starts: np.ndarray,
     stops: np.ndarray,
     nobs: np.ndarray,
     strict: np.ndarray,
-    ahead: Matrix,
+    ahead: DenseRows,
     shape: Shape,
     out: np.ndarray,
 ) -> None:
@@ -103,5 +106,5 @@ def solve_windows(
     sums, later = runs[offsets[2 * turn] + pivots[turn] - starts], stops - pivots[turn] - 1
     grown = np.flatnonzero(later)
     sums[grown] = sums[grown] + runs[(offsets[2 * turn + 1] + later - 1)[grown]]
-    systems = Sums(sums.high, sums.low, shift[turn])
+    systems = BatchedMoments(sums, shift[turn])
     out[wanted] = _solve(systems, nobs[wanted], strict[wanted], ahead.take(wanted).exact(), shape)

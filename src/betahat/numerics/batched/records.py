@@ -1,4 +1,4 @@
-"""What the kernels take and give. Column 0 is always the constant, and responses come last."""
+"""What the batched kernels take and give. Column 0 is the constant, and responses come last."""
 
 from typing import NamedTuple
 
@@ -7,23 +7,26 @@ import numpy as np
 from betahat.numerics.double import Double
 
 
-class Matrix(NamedTuple):
-    """Rows x columns in C order, each value being high + low."""
+class DenseRows(NamedTuple):
+    """Rows x columns in C order, each value being high + low.
+
+    An absent part is empty and not None, so that one compiled kernel serves every case.
+    """
 
     high: np.ndarray
     low: np.ndarray  # has no rows where all would be zero
     weights: np.ndarray  # empty where all would be one
 
-    def take(self, rows: np.ndarray | slice) -> "Matrix":
+    def take(self, rows: np.ndarray | slice) -> "DenseRows":
         if isinstance(rows, slice):
-            return Matrix(*(part[rows] for part in self))
-        return Matrix(*(part.take(rows, 0) if len(part) else part for part in self))
+            return DenseRows(*(part[rows] for part in self))
+        return DenseRows(*(part.take(rows, 0) if len(part) else part for part in self))
 
     def exact(self) -> Double:
         return Double(self.high, self.low if len(self.low) else None)
 
     @staticmethod
-    def join(pieces: "list[Matrix]") -> "Matrix":
+    def join(pieces: "list[DenseRows]") -> "DenseRows":
         if len(pieces) == 1:
             return pieces[0]
         highs, lows, weights = map(list, zip(*pieces, strict=True))
@@ -31,23 +34,42 @@ class Matrix(NamedTuple):
             lows = [piece.exact().low for piece in pieces]
         if any(map(len, weights)):
             weights = [w if len(w) else np.ones(len(high)) for high, _, w in pieces]
-        return Matrix(*map(np.concatenate, (highs, lows, weights)))
+        return DenseRows(*map(np.concatenate, (highs, lows, weights)))
 
 
-class Sums(NamedTuple):
-    """For each regression, the lower triangle of Z'WZ by rows, for Z its rows less `shift`."""
+class BatchedMoments(NamedTuple):
+    """Z'WZ for each of many regressions, where Z is its rows, scaled, less its `shift`."""
 
-    high: np.ndarray
-    low: np.ndarray
-    shift: np.ndarray
+    products: Double  # regressions x the entries of the lower triangle, row by row
+    shift: np.ndarray  # regressions x columns
+    exponents: np.ndarray | None = None  # as in `scaling`; None where nothing is scaled
 
     @staticmethod
-    def zeros(count: int, width: int) -> "Sums":
+    def zeros(count: int, width: int) -> "BatchedMoments":
         entries = width * (width + 1) // 2
-        return Sums(*(np.zeros((count, size)) for size in (entries, entries, width)))
+        return BatchedMoments(Double.zeros(count, entries), np.zeros((count, width)))
 
-    def take(self, systems: slice) -> "Sums":
-        return Sums(*(part[systems] for part in self))
+    def take(self, systems: slice) -> "BatchedMoments":
+        exponents = None if self.exponents is None else self.exponents[systems]
+        return BatchedMoments(self.products[systems], self.shift[systems], exponents)
+
+    @property
+    def weight(self) -> np.ndarray:
+        """Each regression's total weight."""
+        return self.products.high[:, 0]
+
+    @property
+    def squares(self) -> np.ndarray:
+        """The diagonals, regressions x columns."""
+        left, right = np.tril_indices(self.shift.shape[1])
+        return self.products.high[:, left == right]
+
+    def gram(self, system: int) -> Double:
+        """One regression's whole matrix."""
+        width = self.shift.shape[1]
+        gram, (left, right) = Double.zeros(width, width), np.tril_indices(width)
+        gram[left, right] = gram[right, left] = self.products[system]
+        return gram
 
 
 class Shape(NamedTuple):
@@ -63,4 +85,5 @@ class Shape(NamedTuple):
         return self.width - self.stop, COEFFICIENTS + 2 * (self.stop - self.first)
 
 
+# CENTRED is 1 where some term is a constant. DUPLICATES counts the terms that nearly repeat others.
 RSS, EXPLAINED, RANK, CENTRED, ERROR, DUPLICATES, PREDICTION, COEFFICIENTS = range(8)

@@ -6,14 +6,15 @@ exponents have the weight's in column 0, where the constant needs none.
 
 import numpy as np
 
-from betahat.numerics.batched.records import Matrix, Sums
+from betahat.numerics.batched.records import BatchedMoments, DenseRows
 
 _PIECE = 65_536
 _STEP = 200
 NO_SCALE = -10 * _STEP  # of a column of zeros, which suits any scale
 
 
-def is_ordinary(matrix: Matrix) -> bool:
+def is_ordinary(matrix: DenseRows) -> bool:
+    """Whether no value needs scaling."""
     for values in (matrix.high.ravel(), matrix.weights):
         for start in range(0, len(values), _PIECE):
             exponents = np.frexp(values[start : start + _PIECE])[1]
@@ -23,14 +24,13 @@ def is_ordinary(matrix: Matrix) -> bool:
 
 
 @np.errstate(all="ignore")
-def surely_ordinary(sums: Sums) -> bool:
+def surely_ordinary(sums: BatchedMoments) -> bool:
     """Whether sums show by themselves that they need no scale. A zero could be an underflow."""
-    left, right = np.tril_indices(sums.shift.shape[1])
-    squares = sums.high[:, left == right] + sums.shift**2 * sums.high[:, :1]
+    squares = sums.squares + sums.shift**2 * sums.weight[:, None]
     return bool(squares.min() > 2.0**-_STEP and squares.max() < 2.0**_STEP)
 
 
-def exponents_of(matrix: Matrix) -> np.ndarray:
+def exponents_of(matrix: DenseRows) -> np.ndarray:
     """The exponent that each value would choose. A regression takes the largest of its rows'."""
     values = matrix.high.copy()
     values[:, 0] = matrix.weights if len(matrix.weights) else 1
@@ -39,27 +39,32 @@ def exponents_of(matrix: Matrix) -> np.ndarray:
 
 
 @np.errstate(over="ignore")
-def scaled(matrix: Matrix, exponents: np.ndarray) -> Matrix:
+def scaled(matrix: DenseRows, exponents: np.ndarray) -> DenseRows:
     """Each row in its own units."""
-    by = -exponents * (np.arange(exponents.shape[1]) > 0)
+    by = -of_columns(exponents)
     low, weights = matrix.low, matrix.weights
-    return Matrix(
+    return DenseRows(
         np.ldexp(matrix.high, by),
         np.ldexp(low, by) if len(low) else low,
         np.ldexp(weights, -exponents[:, 0]) if len(weights) else weights,
     )
 
 
-def ordinary_exponents(sums: Sums) -> np.ndarray:
-    """Those of sums that were not scaled."""
-    left, right = np.tril_indices(sums.shift.shape[1])
-    zero = (sums.high[:, left == right] == 0) & (sums.shift == 0)
-    return np.where(zero, NO_SCALE, 0).astype(np.int16)
+def own_exponents(sums: BatchedMoments) -> np.ndarray:
+    """The exponents, also of moments that were not scaled."""
+    if sums.exponents is not None:
+        return sums.exponents
+    return np.where((sums.squares == 0) & (sums.shift == 0), NO_SCALE, 0).astype(np.int16)
 
 
-def rescaled(sums: Sums, by: np.ndarray) -> Sums:
-    """The same sums with each column, and the weights, times 2 ** by."""
-    left, right = np.tril_indices(by.shape[1])
-    columns = by * (np.arange(by.shape[1]) > 0)
-    entries = columns[:, left] + columns[:, right] + by[:, :1]
-    return Sums(*map(np.ldexp, sums, (entries, entries, columns)))
+def rescaled(sums: BatchedMoments, exponents: np.ndarray) -> BatchedMoments:
+    """The same moments with other exponents."""
+    by = own_exponents(sums) - exponents
+    columns, (left, right) = of_columns(by), np.tril_indices(by.shape[1])
+    products = sums.products.ldexp(columns[:, left] + columns[:, right] + by[:, :1])
+    return BatchedMoments(products, np.ldexp(sums.shift, columns), exponents)
+
+
+def of_columns(exponents: np.ndarray) -> np.ndarray:
+    """The exponents with the constant's, which is zero, in place of the weight's."""
+    return exponents * (np.arange(exponents.shape[-1]) > 0)

@@ -11,8 +11,7 @@ combination's value is its intercept. The second is a row to predict.
 import math
 from typing import Any
 
-from betahat.numerics.arithmetic import UNIT
-from betahat.numerics.batched.lanes import double, if_above, subtract_multiple
+from betahat.numerics.arithmetic import UNIT, if_above
 from betahat.numerics.batched.records import (
     CENTRED,
     COEFFICIENTS,
@@ -23,6 +22,7 @@ from betahat.numerics.batched.records import (
     RANK,
     RSS,
 )
+from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import ALIAS_TOLERANCE
 from betahat.numerics.solve import NEAR_DUPLICATE
 
@@ -47,7 +47,7 @@ def sweep(work: Any, notes: Any, report: Any, shape: Any) -> None:
         remainder = work[j, j].high
         bound = _bound(work, notes, shape, j, _UNCENTRED)
         kept = if_above(remainder, bound * bound, 1.0, 0.0)
-        inverse = double(kept, zero) / (work[j, j] * kept + (1.0 - kept))
+        inverse = Double(kept, zero) / (work[j, j] * kept + (1.0 - kept))
         for i in range(j + 1, width):
             subtract_multiple(work, i, j, i, width + 3 + j, work[j, i] * inverse)
 
@@ -74,13 +74,18 @@ def sweep(work: Any, notes: Any, report: Any, shape: Any) -> None:
         _report(work, notes, report, shape, j, magnification)
 
 
+def subtract_multiple(work: Any, target: int, source: int, start: int, stop: int, by: Any) -> None:
+    """One row operation. Compiled code has a loop in its place."""
+    work[target, start:stop] = work[target, start:stop] - work[source, start:stop] * by
+
+
 def _measure(work: Any, notes: Any, shape: Any, zero: Any) -> tuple[Any, Any]:
     """Note the columns' norms. Gives 1 where some term is a constant, and what the shift has cost.
 
     The cost is small unless the row that is the shift is both far out and of next to no weight.
     """
     first, stop, width = shape
-    weight, per_weight = work[0, 0].high, double(zero + 1.0, zero) / work[0, 0]
+    weight, per_weight = work[0, 0].high, Double(zero + 1.0, zero) / work[0, 0]
     constant, cost = zero + (1.0 - first), zero
     for j in range(width):
         mean, shifted = work[0, j] * per_weight, work[j, j].high ** 0.5
@@ -118,13 +123,13 @@ def _begin(work: Any, notes: Any, shape: Any, zero: Any) -> None:
     """Shift the two points, and let each row stand for its own column."""
     _, stop, width = shape
     for j in range(width):
-        origin = double(zero + (1.0 if j == 0 else 0.0) - notes[SHIFT, j], zero)
+        origin = Double(zero + (1.0 if j == 0 else 0.0) - notes[SHIFT, j], zero)
         notes[_AHEAD, j] = abs(work[j, width].high)
         notes[_VARIANCE, j] = notes[_UNDEFINED, j] = zero
         work[j, width] = work[j, width] - notes[SHIFT, j] if 0 < j < stop else origin
         work[j, width + 1] = origin
         for i in range(width):
-            work[j, width + 2 + i] = double(zero + (1.0 if i == j else 0.0), zero)
+            work[j, width + 2 + i] = Double(zero + (1.0 if i == j else 0.0), zero)
 
 
 def _original(work: Any, shape: Any, row: int, column: int) -> Any:

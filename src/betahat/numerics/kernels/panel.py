@@ -12,7 +12,6 @@ from betahat.numerics.arithmetic import two_sum
 from betahat.numerics.compiling import inline, step
 from betahat.numerics.kernels.simd import (
     ELEMENT_TYPES,
-    LANES,
     fma,
     load,
     load_transposed,
@@ -23,6 +22,7 @@ from betahat.numerics.kernels.simd import (
     splat,
     store,
 )
+from betahat.numerics.kernels.vectors import LANES
 from betahat.numerics.working_rows import WorkingRows
 
 PANEL_ROWS = 512

@@ -20,7 +20,6 @@ from betahat.numerics.kernels.panel import (
     weights_of,
 )
 from betahat.numerics.kernels.simd import (
-    LANES,
     load,
     load_four,
     load_four_transposed,
@@ -28,6 +27,7 @@ from betahat.numerics.kernels.simd import (
     splat,
     store,
 )
+from betahat.numerics.kernels.vectors import LANES
 from betahat.numerics.working_rows import WorkingRows
 
 _AHEAD = 16  # rows by which the fetching of cells leads

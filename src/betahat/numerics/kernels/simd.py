@@ -1,68 +1,33 @@
-"""A vector type for numba, as wide as the CPU allows, and raw memory access.
+"""Raw memory access and shuffles for vectors of float64.
 
-LLVM will not vectorise a register tile or a compensated sum by itself. Addresses are plain
-integers, so one compiled kernel serves every element type and stride.
+Addresses are plain integers, so one compiled kernel serves every element type and stride.
 """
 
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, extending, types
-from numba.core import cgutils, codegen
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba import types
+from numba.core import cgutils
 
-# numba's own annotation counts the typing context among the arguments of a call.
-intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
-
-_CHOSEN = vars(config)["CPU_FEATURES"]
-_FEATURES = codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN
-LANES = 8 if "+avx512f" in _FEATURES else 4
+from betahat.numerics.kernels.vectors import (
+    FLOAT64,
+    INT32,
+    LANES,
+    Vector,
+    call_llvm,
+    intrinsic,
+    repeated,
+)
 
 ELEMENT_TYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")))
-
-_DOUBLE, _INT32 = ir.DoubleType(), ir.IntType(32)
-
-
-class Vector(types.Type):
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
-        super().__init__(f"Vector({lanes})")
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(_DOUBLE, vector.lanes))
-
 
 _WIDE, _FOUR = Vector(LANES), Vector(4)
 
 
-def _define(function: Callable[..., Any], emit: Callable[..., Any], operands: int) -> None:
-    type_callable(function)(
-        lambda _: (
-            (lambda a: a if isinstance(a, Vector) else None)
-            if operands == 1
-            else (lambda a, b: a if isinstance(a, Vector) and a == b else None)
-        )
-    )
-    lower_builtin(function, *[Vector] * operands)(lambda _, builder, __, args: emit(builder, *args))
-
-
-_define(operator.add, ir.IRBuilder.fadd, 2)
-_define(operator.sub, ir.IRBuilder.fsub, 2)
-_define(operator.mul, ir.IRBuilder.fmul, 2)
-_define(operator.neg, ir.IRBuilder.fneg, 1)
-
-
 def _pick(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
     mask = list(lanes)
-    return builder.shuffle_vector(
-        first, second, ir.Constant(ir.VectorType(_INT32, len(mask)), mask)
-    )
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(INT32, len(mask)), mask))
 
 
 def _read(builder: Any, address: Any, kind: Any) -> Any:
@@ -72,7 +37,7 @@ def _read(builder: Any, address: Any, kind: Any) -> Any:
 def _loader(vector: Vector) -> Any:
     @intrinsic
     def load(_: Any, address: Any) -> Any:
-        kind = ir.VectorType(_DOUBLE, vector.lanes)
+        kind = ir.VectorType(FLOAT64, vector.lanes)
         return vector(types.intp), lambda _, builder, __, args: _read(builder, args[0], kind)
 
     return load
@@ -82,9 +47,7 @@ def _splatter(vector: Vector) -> Any:
     @intrinsic
     def splat(_: Any, value: Any) -> Any:
         def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-            empty = ir.Constant(ir.VectorType(_DOUBLE, vector.lanes), None)
-            first = builder.insert_element(empty, args[0], _INT32(0))
-            return _pick(builder, first, first, [0] * vector.lanes)
+            return repeated(builder, args[0], vector.lanes)
 
         return vector(types.float64), emit
 
@@ -108,12 +71,12 @@ def store(_: Any, address: Any, value: Any) -> Any:
 @intrinsic
 def peek(_: Any, address: Any) -> Any:
     """Read a float64."""
-    return types.float64(types.intp), lambda _, builder, __, args: _read(builder, args[0], _DOUBLE)
+    return types.float64(types.intp), lambda _, builder, __, args: _read(builder, args[0], FLOAT64)
 
 
 def _read_widened(builder: Any, addresses: list[Any], element: Any, lanes: int) -> list[Any]:
     """At each address, `lanes` adjacent numbers of the type ELEMENT_TYPES[element], as float64."""
-    doubles = ir.VectorType(_DOUBLE, lanes)
+    doubles = ir.VectorType(FLOAT64, lanes)
     if element is None:
         return [_read(builder, address, doubles) for address in addresses]
     results = [cgutils.alloca_once(builder, doubles) for _ in addresses]
@@ -123,7 +86,7 @@ def _read_widened(builder: Any, addresses: list[Any], element: Any, lanes: int) 
         case = builder.append_basic_block()
         switch.add_case(element.type(code), case)
         builder.position_at_end(case)
-        floats = {8: _DOUBLE, 4: ir.FloatType()}
+        floats = {8: FLOAT64, 4: ir.FloatType()}
         kind = floats[dtype.itemsize] if dtype.kind == "f" else ir.IntType(8 * dtype.itemsize)
         widen = {"f": builder.fpext, "i": builder.sitofp, "u": builder.uitofp}[dtype.kind]
         for address, result in zip(addresses, results, strict=True):
@@ -140,7 +103,7 @@ def read(_: Any, address: Any, element: Any) -> Any:
     """Read a number whose type is ELEMENT_TYPES[element], as a float64."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        return builder.extract_element(_read_widened(builder, [args[0]], args[1], 1)[0], _INT32(0))
+        return builder.extract_element(_read_widened(builder, [args[0]], args[1], 1)[0], INT32(0))
 
     return types.float64(types.intp, types.intp), emit
 
@@ -160,9 +123,8 @@ def prefetch(_: Any, address: Any) -> Any:
     """Start loading a cache line into the second-level cache. Any address is safe."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
-        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(call, [builder.inttoptr(args[0], cgutils.voidptr_t), *map(_INT32, (0, 2, 1))])
+        pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
+        call_llvm(builder, "prefetch.p0", ir.VoidType(), pointer, *map(INT32, (0, 2, 1)))
 
     return types.none(types.intp), emit
 
@@ -172,9 +134,8 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c with one rounding, for vectors or float64."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        name = f"llvm.fma.v{a.lanes}f64" if isinstance(a, Vector) else "llvm.fma.f64"
-        kind = ir.FunctionType(args[0].type, [args[0].type] * 3)
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+        name = f"fma.v{a.lanes}f64" if isinstance(a, Vector) else "fma.f64"
+        return call_llvm(builder, name, args[0].type, *args)
 
     return a(a, a, a), emit
 
@@ -207,7 +168,7 @@ def total(_: Any, vector: Any) -> Any:
         sums = args[0]
         for _step in range(LANES.bit_length() - 1):
             sums = _add_neighbours(builder, sums, sums)
-        return builder.extract_element(sums, _INT32(0))
+        return builder.extract_element(sums, INT32(0))
 
     return types.float64(_WIDE), emit
 

@@ -25,8 +25,9 @@ from betahat.numerics.kernels.panel import (
     times,
     weights_of,
 )
-from betahat.numerics.kernels.simd import LANES, fma, load, peek, splat, store, total
+from betahat.numerics.kernels.simd import fma, load, peek, splat, store, total
 from betahat.numerics.kernels.tiles import exact_tile, fast_tile
+from betahat.numerics.kernels.vectors import LANES
 from betahat.numerics.working_rows import JITTER, JITTER_PERIOD, WorkingRows
 
 _EXACT_ROWS = 32 * LANES  # longer runs would let the compensation's own error near the alias bound

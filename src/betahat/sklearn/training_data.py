@@ -13,14 +13,14 @@ from betahat.data.rows import ZERO_WEIGHT
 from betahat.estimators.ols import gather
 from betahat.formula.matrix import matrix_design
 from betahat.inputs import from_arrays
+from betahat.numerics import tuning
 from betahat.sums.moments import Moments, Scaling
 
 _PLAIN, _WEIGHTED = Roles(), Roles("weights")
-_FEW_CELLS = 1_000_000  # a sparse matrix this small is not worth a compiled kernel
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
+class TrainingData:
     X: Any  # an array that may yet hold NaN, or a finite sparse matrix
     y: np.ndarray  # rows x targets
     weights: np.ndarray | None
@@ -49,8 +49,10 @@ class Problem:
     def exact_moments(self) -> Moments:
         if not self.is_sparse:
             return gather(*self.opened(), exact=True)
-        if self.X.shape[0] * self.X.shape[1] <= _FEW_CELLS:
-            return Problem(self.X.toarray(), self.y, self.weights, self.intercept).exact_moments()
+        if self.X.shape[0] * self.X.shape[1] <= tuning.COMPILED_SPARSE_CELLS:
+            return TrainingData(
+                self.X.toarray(), self.y, self.weights, self.intercept
+            ).exact_moments()
         return self._sparse_moments()
 
     def _sparse_moments(self) -> Moments:

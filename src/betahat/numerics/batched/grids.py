@@ -1,0 +1,137 @@
+"""Matrices of vectors in compiled code, and the operations that sums of products need.
+
+A grid has an array for each word of its numbers. grid[i, j] is the Vector that starts at
+array[i, j], so the same lines run on a grid as on a `Double` whose last axis is the lanes.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model
+
+from betahat.numerics.arithmetic import add, two_sum
+from betahat.numerics.kernels.vectors import (
+    FLOAT64,
+    INT32,
+    INT64,
+    LANES,
+    Vector,
+    call_llvm,
+    declare,
+    define,
+    intrinsic,
+    packed,
+    repeated,
+    unpacked,
+)
+
+_WORD = ir.VectorType(FLOAT64, LANES)
+
+
+def add_loosely(total: Any, term: Any) -> Any:
+    """A sum of double-doubles that is not renormalised. It stays good for a few dozen terms."""
+
+
+def _add_loosely(a: Any, b: Any) -> Any:
+    high, carry = two_sum(a[0], b[0])
+    return high, a[1] + (carry + b[1])
+
+
+def difference(a: Any, b: Any) -> Any:
+    """a - b exactly, in two words."""
+
+
+def zero_like(value: Any) -> Any:
+    """Zero, in as many words."""
+
+
+def rounded(value: Any) -> Any:
+    """Three words as two."""
+
+
+define(add_loosely, _add_loosely, 2)
+define(difference, lambda a, b: two_sum(a[0], -b[0]), 2, words=2)
+define(zero_like, lambda a: [a[0].constant(0.0)] * len(a), 1)
+define(rounded, lambda a: add(*two_sum(a[0], a[1]), a[2], -0.0), 1, words=2)
+
+
+class VectorGrid(types.Type):
+    def __init__(self, words: int) -> None:
+        self.entry = Vector(LANES, words)
+        super().__init__(f"VectorGrid({words})")
+
+
+@register_model(VectorGrid)
+class _GridModel(models.PrimitiveModel):
+    """Two strides, then an address for each word."""
+
+    def __init__(self, manager: Any, kind: VectorGrid) -> None:
+        super().__init__(manager, kind, ir.ArrayType(INT64, 2 + kind.entry.words))
+
+
+@intrinsic
+def grid(_: Any, arrays: Any) -> Any:
+    """A grid over C-ordered arrays of one shape, which must outlive it. A third axis is lanes."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[0])
+        parts = [context.make_array(arrays[0])(context, builder, value) for value in values]
+        across = INT64(8 * LANES if arrays[0].ndim == 3 else 8)
+        strides = [builder.extract_value(parts[0].strides, 0), across]
+        addresses = [builder.ptrtoint(part.data, INT64) for part in parts]
+        return cgutils.pack_array(builder, strides + addresses)
+
+    return VectorGrid(len(arrays))(arrays), emit
+
+
+def _pointers(builder: Any, cells: Any, index: Any, kind: Any = _WORD) -> list[Any]:
+    # Loops over a grid run a few times each, and LLVM's unrolling would only slow them.
+    builder.function.attributes.add("optsize")
+    down, across, *addresses = cgutils.unpack_tuple(builder, cells)
+    i, j = cgutils.unpack_tuple(builder, index)
+    offset = builder.add(builder.mul(i, down), builder.mul(j, across))
+    return [builder.inttoptr(builder.add(at, offset), kind.as_pointer()) for at in addresses]
+
+
+declare(operator.getitem, lambda a, _: a.entry if isinstance(a, VectorGrid) else None)
+declare(operator.setitem, lambda a, *_: types.none if isinstance(a, VectorGrid) else None)
+
+
+@lower_builtin(operator.getitem, VectorGrid, types.BaseTuple)
+def _load(_: Any, builder: Any, __: Any, args: Any) -> Any:
+    return packed(builder, [builder.load(at, align=8) for at in _pointers(builder, *args)])
+
+
+@lower_builtin(operator.setitem, VectorGrid, types.BaseTuple, Vector)
+def _store(_: Any, builder: Any, __: Any, args: Any) -> None:
+    for word, at in zip(unpacked(builder, args[2]), _pointers(builder, *args[:2]), strict=True):
+        builder.store(word, at, align=8)
+
+
+@intrinsic
+def spread(_: Any, cells: Any, index: Any) -> Any:
+    """The first number of cells[index], in every lane."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        pointers = _pointers(builder, args[0], args[1], FLOAT64)
+        return packed(builder, [repeated(builder, builder.load(at)) for at in pointers])
+
+    return cells.entry(cells, index), emit
+
+
+@intrinsic
+def leading(_: Any, cells: Any, index: Any, count: Any) -> Any:
+    """cells[index] with zero after `count` lanes, for which no memory is read."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        order = ir.Constant(ir.VectorType(INT64, LANES), list(range(LANES)))
+        mask = builder.icmp_signed("<", order, repeated(builder, args[2]))
+        name, zero = f"masked.load.v{LANES}f64.p0", ir.Constant(_WORD, None)
+        pointers = _pointers(builder, *args[:2])
+        words = [call_llvm(builder, name, _WORD, at, INT32(8), mask, zero) for at in pointers]
+        return packed(builder, words)
+
+    return cells.entry(cells, index, types.intp), emit
