@@ -44,11 +44,12 @@ class BetahatError(_Message, ValueError):
 class DataChanged(BetahatError):
     """A later pass did not find the rows that an earlier one did."""
 
-    def __init__(self, finding: str = "a second pass found other rows or residuals") -> None:
-        super().__init__(
-            f"The data has changed since it was first read: {finding}. "
-            "Fit it again, on data that stays as it is."
-        )
+    REMEDY = "Fit it again, on data that stays as it is."
+
+    def __init__(
+        self, finding: str = "a second pass found other rows or residuals", remedy: str = REMEDY
+    ) -> None:
+        super().__init__(f"The data has changed since it was first read: {finding}. {remedy}")
 
 
 class BetahatWarning(_Message, UserWarning):

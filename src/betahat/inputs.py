@@ -14,7 +14,8 @@ from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import REGRESSORS, RESPONSES, MatrixDesign, column_names, matrix_design
 from betahat.sources import as_source
 from betahat.sources.tables.column import Column, PlainColumn
-from betahat.sources.tables.frames import Frame, is_dask, is_device_array, is_instance
+from betahat.sources.tables.frames import Frame
+from betahat.sources.tables.libraries import is_dask, is_device_array, is_instance
 from betahat.sources.tables.matrix import (
     as_matrix,
     check_rows,

@@ -13,11 +13,11 @@ import pytest
 from engine_helpers import assert_close, assert_same_fit, panel
 
 import betahat as bh
+from betahat.numerics import tuning
 from betahat.numerics.device import Device
 from betahat.numerics.kernels import matrix_kernel
 from betahat.numerics.strip import Strip
 from betahat.numerics.working_rows import WorkingRows
-from betahat.sources.tables import device as device_source
 
 strict = pytest.importorskip("array_api_strict")
 
@@ -66,7 +66,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("batch_cells", [2**24, 1])
 def test_fit_is_numpys(put, name, batch_cells, monkeypatch):
-    monkeypatch.setattr(device_source, "_BATCH_CELLS", batch_cells)
+    monkeypatch.setattr(tuning, "DEVICE_BATCH_CELLS", batch_cells)
     given = CASES[name]
     moved = {key: put(v) if isinstance(v, np.ndarray) else v for key, v in given.items()}
     ours, expected = bh.ols(**moved), bh.ols(**given)
@@ -87,7 +87,7 @@ def test_products_of_long_pieces_are_exact():
 
 @pytest.mark.parametrize("correlation", [0, 1e6])
 def test_memory_is_bounded_and_little_comes_back(correlation, monkeypatch):
-    monkeypatch.setattr(device_source, "_BATCH_CELLS", 2**18)
+    monkeypatch.setattr(tuning, "DEVICE_BATCH_CELLS", 2**18)
     monkeypatch.setattr(Device, "piece_cells", 2**15)
     fetch, sizes = Device.fetch, []
     monkeypatch.setattr(Device, "fetch", lambda self, v: sizes.append(v.size) or fetch(self, v))

@@ -9,7 +9,7 @@ from rationals import exact_fit, scale_rows
 
 import betahat as bh
 from betahat.formula import design
-from betahat.sources import pieces
+from betahat.numerics import tuning
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::betahat.BetahatWarning")
 
@@ -29,7 +29,7 @@ def in_parts(data, size):
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("value", [0.1, 1e9, 1 / 3, 7e-150])
 def test_a_constant_in_several_batches_spoils_no_other_column(monkeypatch, weights, value):
-    monkeypatch.setattr(pieces, "_MOST_PIECES", 1)
+    monkeypatch.setattr(tuning, "MOST_PIECES", 1)
     for seed in range(8):
         data = table(seed=seed) | {"same": np.full(40, value)}
         fit = bh.ols("y ~ x + same", in_parts(data, 3 + seed), weights=weights)

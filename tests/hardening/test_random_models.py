@@ -17,7 +17,6 @@ from rationals import rational, root
 
 import betahat as bh
 from betahat.numerics import tuning
-from betahat.sources import pieces
 
 MODELS = int(os.environ.get("BETAHAT_RANDOM_MODELS", "150"))
 MUST_ALIAS, MUST_KEEP = 2e-15, 2e-14  # either side of the rule's 4e-15
@@ -132,7 +131,7 @@ def outcome(seed, folder):
     case = random_case(seed)
     truth = Truth(case)
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(record=True) as told:
-        patch.setattr(pieces, "_MOST_PIECES", 1)  # short frames are otherwise joined
+        patch.setattr(tuning, "MOST_PIECES", 1)  # short frames are otherwise joined
         patch.setattr(tuning, "COMPILED_CELLS", 0 if case.compiled else 1e18)
         warnings.simplefilter("error")
         warnings.simplefilter("always", bh.BetahatWarning)

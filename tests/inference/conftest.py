@@ -2,14 +2,13 @@ import pytest
 from inference_oracle import in_batches, table
 
 from betahat.numerics import tuning
-from betahat.sources import pieces
 
 
 @pytest.fixture(autouse=True, scope="module")
 def one_batch_for_each_frame():
     """Short frames in a list are otherwise joined, and no boundary would be tested."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pieces, "_MOST_PIECES", 1)
+        patch.setattr(tuning, "MOST_PIECES", 1)
         yield
 
 

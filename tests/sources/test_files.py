@@ -100,7 +100,7 @@ def test_a_changed_file_is_refused_but_can_be_fitted_again(path):
     source = as_source(lazy)
     source.run(request, BATCHES)
     write(path, FRAME[:400])
-    with pytest.raises(BetahatError, match=f"{path.name} has changed"):
+    with pytest.raises(BetahatError, match=f"has changed.*{path.name}"):
         source.run(request, BATCHES)
     assert len(values_of(lazy, "x")) == 400
 

@@ -19,7 +19,8 @@ from source_helpers import BATCHES, batches, labels_of, numbers_of, plain, value
 
 from betahat import BetahatError
 from betahat.data.batch import Request
-from betahat.sources import as_source, progress
+from betahat.numerics import tuning
+from betahat.sources import as_source
 
 X = Request(("x",))
 
@@ -146,7 +147,7 @@ def test_changed_arrays_are_refused(rows, change, container):
     source.run(X, BATCHES)
     source.run(Request(tuple("xabcdefghij")), BATCHES)
     change(x)
-    with pytest.raises(BetahatError, match="'x' has changed"):
+    with pytest.raises(BetahatError, match="'x' has other values"):
         source.run(X, BATCHES)
 
 
@@ -155,7 +156,7 @@ def test_changed_text_is_refused():
     source = as_source({"g": g})
     source.run(Request(labels=("g",)), BATCHES)
     g[1] = "c"
-    with pytest.raises(BetahatError, match="'g' has changed"):
+    with pytest.raises(BetahatError, match="'g' has other values"):
         source.run(Request(labels=("g",)), BATCHES)
 
 
@@ -205,7 +206,7 @@ def test_a_failed_pass_leaves_no_thread():
 def test_progress_is_shown_on_long_watched_work(
     capsys, monkeypatch, option, terminal, patience, shown
 ):
-    monkeypatch.setattr(progress, "_PATIENCE", patience)
+    monkeypatch.setattr(tuning, "SECONDS_BEFORE_PROGRESS", patience)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     batches({"x": np.zeros(400_000)}, "x", progress=option)
     out, err = capsys.readouterr()

@@ -13,7 +13,7 @@ import pytest
 from source_helpers import DRIVERS, POSTGRES_DRIVERS, connect, execute
 
 import betahat as bh
-from betahat.sources import local
+from betahat.numerics import tuning
 
 FORMULA = "y ~ scale(x) + g"
 ROWS, PART = 3_000, 700
@@ -38,8 +38,8 @@ PARTS = [FRAME[start : start + PART] for start in range(0, ROWS, PART)]
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(local, "_MOST_ROWS", 500)
-    monkeypatch.setattr(local, "_CELLS_WORTH_THREADS", 0)
+    monkeypatch.setattr(tuning, "MOST_BATCH_ROWS", 500)
+    monkeypatch.setattr(tuning, "THREADED_CELLS", 0)
 
 
 def check(data):

@@ -87,7 +87,7 @@ def test_changed_rows_are_refused_unless_kept(connection):
     kept.run(X, BATCHES)
     source.run(X, BATCHES)
     execute(connection, "UPDATE t SET x = 5 WHERE id > 0")
-    with pytest.raises(BetahatError, match="'x' has changed"):
+    with pytest.raises(BetahatError, match="'x' has other values"):
         source.run(X, BATCHES)
     assert plain(kept.run(X, BATCHES)[0].values["x"]) == before
     assert 5 in values_of(query, "x")

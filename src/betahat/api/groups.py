@@ -14,7 +14,7 @@ from betahat.many.windows.spans import is_row_count, parse_span
 from betahat.results.groups import Groups
 from betahat.results.windows import Windows
 from betahat.sources import as_source
-from betahat.sources.tables.frames import is_instance
+from betahat.sources.tables.libraries import is_instance
 
 _NO_WINDOW: Any = ...
 

@@ -17,6 +17,14 @@ HELD_CELLS = 40_000_000  # rows times columns that a fit with effects keeps betw
 DEMEANED_CELLS = 2_200_000  # of demeaned columns at a time, which factors can make many
 WORK_OF_LOADING = 50_000_000  # table entries that can be read in the time that numba takes to load
 
+# A source's batch has about this many values, within these bounds on its rows.
+BATCH_CELLS = 2_000_000
+FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 12_500, 262_144
+THREADED_CELLS = 300_000  # a smaller table in memory is one batch
+MOST_PIECES = 1_000  # joined into one batch: a piece takes memory however few rows it has
+DEVICE_BATCH_CELLS = 2**24
+SECONDS_BEFORE_PROGRESS = 1.0  # of work, before a bar appears unasked
+
 
 def worth_compiling(rows: int | None, batch_rows: int, width: int) -> bool:
     """Whether a job of `rows` rows, if that is known, repays loading the compiled kernels.

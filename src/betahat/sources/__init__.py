@@ -11,7 +11,8 @@ from typing import Any
 from betahat.data.fold import Source
 from betahat.errors import BetahatError, check_choice, is_whole
 from betahat.sources.local import LocalSource
-from betahat.sources.tables.frames import as_frame, is_dask, is_instance
+from betahat.sources.tables.frames import as_frame
+from betahat.sources.tables.libraries import is_dask, is_instance
 from betahat.sources.tables.source import TableSource
 
 __all__ = ["LazyData", "as_source", "read", "sql"]
@@ -130,7 +131,7 @@ def _open(data: Any) -> Source:
         first = list(itertools.islice(items, 1))
         if first and isinstance(first[0], str | os.PathLike):  # a glob's order is not fixed
             return read(sorted([*first, *items], key=str)).open()
-        return streams.Stream(streams.numbered(itertools.chain(iter(first), items)))
+        return streams.FrameStream(streams.numbered(itertools.chain(iter(first), items)))
     raise BetahatError(
         f"The data is a {type(data).__name__}, which is not a table. Give a pandas, polars or "
         "Arrow table, a dict of arrays, a path, an iterable of frames or bh.sql(query, connection)."

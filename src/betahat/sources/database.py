@@ -6,8 +6,9 @@ from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any
 
+from betahat.data.batch import Request
 from betahat.errors import BetahatError
-from betahat.sources.pieces import Parts, Pieces, PiecewiseSource, Place, cut
+from betahat.sources.pieces import Parts, Pieces, PiecewiseSource, Place, Samples, cut, samples_of
 from betahat.sources.tables.column import Column
 from betahat.sources.tables.frames import Frame, arrow_frame, as_column
 
@@ -53,7 +54,10 @@ class SqlSource(PiecewiseSource):
             # A result that is read to its end need not be cancelled.
             return (list(parts)[0] if self._is_standard else next(parts))[0]  # noqa: RUF015
 
-    def samples(self, names: Sequence[str]) -> Parts:
+    def samples(self, names: Sequence[str]) -> Samples:
+        return samples_of(self._sample_parts(names))
+
+    def _sample_parts(self, names: Sequence[str]) -> Parts:
         yield self._first, _RESULT
         if not self._is_standard:
             yield from self._select(())
@@ -65,8 +69,8 @@ class SqlSource(PiecewiseSource):
     def batch_rows(self) -> int:
         return super().batch_rows() // 4  # a fetched value is often a whole Python object
 
-    def pieces(self, names: Sequence[str], rows: int) -> Pieces:
-        return cut(self._select(names), names, rows)
+    def pieces(self, request: Request, rows: int) -> Pieces:
+        return cut(self._select(request.names), request.names, rows)
 
 
 def _quote(name: str) -> str:

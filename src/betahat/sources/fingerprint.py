@@ -1,48 +1,94 @@
-"""Checksums that no order or partitioning of the rows changes, since an engine promises neither."""
+"""Checksums of the rows, by which a later pass over other data is refused."""
 
+import math
 from dataclasses import dataclass
+from typing import Literal
 from zlib import crc32
 
 import numpy as np
 
 from betahat.data.batch import Batch
 from betahat.data.labels import Labels
-from betahat.errors import BetahatError
+from betahat.errors import DataChanged
+
+Coverage = Literal["sample", "all"]
+
+_SAMPLED_ROWS = 128
+_CELLS_WORTH_SUMMING = 300_000
 
 
 @dataclass(frozen=True, slots=True)
 class Fingerprint:
     rows: int
-    sums: dict[tuple[str, bool], int]  # by column, and whether it was read as labels
+    # By column, whether it was read as labels, and whether the order of its rows counts.
+    checksums: dict[tuple[str, bool, bool], int]
 
     @staticmethod
-    def of(batch: Batch) -> "Fingerprint":
-        sums = {(name, False): _checksum(column) for name, column in batch.values.items()}
-        sums |= {(name, True): _checksum(column) for name, column in batch.labels.items()}
-        return Fingerprint(batch.size, sums)
+    def in_any_order(batch: Batch) -> "Fingerprint":
+        """Checksums that add over batches, so that no order or partitioning changes them."""
+        checksums = {(name, False, False): _sum(column) for name, column in batch.values.items()}
+        checksums |= {(name, True, False): _sum(column) for name, column in batch.labels.items()}
+        return Fingerprint(batch.size, checksums)
+
+    @staticmethod
+    def in_order(batch: Batch, coverage: Coverage) -> "Fingerprint":
+        """Checksums of all rows, or of evenly spaced ones and, in a small batch, of the sums."""
+        step = 1 if coverage == "all" else batch.size // _SAMPLED_ROWS or 1
+        widths = (math.prod(getattr(column, "shape", ())[1:]) for column in batch.values.values())
+        summed = step > 1 and batch.size * (sum(widths) + len(batch.labels)) <= _CELLS_WORTH_SUMMING
+        checksums = {(name, True, True): _crc(c, step) for name, c in batch.labels.items()}
+        for name, column in batch.values.items():
+            checksums[name, False, True] = _crc(column, step)
+            if summed and not isinstance(column, Labels):
+                checksums[name, False, False] = _sum(column)
+        return Fingerprint(batch.size, checksums)
 
     def __add__(self, other: "Fingerprint") -> "Fingerprint":
-        sums = {key: (total + other.sums[key]) % 2**64 for key, total in self.sums.items()}
+        sums = {key: (own + other.checksums[key]) % 2**64 for key, own in self.checksums.items()}
         return Fingerprint(self.rows + other.rows, sums)
 
-    def confirmed_by(self, later: "Fingerprint", advice: str) -> "Fingerprint":
-        """What both passes saw, or a refusal if they disagree."""
-        changed = [
-            key[0] for key, total in later.sums.items() if self.sums.get(key, total) != total
-        ]
-        if later.rows != self.rows:
-            change = f"it had {self.rows:,} rows and now has {later.rows:,}"
-        elif changed:
-            change = f"column {changed[0]!r} has other values"
-        else:
-            return Fingerprint(self.rows, self.sums | later.sums)
-        raise BetahatError(
-            f"The data has changed since it was first read: {change}. Each pass computes it "
-            f"afresh, so if it is random or its files are being written, {advice} and fit again."
-        )
+
+class History:
+    """The fingerprints that earlier passes took. `remedy` says how to keep the data as it is."""
+
+    def __init__(self, remedy: str = DataChanged.REMEDY) -> None:
+        self.begun = False
+        self._remedy = remedy
+        self._width: int | None = None
+        self._rows: int | None = None
+        self._checksums: dict[int | None, dict[tuple[str, bool, bool], int]] = {}
+
+    def fix_width(self, width: int) -> int:
+        """The width that sizes batches. It stays as in the first pass, so that they compare."""
+        self._width = self._width or max(width, 1)
+        return self._width
+
+    def check_pass(self, now: Fingerprint) -> None:
+        if self._rows is None:
+            self._rows = now.rows
+        if now.rows != self._rows:
+            raise DataChanged(f"it had {self._rows:,} rows and now has {now.rows:,}", self._remedy)
+        self.check_batch(None, now)
+
+    def check_batch(self, number: int | None, now: Fingerprint) -> None:
+        earlier = self._checksums.setdefault(number, {})
+        for key, checksum in now.checksums.items():
+            if earlier.setdefault(key, checksum) != checksum:
+                order = ", or another order" if key[2] else ""
+                raise DataChanged(f"column {key[0]!r} has other values{order}", self._remedy)
 
 
-def _checksum(column: np.ndarray | Labels) -> int:
+def _crc(column: np.ndarray | Labels, step: int) -> int:
+    if not isinstance(column, Labels):
+        return crc32(column[::step].tobytes())
+    codes = column.codes[::step]
+    present = codes >= 0
+    labels = column.levels[codes[present]]
+    stored = _encode("\0".join(labels.tolist())) if labels.dtype.kind == "O" else labels.tobytes()
+    return crc32(stored, crc32(present.tobytes()))
+
+
+def _sum(column: np.ndarray | Labels) -> int:
     if isinstance(column, Labels):
         bits = np.append(_bits(column.levels), np.uint64(0))[column.codes]
     else:
@@ -52,7 +98,10 @@ def _checksum(column: np.ndarray | Labels) -> int:
 
 def _bits(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "O":
-        texts = values.tolist()
-        return np.array([crc32(text.encode(errors="surrogatepass")) for text in texts], np.uint64)
+        return np.array([crc32(_encode(text)) for text in values.tolist()], np.uint64)
     # Integers become floats only in the batches where one is missing, so all count as floats.
     return np.asarray(values, "M8[us]" if values.dtype.kind == "M" else np.float64).view(np.uint64)
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")

@@ -9,25 +9,24 @@ from typing import Any, NoReturn, Self
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Fold, Source, State
 from betahat.errors import BetahatError
-from betahat.sources.history import Checksum, History
+from betahat.numerics import tuning
+from betahat.sources.fingerprint import Coverage, Fingerprint, History
 from betahat.sources.progress import ProgressBar
 from betahat.sources.threads import ordered_map
 
 Task = Callable[[], Batch]
 
-_BATCH_CELLS = 2_000_000
-_FEWEST_ROWS, _MOST_ROWS = 12_500, 262_144
-_CELLS_WORTH_THREADS = 300_000
+_FIX_THE_ORDER = "Fit it again, on a copy or with a fixed order (ORDER BY)."
 
 
 def batch_rows(width: int) -> int:
-    return min(max(_BATCH_CELLS // width, _FEWEST_ROWS), _MOST_ROWS)
+    return min(max(tuning.BATCH_CELLS // width, tuning.FEWEST_BATCH_ROWS), tuning.MOST_BATCH_ROWS)
 
 
 def row_ranges(rows: int, width: int) -> list[tuple[int, int]]:
     """Equal batches for data in memory. Only the shape decides, so any thread count agrees."""
     # With so few rows, the moments of a second batch would outweigh the data.
-    if rows * width < _CELLS_WORTH_THREADS or rows <= width:
+    if rows * width < tuning.THREADED_CELLS or rows <= width:
         return [(0, rows)]
     count = 2 * -(-rows // (2 * batch_rows(width)))
     size = -(-rows // count)
@@ -46,13 +45,13 @@ def already_read() -> BetahatError:
 class LocalSource(Source):
     threads: int | None = None  # None: every core
     progress: bool | None = None  # None: on long work, in a terminal or notebook
-    checksum: Checksum | None = None  # how later passes are compared, beyond their row count
+    checksum: Coverage | None = None  # how later passes are compared, beyond their row count
     is_query = False  # running again is costly, and may give the rows in another order
     history: History  # shared with copies
 
     def __new__(cls, *_args: Any, **_options: Any) -> Self:
         source = super().__new__(cls)
-        source.history = History()
+        source.history = History(_FIX_THE_ORDER) if cls.is_query else History()
         return source
 
     def __copy__(self) -> Self:
@@ -61,40 +60,33 @@ class LocalSource(Source):
         return twin
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        travels = self.replayable and not self.is_query
-        return super().__reduce_ex__(protocol) if travels else (LeftBehind, ())
+        picklable = self.replayable and not self.is_query
+        return super().__reduce_ex__(protocol) if picklable else (UnpicklableSource, ())
 
     @abstractmethod
     def tasks(self, request: Request) -> Iterable[Task]:
-        """One task at least, in row order. They are drawn on one thread and run on any."""
+        """The tasks that make the batches: one at least, in row order, to run on any thread."""
 
     def using(self, threads: int | None, progress: bool | None) -> Self:
         configured = self.__copy__()
         configured.threads, configured.progress = threads, progress
         return configured
 
-    def kept(self, request: Request) -> Source:
-        if self.replayable and not self.is_query:
-            return self
-        from betahat.sources.spool import Spool
-
-        return Spool(self, request)
-
     def each(self, request: Request, function: Callable[[Batch], State]) -> Iterator[State]:
         if request.most_rows is None:
-            return self.each_whole(request, function)
+            return self.each_uncut(request, function)
         return self._each_piece(request, function)
 
     def _each_piece(self, request: Request, function: Callable[[Batch], State]) -> Iterator[State]:
-        lists = self.each_whole(request, lambda batch: list(map(function, batch.cut(request))))
+        lists = self.each_uncut(request, lambda batch: list(map(function, batch.cut(request))))
         with closing(lists):
             for results in lists:
                 yield from results
 
-    def each_whole(
+    def each_uncut(
         self, request: Request, function: Callable[[Batch], State]
     ) -> Generator[State, None, None]:
-        """On batches as the tasks make them, whatever the request's most rows."""
+        """The function's result on each task's batch, which is not cut to `request.most_rows`."""
         history, checksum = self.history, self.checksum
         if history.begun and not self.replayable:
             raise already_read()
@@ -103,7 +95,7 @@ class LocalSource(Source):
         def work(numbered: tuple[int, Task]) -> tuple[int, State]:
             batch = numbered[1]()
             if checksum:
-                history.check_batch(numbered[0], batch, checksum)
+                history.check_batch(numbered[0], Fingerprint.in_order(batch, checksum))
             return batch.size, function(batch)
 
         bar, rows, finished = ProgressBar(self.progress, lambda: self.rows), 0, False
@@ -121,17 +113,17 @@ class LocalSource(Source):
             if isinstance(tasks, Generator):
                 tasks.close()
             bar.close(rows, finished)
-        history.check_rows(rows)
+        history.check_pass(Fingerprint(rows, {}))
 
     def run(self, request: Request, fold: Fold[Batch, State]) -> State:
         def start(batch: Batch) -> State:
             return reduce(fold.merge, map(fold.start, batch.cut(request)))
 
-        return reduce(fold.merge, self.each_whole(request, start))
+        return reduce(fold.merge, self.each_uncut(request, start))
 
 
-class LeftBehind(LocalSource):
-    """What a source whose rows cannot travel becomes when it is pickled."""
+class UnpicklableSource(LocalSource):
+    """What a stream, a query, an engine's frame or a device's array is pickled as."""
 
     def _refuse(self) -> NoReturn:
         raise BetahatError(

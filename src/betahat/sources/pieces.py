@@ -7,18 +7,19 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
+from typing import Protocol
 
 import numpy as np
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source
 from betahat.data.labels import Labels
+from betahat.numerics import tuning
 from betahat.sources.local import LocalSource, Task, batch_rows
 from betahat.sources.names import locate_columns
+from betahat.sources.spool import Spool
 from betahat.sources.tables.column import Column, PlainColumn, join_labels, make_batch
 from betahat.sources.tables.frames import Frame
-
-_MOST_PIECES = 1_000  # in a batch: a piece takes memory however few rows it has
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +27,7 @@ class Place:
     """Where some rows come from, in the user's terms."""
 
     name: str
-    first_row: int = 1  # Python's users count from 0, and other people from 1
+    first_row: int = 1  # 0 in a frame, as Python counts, and 1 in a file or a query
 
     def after(self, rows: int) -> "Place":
         return Place(self.name, self.first_row + rows)
@@ -37,8 +38,10 @@ class Place:
 
 @dataclass(frozen=True, slots=True)
 class Piece:
+    """Consecutive rows, read in a task and joined with their neighbours into a batch."""
+
     size: int
-    read: Callable[[], Mapping[str, Column]]  # runs in a task
+    read: Callable[[], Mapping[str, Column]]
     place: Place
 
 
@@ -46,26 +49,66 @@ Parts = Generator[tuple[Frame, Place], None, None]
 Pieces = Generator[Piece, None, None]
 
 
+class PartSample(Protocol):
+    """Enough of one frame or file to tell its columns and what they hold."""
+
+    @property
+    def name(self) -> str:
+        """The frame or file, as messages call it."""
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
+        """The kind of each named column that has a value here."""
+
+
+@dataclass(frozen=True, slots=True)
+class FrameSample:
+    frame: Frame
+    name: str
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.frame.names
+
+    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
+        columns = self.frame.select(names, self.name)
+        return {name: column.kind for name, column in columns.items() if not column.is_blank()}
+
+
+Samples = Generator[PartSample, None, None]
+
+
+def samples_of(parts: Parts) -> Samples:
+    with closing(parts):
+        for frame, place in parts:
+            yield FrameSample(frame, place.name)
+
+
 class PiecewiseSource(LocalSource):
-    """The first part names the columns, and the first with a value in one decides its kind."""
+    """The first sample names the columns, and the first with a value in one decides its kind."""
 
     def __init__(self) -> None:
         self._found: set[str] = set()
         self._kinds: dict[str, Kind] = {}
 
     @abstractmethod
-    def samples(self, names: Sequence[str]) -> Parts:
-        """One frame at least, then any that may show what the named columns hold."""
+    def samples(self, names: Sequence[str]) -> Samples:
+        """One sample at least, then any that may show what the named columns hold."""
 
     @abstractmethod
-    def pieces(self, names: Sequence[str], rows: int) -> Pieces:
-        """The named columns, in pieces of not many more than `rows` rows."""
+    def pieces(self, request: Request, rows: int) -> Generator[Piece | Task, None, None]:
+        """The requested columns, in pieces of not many more than `rows` rows.
+
+        Text, whose rows are counted only as they are parsed, gives tasks for whole batches.
+        """
 
     @cached_property
     def _header(self) -> tuple[tuple[str, ...], str]:
         with closing(self.samples(())) as samples:
-            frame, place = next(samples)
-        return frame.names, place.name
+            first = next(samples)
+        return first.columns, first.name
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -76,33 +119,46 @@ class PiecewiseSource(LocalSource):
         return self
 
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
-        self.find(names)
         unsettled = [name for name in names if name not in self._kinds]
         if unsettled:
+            self._found.update(unsettled)
             with closing(self.samples(tuple(unsettled))) as samples:
-                for frame, place in samples:
-                    for name, column in frame.select(unsettled, place.name).items():
-                        if not column.is_blank():
-                            self._kinds[name] = column.kind
-                            unsettled.remove(name)
+                for sample in samples:
+                    self._kinds.update(sample.kinds(unsettled))
+                    unsettled = [name for name in unsettled if name not in self._kinds]
                     if not unsettled:
                         break
         return {name: self._kinds.setdefault(name, "number") for name in names}
+
+    def kept(self, request: Request) -> Source:
+        return self if self.replayable and not self.is_query else Spool(self, request)
 
     def batch_rows(self) -> int:
         return batch_rows(self.history.fix_width(len(self._found)))
 
     def tasks(self, request: Request) -> Iterator[Task]:
         kinds, rows = self.kinds(request.names), self.batch_rows()
-        with closing(self.pieces(request.names, rows)) as pieces:
+        with closing(self.pieces(request, rows)) as pieces:
             yield from batch_tasks(pieces, rows, request, kinds)
 
 
 def batch_tasks(
-    pieces: Iterable[Piece], rows: int, request: Request, kinds: Mapping[str, Kind]
+    pieces: Iterable[Piece | Task], rows: int, request: Request, kinds: Mapping[str, Kind]
 ) -> Iterator[Task]:
     """One task at least, each of which joins pieces into a batch of about `rows` rows."""
-    for group in _gather(pieces, rows):
+    group: list[Piece] = []
+    size, any_given = 0, False
+    for piece in pieces:
+        if not isinstance(piece, Piece):
+            yield piece
+            any_given = True
+            continue
+        group.append(piece)
+        size += piece.size
+        if size >= rows or len(group) == tuning.MOST_PIECES:
+            yield partial(_batch, group, request, kinds)
+            group, size, any_given = [], 0, True
+    if group or not any_given:
         yield partial(_batch, group, request, kinds)
 
 
@@ -121,19 +177,6 @@ def cut(parts: Parts, names: Sequence[str], rows: int, copy: bool = False) -> Pi
                     piece = {name: column.copy() for name, column in piece.items()}
                 yield Piece(size, piece.copy, place.after(start))
                 start, room = start + size, room - size or rows
-
-
-def _gather(pieces: Iterable[Piece], rows: int) -> Iterator[list[Piece]]:
-    group: list[Piece] = []
-    size = total = 0
-    for piece in pieces:
-        group.append(piece)
-        size, total = size + piece.size, total + piece.size
-        if size >= rows or len(group) == _MOST_PIECES:
-            yield group
-            group, size = [], 0
-    if group or not total:
-        yield group
 
 
 def _batch(pieces: list[Piece], request: Request, kinds: Mapping[str, Kind]) -> Batch:

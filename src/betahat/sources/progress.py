@@ -4,7 +4,8 @@ import sys
 import time
 from collections.abc import Callable
 
-_PATIENCE = 1.0  # seconds of work before a bar appears unasked
+from betahat.numerics import tuning
+
 _INTERVAL = 0.1
 
 
@@ -14,7 +15,8 @@ class ProgressBar:
     def __init__(self, forced: bool | None, total: Callable[[], int | None]) -> None:
         self._forced, self._total = forced, total
         self._started = time.monotonic()
-        self._due = self._started + {None: _PATIENCE, True: 0, False: float("inf")}[forced]
+        delays = {None: tuning.SECONDS_BEFORE_PROGRESS, True: 0, False: float("inf")}
+        self._due = self._started + delays[forced]
         self._width = 0  # of the line on show
 
     def show(self, rows: int) -> None:

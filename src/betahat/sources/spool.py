@@ -1,4 +1,4 @@
-"""Keeping the batches of a first pass on disk, for rows that cannot be trusted to come again."""
+"""The batches of a first pass kept on disk, so that a stream or a query is read only once."""
 
 import pickle
 import tempfile
@@ -14,7 +14,7 @@ import numpy as np
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source, State
 from betahat.errors import BetahatError
-from betahat.sources.local import LeftBehind, LocalSource, Task
+from betahat.sources.local import LocalSource, Task, UnpicklableSource
 
 Extent = tuple[int, int, int]  # a batch's rows, and its offset and length in bytes
 
@@ -36,7 +36,7 @@ def _discard(file: IO[bytes]) -> None:
         file.close()
 
 
-class _Store:
+class _BatchFile:
     """A file with no name, so that nothing is left however the process ends.
 
     Batches are pickled, since their arrays may differ in type from one batch to the next.
@@ -81,11 +81,11 @@ class Spool(LocalSource):
         self.threads, self.progress = origin.threads, origin.progress
         self._origin = origin
         self._request = _union(request, Request())
-        self._store: _Store | None = None
+        self._store: _BatchFile | None = None
         self._extents: list[Extent] = []
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return LeftBehind, ()
+        return UnpicklableSource, ()
 
     def find(self, names: Sequence[str]) -> Source:
         if not set(names) <= set(self._request.names):
@@ -103,25 +103,25 @@ class Spool(LocalSource):
     def rows(self) -> int | None:
         return sum(size for size, _, _ in self._extents) if self._store else self._origin.rows
 
-    def each_whole(
+    def each_uncut(
         self, request: Request, function: Callable[[Batch], State]
     ) -> Generator[State, None, None]:
         if self._store is None:
             return self._record(request, function)
         if _union(self._request, request) == self._request:
-            return super().each_whole(request, function)
-        return self._origin.each_whole(request, function)
+            return super().each_uncut(request, function)
+        return self._origin.each_uncut(request, function)
 
     def _record(
         self, request: Request, function: Callable[[Batch], State]
     ) -> Generator[State, None, None]:
-        store, extents, kept = _Store(), [], _union(self._request, request)
+        store, extents, kept = _BatchFile(), [], _union(self._request, request)
 
         def work(batch: Batch) -> tuple[State, Extent]:
             return function(_narrow(batch, request)), store.write(batch)
 
         try:
-            for result, extent in self._origin.each_whole(kept, work):
+            for result, extent in self._origin.each_uncut(kept, work):
                 extents.append(extent)
                 yield result
         except BaseException:

@@ -10,8 +10,8 @@ import numpy as np
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Fold, Source, State
-from betahat.sources.fingerprint import Fingerprint
-from betahat.sources.local import LeftBehind, batch_rows
+from betahat.sources.fingerprint import Fingerprint, History
+from betahat.sources.local import UnpicklableSource, batch_rows
 from betahat.sources.names import locate_columns
 from betahat.sources.pieces import Parts, Place, batch_tasks, cut
 from betahat.sources.tables.frames import Frame
@@ -21,7 +21,7 @@ RowFunction = Callable[[Batch], np.ndarray]
 
 
 @dataclass(frozen=True, slots=True)
-class Reader:
+class PartitionReader:
     """Runs on a worker, and cuts a partition into batches of `rows` rows however it arrives."""
 
     request: Request
@@ -31,7 +31,7 @@ class Reader:
     def map(
         self, function: Callable[[Batch], State], frames: Iterable[Frame], partition: int
     ) -> Iterator[State]:
-        """Nothing for an empty partition. The engine fills the cores, so this takes one."""
+        """The function's result on each batch, on one thread: the engine fills the cores."""
         pieces = cut(_placed(frames, partition), self.request.names, self.rows)
         with blas_limit.held():
             for task in batch_tasks(pieces, self.rows, self.request, self.kinds):
@@ -56,7 +56,7 @@ Summary = tuple[State, Fingerprint]
 class PartitionFold(Generic[State]):
     """A fold over whole partitions. The summary of no rows is None."""
 
-    reader: Reader
+    reader: PartitionReader
     fold: Fold[Batch, State]
 
     def start(self, frames: Iterable[Frame], partition: int) -> Summary[State] | None:
@@ -65,7 +65,7 @@ class PartitionFold(Generic[State]):
 
 
 def fingerprinted(function: Callable[[Batch], State], batch: Batch) -> Summary[State]:
-    return function(batch), Fingerprint.of(batch)
+    return function(batch), Fingerprint.in_any_order(batch)
 
 
 def merge_summaries(
@@ -84,11 +84,14 @@ class DistributedSource(Source):
     def __init__(self, columns: Sequence[str]) -> None:
         self._columns = tuple(columns)
         self._kinds: dict[str, Kind] = {}
-        self._seen: list[Fingerprint] = []  # of all passes so far; shared with sorted copies
+        self._history = History(  # shared with sorted copies
+            "Each pass computes it afresh, so if it is random or its files are being written, "
+            f"{self.advice} and fit again."
+        )
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        # A fit that is sent to a worker must not drag the whole frame's plan along.
-        return LeftBehind, ()
+        # A fit that is sent to a worker must not carry the frame's whole query plan.
+        return UnpicklableSource, ()
 
     @abstractmethod
     def _kind(self, name: str, position: int) -> Kind: ...
@@ -98,11 +101,13 @@ class DistributedSource(Source):
         """Merge neighbours in a tree that the number of partitions alone decides."""
 
     @abstractmethod
-    def _stream(self, reader: Reader, function: Callable[[Batch], State]) -> Iterator[State]:
+    def _stream(
+        self, reader: PartitionReader, function: Callable[[Batch], State]
+    ) -> Iterator[State]:
         """The result of each batch, with few partitions' results on the driver at a time."""
 
     @abstractmethod
-    def _lazy(self, reader: Reader, function: RowFunction, names: tuple[str, ...]) -> Any:
+    def _lazy(self, reader: PartitionReader, function: RowFunction, names: tuple[str, ...]) -> Any:
         """The engine's own column or frame of results."""
 
     @property
@@ -122,12 +127,15 @@ class DistributedSource(Source):
     def _width(self, request: Request) -> int:
         return len(request.names)
 
-    def _reader(self, request: Request) -> Reader:
+    def _reader(self, request: Request) -> PartitionReader:
         rows = batch_rows(max(self._width(request), 1))
-        return Reader(request, self.kinds(request.names), min(rows, request.most_rows or rows))
+        return PartitionReader(
+            request, self.kinds(request.names), min(rows, request.most_rows or rows)
+        )
 
     def _compare(self, now: Fingerprint) -> None:
-        self._seen[:] = [self._seen[0].confirmed_by(now, self.advice) if self._seen else now]
+        self._history.begun = True
+        self._history.check_pass(now)
 
     def run(self, request: Request, fold: Fold[Batch, State]) -> State:
         reader = self._reader(request)
@@ -138,7 +146,7 @@ class DistributedSource(Source):
 
     def each(self, request: Request, function: Callable[[Batch], State]) -> Iterator[State]:
         reader = self._reader(request)
-        total = Fingerprint.of(reader.empty_batch())
+        total = Fingerprint.in_any_order(reader.empty_batch())
         for result, fingerprint in self._stream(reader, partial(fingerprinted, function)):
             total += fingerprint
             yield result
@@ -147,6 +155,6 @@ class DistributedSource(Source):
             yield function(reader.empty_batch())
 
     def per_row(self, request: Request, function: RowFunction, names: tuple[str, ...]) -> Any:
-        if self._seen:  # no single task of a lazy result can tell whether the whole has changed
+        if self._history.begun:  # no one task of a lazy result can tell that the data has changed
             self.run(request, Fold(lambda _: None, lambda *_: None))
         return self._lazy(self._reader(request), function, names)

@@ -20,7 +20,7 @@ from betahat.errors import BetahatError
 from betahat.sources.engines.distributed import (
     DistributedSource,
     PartitionFold,
-    Reader,
+    PartitionReader,
     RowFunction,
     Summary,
     merge_summaries,
@@ -88,7 +88,9 @@ class SparkFrame(DistributedSource):
         with _refusals_received():
             return next((summary for _, summary in _unpickled(states.collect())), None)
 
-    def _stream(self, reader: Reader, function: Callable[[Batch], State]) -> Iterator[State]:
+    def _stream(
+        self, reader: PartitionReader, function: Callable[[Batch], State]
+    ) -> Iterator[State]:
         results = self._select(reader.request).mapInArrow(
             partial(_each, reader, function), _PICKLES
         )
@@ -96,7 +98,7 @@ class SparkFrame(DistributedSource):
             for _, result in _unpickled(results.toLocalIterator()):
                 yield result
 
-    def _lazy(self, reader: Reader, function: RowFunction, names: tuple[str, ...]) -> Any:
+    def _lazy(self, reader: PartitionReader, function: RowFunction, names: tuple[str, ...]) -> Any:
         """Rows have no position to join on, so the results come beside all the input's columns."""
         taken, labels = {name.casefold() for name in self.columns}, list(self.columns)
         for name in names:
@@ -113,7 +115,7 @@ class SparkFrame(DistributedSource):
         ordered = SparkFrame(
             self._select(request).orderBy(*self._aliases_of([name])).toDF(*request.names)
         )
-        ordered.ordered, ordered._seen = True, self._seen
+        ordered.ordered, ordered._history = True, self._history
         return ordered
 
 
@@ -184,7 +186,7 @@ def _merge(merge: Callable[[State, State], State], fan_in: int, records: Records
             yield from _pickled(key, merge_summaries(merge, map(itemgetter(1), group)))
 
 
-def _each(reader: Reader, function: Callable[[Batch], State], records: Records) -> Records:
+def _each(reader: PartitionReader, function: Callable[[Batch], State], records: Records) -> Records:
     results = reader.map(function, _frames(reader.request.names, records), _partition())
     with _refusals_sent():
         for number, result in enumerate(results):
@@ -192,7 +194,7 @@ def _each(reader: Reader, function: Callable[[Batch], State], records: Records) 
 
 
 def _extend(
-    reader: Reader,
+    reader: PartitionReader,
     function: RowFunction,
     names: tuple[str, ...],
     added: list[str],

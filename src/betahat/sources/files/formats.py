@@ -6,6 +6,7 @@ from typing import Any
 
 from betahat.errors import BetahatError
 from betahat.sources.files.listing import File, Path, list_files
+from betahat.sources.files.typed import TypedSource
 from betahat.sources.local import LocalSource
 
 _SUFFIXES = {
@@ -48,7 +49,7 @@ def _common_format(files: list[File]) -> str:
 
 
 def open_files(path: Path | Iterable[Path], options: dict[str, Any]) -> LocalSource:
-    """`options` are those for text and Excel that the user gave."""
+    """The source of these files. `options` are those for text and Excel that the user gave."""
     files: list[Any] = ["-"] if path == "-" else list_files(path)
     name = "text" if path == "-" else _common_format(files)
     if name in ("text", "Excel"):
@@ -61,17 +62,17 @@ def open_files(path: Path | Iterable[Path], options: dict[str, Any]) -> LocalSou
             "Leave the option out."
         )
     if name == "Parquet":
-        from betahat.sources.files.parquet import ParquetSource
+        from betahat.sources.files.parquet import ParquetReader
 
-        return ParquetSource(files)
+        return TypedSource(files, ParquetReader)
     if name == "Arrow IPC":
-        from betahat.sources.files.ipc import IpcSource
+        from betahat.sources.files.ipc import IpcReader
 
-        return IpcSource(files)
+        return TypedSource(files, IpcReader)
     if name == "Stata":
-        from betahat.sources.files.stata import StataSource
+        from betahat.sources.files.stata import DtaReader
 
-        return StataSource(files)
-    from betahat.sources.files.npy import NpySource
+        return TypedSource(files, DtaReader)
+    from betahat.sources.files.npy import NpyReader
 
-    return NpySource(files)
+    return TypedSource(files, NpyReader)

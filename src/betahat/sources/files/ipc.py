@@ -5,8 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from betahat.sources.files.listing import File
-from betahat.sources.files.stored import Choose, StoredSource
+from betahat.sources.files.typed import TypedReader
 from betahat.sources.pieces import Pieces, cut
 from betahat.sources.tables.arrow import empty_table
 from betahat.sources.tables.frames import Frame, arrow_frame
@@ -15,21 +14,19 @@ from betahat.sources.tables.streams import continuous
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
-class IpcSource(StoredSource):
+class IpcReader(TypedReader):
     format_name = "Arrow IPC"
 
-    def sample_of(self, file: File) -> Frame:
-        with file.open() as stored:
+    def schema(self) -> Frame:
+        with self.file.open() as stored:
             return arrow_frame(empty_table(_open(stored).schema))
 
-    def pieces_of(self, file: File, choose: Choose, rows: int) -> Pieces:
-        with file.open() as stored:
-            columns = _open(stored).schema.names
-            names = choose(columns)
-            options = pa.ipc.IpcReadOptions(
-                included_fields=sorted(map(columns.index, names)), use_threads=self.threads != 1
-            )
-            yield from cut(continuous(_batches(_open(stored, options)), file.name), names, rows)
+    def stored_pieces(self, names: list[str], rows: int) -> Pieces:
+        options = pa.ipc.IpcReadOptions(
+            included_fields=sorted(map(self.columns.index, names)), use_threads=self.threads != 1
+        )
+        with self.file.open() as stored:
+            yield from cut(continuous(_batches(_open(stored, options)), self.name), names, rows)
 
 
 def _open(stored: Any, options: Any = None) -> Any:

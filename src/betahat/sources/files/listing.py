@@ -13,7 +13,7 @@ from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
 
-from betahat.errors import BetahatError, suggestion
+from betahat.errors import BetahatError, DataChanged, suggestion
 
 Path = str | os.PathLike[str]
 
@@ -65,7 +65,7 @@ class File:
         except OSError as error:
             raise _inaccessible(self.name, error) from error
         if stamp != (self.size, self.modified):
-            raise BetahatError(f"{self.name} has changed since it was first read. Fit again.")
+            raise DataChanged(f"{self.name} has another size or time of modification")
 
 
 def _stamp(path: str, filesystem: Any) -> tuple[int, int | None]:

@@ -7,28 +7,27 @@ import numpy as np
 
 from betahat.errors import BetahatError
 from betahat.sources.files.listing import File
-from betahat.sources.files.stored import Choose, StoredSource
+from betahat.sources.files.typed import TypedReader
 from betahat.sources.pieces import Piece, Pieces, Place
 from betahat.sources.tables.column import Column
 from betahat.sources.tables.frames import Frame, array_frame
 
 
-class NpySource(StoredSource):
+class NpyReader(TypedReader):
     format_name = "a NumPy array"
 
-    def sample_of(self, file: File) -> Frame:
-        return array_frame(_map(file))
+    def schema(self) -> Frame:
+        return array_frame(_map(self.file))
 
-    def rows_of(self, file: File) -> int:
-        return len(_map(file))
+    def count_rows(self) -> int:
+        return len(_map(self.file))
 
-    def pieces_of(self, file: File, choose: Choose, rows: int) -> Pieces:
-        frame = self.sample_of(file)
-        names = choose(frame.names)
-        for start in range(0, frame.size, rows):
-            stop = min(start + rows, frame.size)
-            read = partial(_read, file, names, start, stop)
-            yield Piece(stop - start, read, Place(file.name).after(start))
+    def stored_pieces(self, names: list[str], rows: int) -> Pieces:
+        size = self.count_rows()
+        for start in range(0, size, rows):
+            stop = min(start + rows, size)
+            read = partial(_read, self.file, names, start, stop)
+            yield Piece(stop - start, read, Place(self.name).after(start))
 
 
 def _map(file: File) -> np.ndarray:

@@ -1,14 +1,14 @@
 """Parquet files, a few row groups or a part of one at a time."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from betahat.sources.files.listing import File
-from betahat.sources.files.stored import Choose, StoredSource
+from betahat.sources.files.typed import TypedReader
 from betahat.sources.pieces import Piece, Pieces, Place
 from betahat.sources.tables.arrow import empty_table
 from betahat.sources.tables.column import Column
@@ -18,47 +18,40 @@ from betahat.sources.tables.frames import Frame, arrow_frame
 _BOUNDED = {"pre_buffer": False, "buffer_size": 1 << 20, "page_checksum_verification": True}
 
 
-class ParquetSource(StoredSource):
+class ParquetReader(TypedReader):
     format_name = "Parquet"
+    batch_divisor = 2  # each batch in flight owns its memory, unlike a view
 
-    def sample_of(self, file: File) -> Frame:
-        with file.open() as stored:
-            return arrow_frame(empty_table(pq.ParquetFile(stored).schema_arrow))
-
-    def rows_of(self, file: File) -> int:
-        with file.open() as stored:
-            return pq.ParquetFile(stored).metadata.num_rows
-
-    def batch_rows(self) -> int:
-        return super().batch_rows() // 2  # each batch in flight owns its memory, unlike a view
-
-    def pieces_of(self, file: File, choose: Choose, rows: int) -> Pieces:
-        with file.open() as stored:
+    @cached_property
+    def _footer(self) -> tuple[pa.Schema, pq.FileMetaData]:
+        with self.file.open() as stored:
             footer = pq.ParquetFile(stored)
-            schema, metadata = footer.schema_arrow, footer.metadata
-        names = choose(schema.names)
+            return footer.schema_arrow, footer.metadata
+
+    def schema(self) -> Frame:
+        return arrow_frame(empty_table(self._footer[0]))
+
+    def count_rows(self) -> int:
+        return self._footer[1].num_rows
+
+    def stored_pieces(self, names: list[str], rows: int) -> Pieces:
+        schema, metadata = self._footer
         texts = [n for n in names if schema.field(n).type in (pa.string(), pa.large_string())]
         options = {"metadata": metadata, "read_dictionary": texts, **_BOUNDED}
-        place = Place(file.name)
+        place = Place(self.name)
         for groups, size in _runs(metadata, rows):
             if size <= 3 * rows:
-                yield Piece(size, partial(_read, file, options, groups, names), place)
+                yield Piece(size, partial(_read, self.file, options, groups, names), place)
             else:
                 even = -(-size // (size // rows))  # leaves no short piece to be joined by copying
-                yield from self._split(file, options, groups, names, even, place)
+                yield from self._split(options, groups, names, even, place)
             place = place.after(size)
 
     def _split(
-        self,
-        file: File,
-        options: dict[str, Any],
-        groups: list[int],
-        names: list[str],
-        rows: int,
-        place: Place,
+        self, options: dict[str, Any], groups: list[int], names: list[str], rows: int, place: Place
     ) -> Pieces:
-        """A large row group can be decoded only in order, so its columns share the threads."""
-        with file.open() as stored:
+        """Pieces of a large row group. It is decoded in order, so its columns share the threads."""
+        with self.file.open() as stored:
             reader = pq.ParquetFile(stored, **options)
             for batch in reader.iter_batches(rows, groups, names, use_threads=self.threads != 1):
                 yield Piece(batch.num_rows, partial(arrow_frame(batch).select, names), place)

@@ -1,8 +1,8 @@
 """Stata's .dta files. A variable is categorical if every value in it has a label."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from pandas.io.stata import StataReader
 
 from betahat.data.labels import Labels, factorize, locate
 from betahat.sources.files.listing import File
-from betahat.sources.files.stored import Choose, StoredSource
+from betahat.sources.files.typed import TypedReader
 from betahat.sources.pieces import Parts, Pieces, Place, cut
 from betahat.sources.tables.column import CodedColumn, Column, declare
 from betahat.sources.tables.frames import Frame, as_column
@@ -21,42 +21,35 @@ _CHUNK_CELLS = 1_000_000  # every variable of a row is read, wanted or not
 Coding = tuple[np.ndarray, Labels]  # the values that have labels, and those labels
 
 
-class StataSource(StoredSource):
+class DtaReader(TypedReader):
     format_name = "a Stata file"
 
-    def __init__(self, files: Sequence[File]) -> None:
-        super().__init__(files)
-        self._codings: dict[tuple[str, str], Coding | None] = {}
-
-    def sample_of(self, file: File) -> Frame:
-        with _open(file) as reader:
+    def schema(self) -> Frame:
+        with _open(self.file) as reader:
             try:
-                return self._frame(file, reader.read(1))
+                return self._frame(reader.read(1))
             except StopIteration:  # no rows
-                return self._frame(file, reader.read(0))
+                return self._frame(reader.read(0))
 
-    def pieces_of(self, file: File, choose: Choose, rows: int) -> Pieces:
-        names = choose(self.sample_of(file).names)
-        return cut(self._parts(file, names), names, rows)
+    def stored_pieces(self, names: list[str], rows: int) -> Pieces:
+        return cut(self._parts(names), names, rows)
 
-    def _parts(self, file: File, names: list[str]) -> Parts:
-        place = Place(file.name)
-        for chunk in _chunks(file, names):
-            yield self._frame(file, chunk), place
+    def _parts(self, names: list[str]) -> Parts:
+        place = Place(self.name)
+        for chunk in _chunks(self.file, names):
+            yield self._frame(chunk), place
             place = place.after(len(chunk))
 
-    def _frame(self, file: File, chunk: Any) -> Frame:
-        return Frame(tuple(chunk.columns), len(chunk), partial(self._column, file, chunk))
+    def _frame(self, chunk: Any) -> Frame:
+        return Frame(tuple(chunk.columns), len(chunk), partial(self._column, chunk))
 
-    def _column(self, file: File, chunk: Any, name: str, _position: int) -> Column:
+    def _column(self, chunk: Any, name: str, _position: int) -> Column:
         series = chunk[name]
         if series.dtype.kind == "O":
             texts = series.to_numpy(object, copy=True)
             texts[texts == ""] = None  # Stata's missing string
             return ObjectColumn(name, texts, "text")
-        if (file.path, name) not in self._codings:
-            self._codings[file.path, name] = _coding(file, name)
-        coding = self._codings[file.path, name]
+        coding = _coding(self.file, name)
         if coding is None:
             return as_column(name, series)
         found = factorize(series.to_numpy())
@@ -81,6 +74,7 @@ def _chunks(file: File, names: list[str]) -> Iterator[Any]:
             yield chunk
 
 
+@lru_cache(256)
 def _coding(file: File, name: str) -> Coding | None:
     with _open(file) as reader:
         position = list(reader.variable_labels()).index(name)

@@ -13,54 +13,18 @@ import numpy as np
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source
 from betahat.data.labels import Labels
-from betahat.errors import BetahatError, require
+from betahat.numerics import tuning
 from betahat.numerics.device import Device
-from betahat.sources.history import Checksum
-from betahat.sources.local import LeftBehind, LocalSource, Task, row_ranges
+from betahat.sources.fingerprint import Coverage
+from betahat.sources.local import LocalSource, Task, UnpicklableSource, row_ranges
 from betahat.sources.names import locate_columns
 from betahat.sources.tables.column import Column, PlainColumn, make_batch
-from betahat.sources.tables.frames import as_column, is_device_array, is_instance
+from betahat.sources.tables.frames import as_column
+from betahat.sources.tables.libraries import device_of, is_device_array, real_array
 from betahat.sources.tables.matrix import as_matrix, check_rows, check_shape, option_column
 from betahat.sources.tables.source import row_place
 
-_BATCH_CELLS = 2**24
 _FEWEST_ROWS = 4096
-
-
-class _Torch(Device):
-    def fetch(self, values: Any) -> np.ndarray:
-        if values.dtype == self.xp.bfloat16:  # which NumPy lacks
-            values = values.float()
-        return values.numpy(force=True)
-
-
-class _CuPy(Device):
-    def fetch(self, values: Any) -> np.ndarray:
-        return values.get()
-
-
-def device_of(data: Any) -> Device:
-    for library, held, kind in (("torch", "Tensor", _Torch), ("cupy", "ndarray", _CuPy)):
-        if is_instance(data, library, held):
-            compat = require("array_api_compat", "gpu", f"A {library} array")
-            return kind(compat.array_namespace(data), data.device)
-    return Device(data.__array_namespace__(), data.device)
-
-
-def _checked(name: str, data: Any, device: Device) -> Any:
-    """The user's array, outside any graph of gradients."""
-    if is_instance(data, "torch", "Tensor"):
-        if data.layout != device.xp.strided:
-            raise BetahatError(f"{name} is a sparse tensor. Call to_dense() on it.")
-        data = data.detach()
-    if not device.xp.isdtype(data.dtype, ("bool", "integral", "real floating")):
-        raise BetahatError(f"{name} holds {data.dtype} values, and must hold real numbers.")
-    return data
-
-
-def to_host(name: str, data: Any) -> np.ndarray:
-    device = device_of(data)
-    return device.fetch(_checked(name, data, device))
 
 
 class DeviceColumn(Column):
@@ -89,7 +53,7 @@ class DeviceArrays(LocalSource):
     """A table in which each matrix is one wide column. The first decides the device."""
 
     in_memory = True
-    checksum: Checksum | None = "sample"
+    checksum: Coverage | None = "sample"
 
     def __init__(self, matrices: Mapping[str, Any], options: Mapping[str, Any]) -> None:
         self._device, self._resident = device_of(next(iter(matrices.values()))), False
@@ -102,7 +66,7 @@ class DeviceArrays(LocalSource):
         check_rows({**matrices, **options}, {name: len(c) for name, c in self._columns.items()})
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return LeftBehind, ()
+        return UnpicklableSource, ()
 
     def _is_here(self, data: Any) -> bool:
         if not is_device_array(data):
@@ -112,7 +76,7 @@ class DeviceArrays(LocalSource):
 
     def _add_matrix(self, name: str, data: Any) -> None:
         if self._is_here(data):
-            matrix = check_shape(name, _checked(name, data, self._device))
+            matrix = check_shape(name, real_array(name, data, self._device))
             self._columns[name] = DeviceColumn(matrix, self._device)
         else:
             matrix = as_matrix(name, data)
@@ -121,7 +85,7 @@ class DeviceArrays(LocalSource):
 
     def _add_option(self, name: str, data: Any) -> None:
         if self._is_here(data) and data.ndim == 1:
-            self._columns[name] = DeviceColumn(_checked(name, data, self._device), self._device)
+            self._columns[name] = DeviceColumn(real_array(name, data, self._device), self._device)
         else:
             self._columns[name] = option_column(name, data)
 
@@ -160,7 +124,7 @@ class DeviceArrays(LocalSource):
         rows, width = self.rows, sum(self.widths.get(name, 1) for name in self.columns)
         ranges = row_ranges(rows, width)
         if self._resident and rows:
-            step = max(_BATCH_CELLS // width, _FEWEST_ROWS)
+            step = max(tuning.DEVICE_BATCH_CELLS // width, _FEWEST_ROWS)
             ranges = [(start, min(start + step, rows)) for start in range(0, rows, step)]
         return (self._task(request, start, stop) for start, stop in ranges)
 

@@ -1,6 +1,5 @@
 """Tables in memory, from any library, behind one small interface."""
 
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +18,7 @@ from betahat.sources.tables.column import (
     declare,
     unsupported,
 )
+from betahat.sources.tables.libraries import is_instance, to_numpy
 from betahat.sources.tables.objects import ObjectColumn, label_objects
 
 _PLAIN_KINDS: dict[str, Kind] = {
@@ -39,37 +39,6 @@ class Frame:
     def select(self, names: Iterable[str], place: str = "the data") -> dict[str, Column]:
         positions = locate_columns(names, self.names, place)
         return {name: self.column(name, position) for name, position in positions.items()}
-
-
-def is_instance(data: object, library: str, *classes: str) -> bool:
-    """isinstance, without importing a library that cannot have made `data`."""
-    module = sys.modules.get(library)
-    return module is not None and any(isinstance(data, getattr(module, c, ())) for c in classes)
-
-
-def is_dask(data: object) -> bool:
-    return type(data) is not np.ndarray and (
-        is_instance(data, "dask.array", "Array")
-        or is_instance(data, "dask.dataframe", "DataFrame", "Series")
-    )
-
-
-def is_device_array(data: object) -> bool:
-    """An array of CuPy, PyTorch or another array-API library, even if it is on the CPU."""
-    return not isinstance(data, np.ndarray | np.generic) and (
-        (hasattr(type(data), "__array_namespace__") and hasattr(type(data), "__dlpack__"))
-        or is_instance(data, "torch", "Tensor")
-        or is_instance(data, "cupy", "ndarray")
-    )
-
-
-def to_numpy(name: str, data: Any) -> Any:
-    """A device's array copied to the host, and anything else as it is."""
-    if not is_device_array(data):
-        return data
-    from betahat.sources.tables.device import to_host
-
-    return to_host(name, data)
 
 
 def as_frame(data: Any) -> Frame | None:

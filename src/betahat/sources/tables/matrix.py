@@ -8,7 +8,8 @@ import numpy as np
 
 from betahat.errors import BetahatError
 from betahat.sources.tables.column import Column, PlainColumn
-from betahat.sources.tables.frames import Frame, as_column, as_frame, is_instance, to_numpy
+from betahat.sources.tables.frames import Frame, as_column, as_frame
+from betahat.sources.tables.libraries import is_instance, to_numpy
 from betahat.sources.tables.source import TableSource
 
 

@@ -50,7 +50,7 @@ class TableSource(LocalSource):
         return self._batch(request, self.kinds(request.names), 0, min(rows, self.rows))
 
     def kept(self, request: Request) -> Source:
-        """Coding text costs as much as the fit, so one pass hands its codes on to the next."""
+        """This source, set to reuse a pass's codes for text: coding costs as much as the fit."""
         self._codes = {}
         self._kept_request = request if self.rows * len(request.labels) <= _MOST_CODES else None
         return self
@@ -63,9 +63,11 @@ class TableSource(LocalSource):
             return [partial(self._batch, request, kinds, start, stop) for start, stop in ranges]
         if self._codes:
             self._kept_request = None
-        return [partial(self._sharing, request, texts, kinds, *rows) for rows in ranges]
+        return [
+            partial(self._batch_with_kept_codes, request, texts, kinds, *rows) for rows in ranges
+        ]
 
-    def _sharing(
+    def _batch_with_kept_codes(
         self,
         request: Request,
         texts: tuple[str, ...],

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from betahat.data.batch import Request
 from betahat.errors import BetahatError
 from betahat.sources.local import already_read
 from betahat.sources.names import locate_columns
-from betahat.sources.pieces import Parts, Pieces, PiecewiseSource, Place, cut
+from betahat.sources.pieces import Parts, Pieces, PiecewiseSource, Place, Samples, cut, samples_of
 from betahat.sources.tables.frames import Frame, as_frame
 
 
 def numbered(items: Iterable[Any]) -> Parts:
-    """Frames that their user knows apart."""
+    """Each frame with its place, which messages give by the frame's number."""
     for number, item in enumerate(items):
         frame = as_frame(item)
         if frame is None:
@@ -25,7 +26,7 @@ def numbered(items: Iterable[Any]) -> Parts:
 
 
 def continuous(items: Iterable[Any], name: str) -> Parts:
-    """Frames that are only the way in which one table is delivered."""
+    """Each frame with its place, which messages give as a row of the one table `name`."""
     place = Place(name)
     for frame, _ in numbered(items):
         yield frame, place
@@ -47,14 +48,14 @@ class FrameList(PiecewiseSource):
     def rows(self) -> int:
         return sum(frame.size for frame, _ in self._parts)
 
-    def samples(self, names: Sequence[str]) -> Parts:
-        yield from self._parts
+    def samples(self, names: Sequence[str]) -> Samples:
+        return samples_of(part for part in self._parts)
 
-    def pieces(self, names: Sequence[str], rows: int) -> Pieces:
-        return cut(self.samples(names), names, rows)
+    def pieces(self, request: Request, rows: int) -> Pieces:
+        return cut((part for part in self._parts), request.names, rows)
 
 
-class Stream(PiecewiseSource):
+class FrameStream(PiecewiseSource):
     replayable = False
 
     def __init__(self, parts: Parts) -> None:
@@ -77,22 +78,22 @@ class Stream(PiecewiseSource):
                 "Arrow reader can be read only once. Make a new one."
             )
 
-    def samples(self, names: Sequence[str]) -> Parts:
+    def samples(self, names: Sequence[str]) -> Samples:
         self._look()
-        yield self._ahead[0]
+        return samples_of(part for part in self._ahead)
 
     def _parts(self) -> Parts:
         self._look()
         yield self._ahead.pop()
         yield from self._rest
 
-    def pieces(self, names: Sequence[str], rows: int) -> Pieces:
+    def pieces(self, request: Request, rows: int) -> Pieces:
         # The producer may refill its buffers as soon as it is asked for more.
-        return cut(self._parts(), names, rows, copy=True)
+        return cut(self._parts(), request.names, rows, copy=True)
 
 
-def arrow_stream(data: Any) -> Stream:
-    return Stream(continuous(_record_batches(data), "the stream"))
+def arrow_stream(data: Any) -> FrameStream:
+    return FrameStream(continuous(_record_batches(data), "the stream"))
 
 
 def _record_batches(data: Any) -> Iterator[Any]:
@@ -124,10 +125,10 @@ class PolarsQuery(PiecewiseSource):
         except (pl.exceptions.PolarsError, OSError) as error:
             raise BetahatError(f"polars cannot run the LazyFrame: {error}") from error
 
-    def samples(self, names: Sequence[str]) -> Parts:
+    def samples(self, names: Sequence[str]) -> Samples:
         with self._running() as pl:
             empty = pl.DataFrame(schema=self._query.collect_schema())
-        return continuous([empty], self._NAME)
+        return samples_of(continuous([empty], self._NAME))
 
     def _frames(self, names: Sequence[str], rows: int) -> Iterator[Any]:
         # By position, since polars takes some names for patterns.
@@ -135,5 +136,5 @@ class PolarsQuery(PiecewiseSource):
         with self._running() as pl:
             yield from self._query.select(pl.nth(positions)).collect_batches(chunk_size=rows)
 
-    def pieces(self, names: Sequence[str], rows: int) -> Pieces:
-        return cut(continuous(self._frames(names, rows), self._NAME), names, rows)
+    def pieces(self, request: Request, rows: int) -> Pieces:
+        return cut(continuous(self._frames(request.names, rows), self._NAME), request.names, rows)

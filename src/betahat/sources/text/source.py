@@ -12,7 +12,8 @@ from betahat.data.fold import Source
 from betahat.data.labels import Labels
 from betahat.errors import warn
 from betahat.sources.files.listing import File
-from betahat.sources.local import LocalSource, Task
+from betahat.sources.files.source import FileSource
+from betahat.sources.local import Task
 from betahat.sources.names import unknown_column
 from betahat.sources.text.column import Column
 from betahat.sources.text.evidence import Context
@@ -28,11 +29,12 @@ class Origin(Protocol):
         """The table whose header holds these names."""
 
 
-class _Reader:
+class TextReader:
     """One table, with what has been learnt about its columns."""
 
     def __init__(self, table: Table, options: TextOptions) -> None:
         self.table, self._context = table, Context(table, options)
+        self.name, self.columns = table.name, tuple(table.header.cells)
         self._taken: set[int] = set()
         self._columns: dict[str, Column] = {}
 
@@ -47,7 +49,13 @@ class _Reader:
             self._taken.add(column.position)
         return self._columns[name]
 
-    def tasks(self, request: Request, kinds: Mapping[str, Kind]) -> Iterator[Task]:
+    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
+        return {name: kind for name in names if (kind := self.column(name).evidence.kind)}
+
+    def estimate_rows(self) -> int | None:
+        return self.table.estimate_rows()
+
+    def pieces(self, request: Request, kinds: Mapping[str, Kind], rows: int) -> Iterator[Task]:
         columns = {name: self.column(name) for name in request.names}
         plain: dict[int, str] = {}
         make_batch = partial(_make_batch, self.table, request, kinds, columns, plain)
@@ -87,15 +95,14 @@ def _make_batch(
     return Batch(rows.size, values, labels, rows.where)
 
 
-class TextSource(LocalSource):
+class TextSource(FileSource):
     """Only the first table stays open, so that any number of files fit in memory."""
 
     def __init__(self, origins: Sequence[Origin], options: TextOptions) -> None:
+        super().__init__([origin.file for origin in origins])
         self._origins, self._options = origins, options
-        self.replayable = all(origin.file.regular for origin in origins)
         self._names: tuple[str, ...] = ()
-        self._opened: _Reader | None = None
-        self._kinds: dict[str, Kind] = {}
+        self._opened: TextReader | None = None
         self._said: set[str] = set()
 
     def __getstate__(self) -> dict[str, object]:
@@ -106,20 +113,19 @@ class TextSource(LocalSource):
             self._said.add(message)
             warn(message)
 
-    def _open(self, origin: Origin, names: Sequence[str]) -> _Reader:
-        return _Reader(origin.open(names, self._notify), self._options)
+    def _open(self, origin: Origin, names: Sequence[str]) -> TextReader:
+        return TextReader(origin.open(names, self._notify), self._options)
 
     @property
-    def _first(self) -> _Reader:
+    def _first(self) -> TextReader:
         if self._opened is None:
             self._opened = self._open(self._origins[0], self._names)
         return self._opened
 
-    def _readers(self, names: Sequence[str]) -> Iterator[_Reader]:
-        self._origins[0].file.check_unchanged()
-        yield self._first
-        for origin in self._origins[1:]:
-            yield self._open(origin, list(dict.fromkeys([*self._names, *names])))
+    def reader(self, position: int, names: Sequence[str]) -> TextReader:
+        if not position:
+            return self._first
+        return self._open(self._origins[position], list(dict.fromkeys([*self._names, *names])))
 
     def find(self, names: Sequence[str]) -> Source:
         found = copy.copy(self)
@@ -133,27 +139,5 @@ class TextSource(LocalSource):
     @property
     def columns(self) -> tuple[str, ...]:
         spelled = {self._first.column(name).position: name for name in self._names}
-        cells = self._first.table.header.cells
+        cells = self._first.columns
         return tuple(dict.fromkeys(spelled.get(at, cell) for at, cell in enumerate(cells) if cell))
-
-    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
-        """The first file in which a column has values decides."""
-        unknown = [name for name in names if name not in self._kinds]
-        for reader in self._readers(names) if unknown else ():
-            for name in unknown:
-                if kind := reader.column(name).evidence.kind:
-                    self._kinds[name] = kind
-            unknown = [name for name in unknown if name not in self._kinds]
-            if not unknown:
-                break
-        return {name: self._kinds.setdefault(name, "number") for name in names}
-
-    @property
-    def rows(self) -> int | None:
-        rows, sizes = self._first.table.estimate_rows(), [o.file.size for o in self._origins]
-        return rows * sum(sizes) // sizes[0] if rows and sizes[0] else rows
-
-    def tasks(self, request: Request) -> Iterator[Task]:
-        kinds = self.kinds(request.names)
-        for reader in self._readers(request.names):
-            yield from reader.tasks(request, kinds)

@@ -12,7 +12,7 @@ from dask.delayed import Delayed
 from betahat.data.batch import Kind, Request
 from betahat.errors import BetahatError
 from betahat.sources.engines.dask.graph import DaskSource, RowMapper, ToFrame
-from betahat.sources.engines.distributed import Reader, RowFunction
+from betahat.sources.engines.distributed import PartitionReader, RowFunction
 from betahat.sources.tables.column import Column, PlainColumn
 from betahat.sources.tables.frames import Frame, as_column
 from betahat.sources.tables.matrix import as_matrix, check_rows, column_frame, option_column
@@ -49,7 +49,7 @@ class DaskArrays(DaskSource):
         chunks = [array.to_delayed(optimize_graph=False).ravel() for array in arrays]
         return chunks, partial(_frame, request.names, tuple(self.widths))
 
-    def _lazy(self, reader: Reader, function: RowFunction, names: tuple[str, ...]) -> Any:
+    def _lazy(self, reader: PartitionReader, function: RowFunction, names: tuple[str, ...]) -> Any:
         wanted = reader.request.names
         arrays = [self._arrays[name] for name in wanted]
         results = da.map_blocks(

@@ -12,7 +12,7 @@ from betahat.data.batch import Kind, Request
 from betahat.data.fold import Source
 from betahat.errors import BetahatError
 from betahat.sources.engines.dask.graph import DaskSource, RowMapper, ToFrame
-from betahat.sources.engines.distributed import Reader, RowFunction
+from betahat.sources.engines.distributed import PartitionReader, RowFunction
 from betahat.sources.names import locate_columns
 from betahat.sources.tables.frames import as_column, pandas_frame
 
@@ -38,7 +38,7 @@ class DaskFrame(DaskSource):
     def _partitions(self, request: Request) -> tuple[list[Sequence[Delayed]], ToFrame]:
         return [self._select(request).to_delayed()], pandas_frame
 
-    def _lazy(self, reader: Reader, function: RowFunction, names: tuple[str, ...]) -> Any:
+    def _lazy(self, reader: PartitionReader, function: RowFunction, names: tuple[str, ...]) -> Any:
         mapper, meta = RowMapper(reader, function, len(names)), dict.fromkeys(names, np.float64)
         results = self._select(reader.request).map_partitions(_results, mapper, names, meta=meta)
         return results if len(names) > 1 else results[names[0]]
@@ -46,7 +46,7 @@ class DaskFrame(DaskSource):
     def sorted_by(self, name: str, request: Request) -> Source:
         (key,) = self._keys([name])
         ordered = DaskFrame(self._select(request).sort_values(key))
-        ordered._kinds, ordered._seen = self._kinds, self._seen
+        ordered._kinds, ordered._history = self._kinds, self._history
         return ordered
 
 

@@ -15,7 +15,7 @@ from betahat.data.fold import State
 from betahat.sources.engines.distributed import (
     DistributedSource,
     PartitionFold,
-    Reader,
+    PartitionReader,
     Summary,
     merge_summaries,
 )
@@ -48,7 +48,9 @@ class DaskSource(DistributedSource):
             keys = list(level)
         return _compute(name, layer, keys[0], collections)
 
-    def _stream(self, reader: Reader, function: Callable[[Batch], State]) -> Iterator[State]:
+    def _stream(
+        self, reader: PartitionReader, function: Callable[[Batch], State]
+    ) -> Iterator[State]:
         collections, to_frame = self._partitions(reader.request)
         numbers, apply = range(len(collections[0])), partial(_apply, reader, function, to_frame)
         for first in numbers[::_PARTITIONS_AT_A_TIME]:
@@ -80,7 +82,11 @@ def _start(fold: PartitionFold[State], to_frame: ToFrame, number: int, *parts: A
 
 
 def _apply(
-    reader: Reader, function: Callable[[Batch], State], to_frame: ToFrame, number: int, *parts: Any
+    reader: PartitionReader,
+    function: Callable[[Batch], State],
+    to_frame: ToFrame,
+    number: int,
+    *parts: Any,
 ) -> list[State]:
     return list(reader.map(function, [to_frame(*parts)], number))
 
@@ -88,7 +94,9 @@ def _apply(
 class RowMapper:
     """A partition's results, rows x `width`."""
 
-    def __init__(self, reader: Reader, function: Callable[[Batch], Any], width: int) -> None:
+    def __init__(
+        self, reader: PartitionReader, function: Callable[[Batch], Any], width: int
+    ) -> None:
         self._reader, self._function, self._width = reader, function, width
         self._token = _new_name()
 
