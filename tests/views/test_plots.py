@@ -10,7 +10,7 @@ from shown_fits import DOLLARS, fitted, frame
 
 import betahat as bh
 from betahat.views.charts import gallery
-from betahat.views.charts.density import Axis, Grid, count, grid_of, trend
+from betahat.views.charts.density import Bins, Histogram, count, histogram_of, trend
 from betahat.views.charts.layers import Band, Cloud, Dots, Line, Tag
 from betahat.views.charts.scatter import largest
 
@@ -118,20 +118,20 @@ def test_the_pass_can_travel_without_the_rows():
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e160, 0), (1e-170, 0), (1e-3, 1.7e9)])
-def test_grids_merge_to_the_grid_of_the_whole(scale, offset):
+def test_grids_merge_to_the_histogram_of_the_whole(scale, offset):
     x, y = np.random.default_rng(1).standard_t(2, (2, 3000))
     x, y[5] = np.append(np.zeros(3), x[3:]) * scale + offset, np.nan
-    whole = grid_of(x, y, None)
-    parts = [grid_of(x[at], y[at], None) for at in np.split(np.arange(3000), [3, 4, 50, 2000])]
-    compiled = count(x, y, (Axis.of(x), Axis.of(y)), None, compiled=True)
+    whole = histogram_of(x, y, None)
+    parts = [histogram_of(x[at], y[at], None) for at in np.split(np.arange(3000), [3, 4, 50, 2000])]
+    compiled = count(x, y, (Bins.of(x), Bins.of(y)), None, compiled=True)
     assert whole.counts.sum() == 2999 and 64 <= len(whole.counts) <= 128
-    assert np.array_equal(reduce(Grid.merge, parts).counts, whole.counts)
+    assert np.array_equal(reduce(Histogram.merge, parts).counts, whole.counts)
     assert np.array_equal(compiled.counts, whole.counts)
 
 
 def test_the_trend_follows_a_curve():
     x, noise = np.random.default_rng(2).uniform(-2, 2, (2, 50_000))
-    along, heights = trend(grid_of(x, x**2 + noise, None))
+    along, heights = trend(histogram_of(x, x**2 + noise, None))
     np.testing.assert_allclose(heights, along**2, atol=0.1)
 
 

@@ -16,7 +16,7 @@ _CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE stopped
 
 
 def main() -> int:
-    """The whole process."""
+    """The exit status of the process, which runs the command in `sys.argv`."""
     stop_on_signals()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -24,10 +24,11 @@ def main() -> int:
         try:
             return run(sys.argv[1:])
         finally:
-            gc.freeze()  # collecting the libraries' objects at exit is a twentieth of a small fit
+            gc.freeze()  # skips the collection at exit, which is 5% of a small fit's time
             sys.stdout.flush()
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
+        # Python flushes again at exit, which would fail in the same way.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return _CLOSED_PIPE
         say("Error", f"The output cannot be written: {error.strerror or error}.")
@@ -35,7 +36,7 @@ def main() -> int:
 
 
 def run(arguments: Sequence[str]) -> int:
-    """One command, and its exit status."""
+    """The exit status of one command, whose warnings and refusals are printed as lines."""
     options = parser().parse_args(arguments)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say("Warning", str(message))

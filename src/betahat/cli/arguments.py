@@ -145,7 +145,7 @@ def _merge(command: _Parser) -> None:
 
 
 def _printing(command: _Parser) -> Callable[..., Any]:
-    """Returns what adds more options to the same group."""
+    """Add the options for printing, and return `add_argument` of their group."""
     group = command.add_argument_group("output")
     add = group.add_mutually_exclusive_group().add_argument
     add("--json", action="store_true", help="print one JSON object in place of the summary")

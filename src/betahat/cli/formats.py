@@ -27,16 +27,16 @@ def _text(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if {",", '"', ";"} & set(text) else text
 
 
-def strict(value: float) -> float | None:
-    """JSON has no NaN and no infinity."""
+def json_number(value: float) -> float | None:
+    """The value, or None for NaN and infinity, which JSON cannot hold."""
     return value if math.isfinite(value) else None
 
 
 def by_term(names: list[str], values: Any) -> dict[str, float | None]:
-    return dict(zip(names, map(strict, values.tolist()), strict=True))
+    return dict(zip(names, map(json_number, values.tolist()), strict=True))
 
 
 def print_json(records: list[dict[str, Any]]) -> None:
-    """One object: the record itself, or several by their responses."""
+    """Print one object: a lone record, or else the records keyed by response."""
     whole = records[0] if len(records) == 1 else {each["response"]: each for each in records}
     print(json.dumps(whole, indent=2, allow_nan=False))

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from betahat.cli.formats import BY_TERM, by_term, csv_line, print_json, strict
+from betahat.cli.formats import BY_TERM, by_term, csv_line, json_number, print_json
 from betahat.data.labels import spell
 from betahat.many.groups.fitting import GroupModels
 from betahat.views.numbers import counted, number, share
@@ -15,7 +15,7 @@ _IN_CSV = ("nobs", "r2")
 
 
 def print_groups(results: list[GroupModels], options: Namespace) -> None:
-    """`results` has one for each response."""
+    """Print the groups' fits of each response."""
     if options.json:
         print_json([_record(models) for models in results])
     elif options.csv:
@@ -24,7 +24,7 @@ def print_groups(results: list[GroupModels], options: Namespace) -> None:
             for row in _csv_rows(models):
                 print(csv_line(row))
     else:
-        print("\n\n".join(piece for models in results for piece in _pieces(models)))
+        print("\n\n".join(text for models in results for text in _sections(models)))
 
 
 def _labels(models: GroupModels) -> list[tuple[str, ...]]:
@@ -39,7 +39,7 @@ def _record(models: GroupModels) -> dict[str, Any]:
         {
             "group": dict(zip(by, label, strict=True)),
             **{name: by_term(reports.names, values[at]) for name, values in arrays.items()},
-            **{name: strict(values[at]) for name, values in statistics.items()},
+            **{name: json_number(values[at]) for name, values in statistics.items()},
         }
         for at, label in enumerate(_labels(models))
     ]
@@ -56,14 +56,14 @@ def _csv_rows(models: GroupModels) -> Iterator[list[str | float]]:
             yield [*label, models.response, *row, *common]
 
 
-def _pieces(models: GroupModels) -> Iterator[str]:
+def _sections(models: GroupModels) -> Iterator[str]:
     """A title, as many tables as the terms need to fit the page, and notes."""
     reports, statistics, by = models.reports, models.statistics, ", ".join(models.labels)
     which = f" for {models.response}" if models.design.structure.responses > 1 else ""
     yield _paragraph(f"Least squares{which} by {by}: {models.design.formula}")
 
     def column(name: str, upper: Any, lower: Any = None) -> list[str]:
-        """Two lines for each group."""
+        """A heading, then two cells for each group."""
         pairs = zip(upper, [""] * len(upper) if lower is None else lower, strict=True)
         return [shorten(visible(name), _WIDEST_NAME), *(cell for pair in pairs for cell in pair)]
 
@@ -86,6 +86,7 @@ def _pieces(models: GroupModels) -> Iterator[str]:
 
 
 def _blocks(columns: list[list[str]], room: int) -> list[list[list[str]]]:
+    """The columns, split into runs that each fit in `room`."""
     blocks: list[list[list[str]]] = []
     used = room
     for column in columns:

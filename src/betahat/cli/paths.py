@@ -22,7 +22,7 @@ def data_of(options: Namespace) -> LazyData:
 def check_outputs(
     outputs: Mapping[str, str | None], data: Sequence[str] = (), models: Sequence[str] = ()
 ) -> None:
-    """Refuse, before any long work, paths by flag that cannot or must not be written."""
+    """Refuse an output that cannot or must not be written. `outputs` maps flags to paths."""
     taken: dict[str, str] = {}
     for flag, given in outputs.items():
         if given is None:
@@ -52,7 +52,7 @@ def _inputs(data: Sequence[str], models: Sequence[str]) -> Iterator[str | int]:
 
 
 def _identity(file: str | int) -> tuple[int, int] | None:
-    """What every link to a regular file shares."""
+    """A regular file's device and inode, which all links to it share; otherwise None."""
     with suppress(OSError):
         status = os.stat(file)
         if stat.S_ISREG(status.st_mode):

@@ -1,4 +1,4 @@
-"""`betahat predict`: a batch in, a batch out."""
+"""`betahat predict`, which writes each batch's predictions as it reads the batch."""
 
 import os
 import sys
@@ -64,7 +64,7 @@ def _table(names: list[str], results: list[np.ndarray]) -> Any:
 
 
 def _write_csv(file: BinaryIO, names: list[str], batches: _Batches) -> None:
-    """Missing is NaN and not empty, because readers skip an empty line."""
+    """Write CSV with NaN for a missing value, because readers would skip an empty line."""
     import pyarrow as pa
     from pyarrow import csv
 

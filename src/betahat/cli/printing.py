@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.cli.formats import BY_TERM, by_term, csv_line, print_json, strict
+from betahat.cli.formats import BY_TERM, by_term, csv_line, json_number, print_json
 from betahat.inference.model import Model
 from betahat.views.summary import summary
 
@@ -17,7 +17,7 @@ _STATISTICS = (
 
 
 def print_models(models: list[Model], options: Namespace) -> None:
-    """`models` has one for each response."""
+    """Print the model of each response."""
     if options.json:
         print_json([_record(model) for model in models])
     elif options.csv:
@@ -42,13 +42,16 @@ def _record(model: Model) -> dict[str, Any]:
         "vcov": model.covariance.choice.kind,
         **{name: by_term(names, getattr(model, name)) for name in BY_TERM},
         "confint": {"lower": by_term(names, lower), "upper": by_term(names, upper)},
-        **{name: strict(np.asarray(getattr(model, name)).item()) for name in _STATISTICS},
+        **{name: json_number(np.asarray(getattr(model, name)).item()) for name in _STATISTICS},
         "aliased": model.aliased,
         "dropped": model.dropped,
     }
     if model.instrumented:
         record["instrument_tests"] = {
-            test.name: {"statistic": strict(test.statistic), "pvalue": strict(test.pvalue)}
+            test.name: {
+                "statistic": json_number(test.statistic),
+                "pvalue": json_number(test.pvalue),
+            }
             for test in model.instrumented.tests
         }
     return record

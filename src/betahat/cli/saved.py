@@ -11,7 +11,7 @@ from betahat.inference.updating import Measured, combine, measured_by
 
 
 def load_models(path: str) -> list[Model]:
-    """Saved moments are fitted."""
+    """The models in a saved file. If it holds only moments, they are fitted."""
     from betahat.storage import load_file
 
     saved = load_file(path)

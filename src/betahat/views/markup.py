@@ -31,7 +31,7 @@ class Name(str):
 
 
 def to_html(text: object) -> str:
-    """For the content of an element. A span of its own keeps a dollar from pairing with another."""
+    """Text escaped for an element. Each $ or \\ gets a span, so that MathJax cannot pair them."""
     return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(visible(text)))
 
 
@@ -50,7 +50,7 @@ def latex_number(text: str) -> str:
 
 
 class Shown(str):
-    """Text that the prompt shows as it is, and a notebook as HTML."""
+    """A string that the prompt prints without quotes, and a notebook shows as HTML."""
 
     _html: Callable[[], str]
 

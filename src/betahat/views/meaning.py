@@ -1,4 +1,4 @@
-"""A fit in plain words. They speak of association, never of cause."""
+"""Sentences that say what a fit means. They speak of association, never of cause."""
 
 import math
 
@@ -85,7 +85,7 @@ class Meanings:
             return self._interaction(part, term, position)
         if isinstance(axis := part.axes[0], FactorAxis):
             return self._level(axis, node, term, position)
-        if len(axis) > 1 or any(len(each) == 1 for each in self._sharing(node)):
+        if len(axis) > 1 or any(len(each) == 1 for each in self._terms_sharing_columns(node)):
             return [
                 "One part of a curve in ",
                 short_name(", ".join(dict.fromkeys(node.columns()))),
@@ -93,7 +93,7 @@ class Meanings:
             ]
         return self._slope(node, term)
 
-    def _sharing(self, node: Node) -> list[list[Node]]:
+    def _terms_sharing_columns(self, node: Node) -> list[list[Node]]:
         """The other terms that are made from any of this variable's columns."""
         columns = set(node.columns())
         return [
@@ -102,9 +102,9 @@ class Meanings:
             if term != [node] and any(columns.intersection(each.columns()) for each in term)
         ]
 
-    def _given(self, node: Node) -> Sentence:
+    def _held_fixed(self, node: Node) -> Sentence:
         """What the comparison holds fixed. A term that interacts holds its partners at a base."""
-        sharing = self._sharing(node)
+        sharing = self._terms_sharing_columns(node)
         partners = {each.name: None for term in sharing for each in term if each is not node}
         said: Sentence = []
         for name in list(partners)[:_MOST_PARTNERS]:
@@ -167,7 +167,7 @@ class Meanings:
             subject = ["Each day later in ", short_name(node.operands[0].name), " goes with "]
         else:
             subject = ["Each unit more of ", short_name(node.name), " goes with "]
-        return [*subject, *self._difference(change), *self._given(node)]
+        return [*subject, *self._difference(change), *self._held_fixed(node)]
 
     def _level_of(self, axis: FactorAxis, position: int) -> Sentence:
         factor, node = axis.factor, self.nodes[self.layout.structure.factors[axis.factor].name]
@@ -187,7 +187,7 @@ class Meanings:
             return ["The expected ", response, *where, " and any other term is zero."]
         difference = self._difference(float(self.model.coef[term]))
         start = ["Compared with ", self._against(axis), ", rows"]
-        return [*start, *where, " have ", *difference, *self._given(node)]
+        return [*start, *where, " have ", *difference, *self._held_fixed(node)]
 
     def _interaction(self, part: Part, term: int, position: int) -> Sentence:
         numbers = [axis for axis in part.axes if not isinstance(axis, FactorAxis)]

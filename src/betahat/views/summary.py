@@ -37,7 +37,7 @@ def summary(model: Model) -> Summary:
 
 
 def _coefficients(rows: _Rows) -> str:
-    """Decimal points line up, where there is room for that."""
+    """The table of coefficients, with decimal points lined up where there is room."""
     names, *columns = zip(*rows, strict=True) if rows else ((),)
     aligned = list(zip(map(visible, names), *map(align_points, columns), strict=True))
     widths = column_widths([facts.COLUMNS, *aligned])
@@ -57,8 +57,8 @@ def _two_columns(pairs: _Pairs) -> list[str]:
     return [f"{a}      {b}".rstrip() for a, b in zip(left, [*right, ""], strict=False)]
 
 
-def html_row(cells: list[str] | tuple[str, ...], tag: str = "td") -> str:
-    """A name flush left, then numbers flush right."""
+def _html_row(cells: list[str] | tuple[str, ...], tag: str = "td") -> str:
+    """A table row: a name flush left, then numbers flush right."""
     first, *others = map(to_html, cells)
     numbers = "".join(f'<{tag} style="text-align:right">{cell}</{tag}>' for cell in others)
     return f'<tr><{tag} style="text-align:left">{first}</{tag}>{numbers}</tr>'
@@ -73,7 +73,7 @@ def _html(title: str, rows: _Rows, statistics: _Pairs, notes: list[facts.Note]) 
     remarks = "<br>".join(f"<b>{to_html(note.topic)}:</b> {to_html(note.text)}" for note in notes)
     return (
         f"<p><b>{to_html(title)}</b></p>"
-        f'<table style="font-variant-numeric:tabular-nums"><thead>{html_row(facts.COLUMNS, "th")}'
-        f"</thead><tbody>{''.join(map(html_row, rows))}</tbody></table>"
+        f'<table style="font-variant-numeric:tabular-nums"><thead>{_html_row(facts.COLUMNS, "th")}'
+        f"</thead><tbody>{''.join(map(_html_row, rows))}</tbody></table>"
         f'<p style="max-width:50em">{figures}</p><p style="max-width:50em">{remarks}</p>'
     )

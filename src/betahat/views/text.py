@@ -34,7 +34,7 @@ def width(text: str) -> int:
 
 
 def shorten(text: str, most: int) -> str:
-    """At most `most` columns. The middle goes, since names often differ only at their ends."""
+    """The text cut to `most` columns, in the middle: names often differ only at their ends."""
     if width(text) <= most:
         return text
     tail = (most - 3) // 2

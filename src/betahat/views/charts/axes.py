@@ -25,6 +25,7 @@ class Ticks(NamedTuple):
 
 
 def ticks(span: Span, most: int) -> Ticks:
+    """Up to about `most` ticks, at multiples of 1, 2 or 5 times a power of ten."""
     low, high = span
     least = high / most - low / most
     power = math.floor(math.log10(least))
@@ -46,7 +47,7 @@ def ticks(span: Span, most: int) -> Ticks:
 
 
 def date_ticks(span: Span, most: int) -> Ticks:
-    """`span` counts days since 1970."""
+    """Ticks at round dates or times. `span` counts days since 1970."""
     low, high = span
     unit, step = next(
         (unit, step)

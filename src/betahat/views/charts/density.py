@@ -1,7 +1,7 @@
 """Two-dimensional histograms that merge, with no range known beforehand.
 
-A cell's sides are powers of two and its edges are multiples of them. So a finer grid nests in a
-coarser one, and the result does not depend on how the rows were batched.
+A cell's sides are powers of two and its edges are multiples of them. So a finer histogram nests in
+a coarser one, and the result does not depend on how the rows were batched.
 """
 
 import math
@@ -12,68 +12,64 @@ import numpy as np
 from betahat.views.charts.layers import Cloud
 
 MOST_CELLS = 128  # along each axis; at least half as many are in use
-_FINEST = -1000
+_NARROWEST = 2.0**-1000
 
 
 @dataclass(frozen=True, slots=True)
-class Axis:
-    """Cell i starts at (first + i) * 2 ** exponent."""
+class Bins:
+    """The cells along one axis, for values from low to high. Cell i starts at (first + i) width."""
 
     low: float
     high: float
-    exponent: int
+    width: float
     first: int
     cells: int
 
     @staticmethod
-    def between(low: float, high: float) -> "Axis":
-        size, length = max(-low, high), high / MOST_CELLS - low / MOST_CELLS
-        # No cell is narrower than the gaps between float64 values.
-        exponent = max(math.frexp(size)[1] - 50 if size else _FINEST, _FINEST)
-        exponent = max(exponent, math.frexp(length)[1] - 1) if length else exponent
+    def between(low: float, high: float) -> "Bins":
+        """The narrowest cells that cover the range, none finer than float64 can resolve."""
+        rounded_down = 2**52 * math.ulp(high / MOST_CELLS - low / MOST_CELLS)
+        width = max(rounded_down, 8 * math.ulp(max(-low, high)), _NARROWEST)
         while True:
-            first, last = (math.floor(end * 2.0**-exponent) for end in (low, high))
+            first, last = math.floor(low / width), math.floor(high / width)
             if last - first < MOST_CELLS:
-                return Axis(low, high, exponent, first, last - first + 1)
-            exponent += 1
+                return Bins(low, high, width, first, last - first + 1)
+            width *= 2
 
     @staticmethod
-    def of(values: np.ndarray) -> "Axis | None":
-        """None where there is no value but NaN."""
+    def of(values: np.ndarray) -> "Bins | None":
+        """The cells that cover the values, or None if all of them are NaN."""
         low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
         if np.isnan(low):
-            return Axis.of(values[~np.isnan(values)])
-        return Axis.between(float(low), float(high)) if low <= high else None
-
-    @property
-    def scale(self) -> float:
-        return 2.0**-self.exponent
+            return Bins.of(values[~np.isnan(values)])
+        return Bins.between(float(low), float(high)) if low <= high else None
 
     @property
     def edges(self) -> np.ndarray:
-        return (self.first + np.arange(self.cells + 1)) / self.scale
+        return (self.first + np.arange(self.cells + 1)) * self.width
 
     @property
     def centres(self) -> np.ndarray:
-        return (self.edges[1:] - 0.5 / self.scale).clip(self.low, self.high)
+        return (self.edges[1:] - self.width / 2).clip(self.low, self.high)
 
-    def within(self, coarser: "Axis") -> np.ndarray:
+    def within(self, coarser: "Bins") -> np.ndarray:
         """The cell of `coarser` that holds each of these."""
-        by = min(coarser.exponent - self.exponent, 62)
-        return ((self.first + np.arange(self.cells) >> by) - coarser.first).clip(
-            0, coarser.cells - 1
-        )
+        ratio = int(min(coarser.width / self.width, 2**62))
+        cells = (self.first + np.arange(self.cells)) // ratio - coarser.first
+        return cells.clip(0, coarser.cells - 1)
 
 
 @dataclass(frozen=True, slots=True)
-class Grid:
-    x: Axis
-    y: Axis
+class Histogram:
+    """How many rows lie in each cell, x by y."""
+
+    x: Bins
+    y: Bins
     counts: np.ndarray
 
-    def merge(self, other: "Grid") -> "Grid":
+    def merge(self, other: "Histogram") -> "Histogram":
         x, y = (
-            Axis.between(min(a.low, b.low), max(a.high, b.high))
+            Bins.between(min(a.low, b.low), max(a.high, b.high))
             for a, b in ((self.x, other.x), (self.y, other.y))
         )
         counts = np.zeros((x.cells, y.cells))
@@ -81,20 +77,20 @@ class Grid:
             part, places = grid.counts, []
             for axis, (own, common) in enumerate(((grid.x, x), (grid.y, y))):
                 start = own.first - common.first
-                if own.exponent != common.exponent:
+                if own.width != common.width:
                     cells = own.within(common)
                     start, runs = int(cells[0]), np.flatnonzero(np.diff(cells, prepend=-1))
                     part = np.add.reduceat(part, runs, axis)
                 places.append(slice(start, start + part.shape[axis]))
             counts[tuple(places)] += part
-        return Grid(x, y, counts)
+        return Histogram(x, y, counts)
 
     def cloud(self) -> Cloud:
         return Cloud(_drawn_edges(self.x), _drawn_edges(self.y), self.counts)
 
 
-def _drawn_edges(axis: Axis) -> np.ndarray:
-    """A single value would otherwise get a cell too thin to see."""
+def _drawn_edges(axis: Bins) -> np.ndarray:
+    """The cells' edges, with a lone cell widened so that it can be seen."""
     if axis.cells > 1:
         return axis.edges
     return axis.low + np.array([-0.5, 0.5]) * (abs(axis.low) / MOST_CELLS or 1)
@@ -103,33 +99,33 @@ def _drawn_edges(axis: Axis) -> np.ndarray:
 def count(
     x: np.ndarray,
     y: np.ndarray,
-    axes: tuple[Axis, Axis],
+    axes: tuple[Bins, Bins],
     weights: np.ndarray | None,
     compiled: bool = False,
-) -> Grid:
-    """The axes must cover every value. A row with NaN is passed over."""
+) -> Histogram:
+    """The histogram of the rows without NaN. The axes must cover every value."""
     across, up = axes
     if compiled:
         from betahat.views.charts.density_kernel import add_rows
 
         counts = np.zeros((across.cells, up.cells))
-        placing = (across.scale, float(across.first), up.scale, float(up.first))
+        placing = (1 / across.width, float(across.first), 1 / up.width, float(up.first))
         add_rows(x, y, np.zeros(0) if weights is None else weights.copy(), placing, counts)
-        return Grid(across, up, counts)
-    cells = (np.floor(x * across.scale) - across.first) * up.cells
-    cells += np.floor(y * up.scale) - up.first
+        return Histogram(across, up, counts)
+    cells = (np.floor(x / across.width) - across.first) * up.cells
+    cells += np.floor(y / up.width) - up.first
     known = ~np.isnan(cells)
     weights = None if weights is None else weights[known]
     sums = np.bincount(cells[known].astype(np.intp), weights, across.cells * up.cells)
-    return Grid(across, up, sums.reshape(across.cells, up.cells).astype(float))
+    return Histogram(across, up, sums.reshape(across.cells, up.cells).astype(float))
 
 
-def grid_of(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Grid | None:
-    across, up = Axis.of(x), Axis.of(y)
+def histogram_of(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Histogram | None:
+    across, up = Bins.of(x), Bins.of(y)
     return count(x, y, (across, up), weights) if across and up else None
 
 
-def trend(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+def trend(grid: Histogram) -> tuple[np.ndarray, np.ndarray]:
     """A smooth curve through the mean of y: local lines with tricube weights, as in lowess."""
     totals = grid.counts.sum(1)
     used, rows = np.flatnonzero(totals), totals.sum()

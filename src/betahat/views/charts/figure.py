@@ -23,7 +23,7 @@ _POINTS = 0.75  # in a pixel
 
 
 class ShownFigure(Figure):
-    """A notebook shows it even where pyplot has not been set up."""
+    """A figure that a notebook shows even where pyplot has not been set up."""
 
     def _repr_png_(self) -> bytes:
         picture = io.BytesIO()
@@ -62,7 +62,7 @@ def name_axes(ax: Axes, title: str, x_label: str, y_label: str) -> None:
 
 
 def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]], **placing: Any) -> None:
-    """Each entry is a colour and its name."""
+    """Add a legend of (colour, name) entries, with the names shown as they are."""
     handles = [Line2D([], [], color=colour, linewidth=2) for colour, _ in entries]
     # Named afterwards, because matplotlib passes over a label that starts with an underscore.
     legend = ax.legend(handles, ["."] * len(entries), edgecolor="none", fontsize="small", **placing)
@@ -77,13 +77,14 @@ def show_dates(ax: Axes) -> None:
 
 
 def draw(chart: Chart, ax: Axes) -> None:
-    shift = dates.date2num(np.datetime64("1970-01-01")) if chart.dates else 0.0
+    # matplotlib counts days from an epoch that its settings can move.
+    epoch = dates.date2num(np.datetime64("1970-01-01")) if chart.dates else 0.0
     for layer in chart.layers:
-        _draw_layer(layer, ax, shift)
+        _draw_layer(layer, ax, epoch)
     for tag, leftward in chart.tags():
         ax.annotate(
             tag.text,
-            (tag.x + shift, tag.y),
+            (tag.x + epoch, tag.y),
             (-5 if leftward else 5, 0),
             textcoords="offset points",
             ha="right" if leftward else "left",
@@ -92,7 +93,7 @@ def draw(chart: Chart, ax: Axes) -> None:
             path_effects=[withStroke(linewidth=2, foreground=ax.get_facecolor())],
         ).set_in_layout(False)
     (left, right), (bottom, top) = chart.limits()
-    ax.set_xlim(left + shift, right + shift)
+    ax.set_xlim(left + epoch, right + epoch)
     ax.set_ylim(bottom, top)
     name_axes(ax, chart.title, chart.x_label, chart.y_label)
     if chart.remark:
@@ -119,14 +120,14 @@ def draw(chart: Chart, ax: Axes) -> None:
         ax.locator_params("x", nbins=6)
 
 
-def _draw_layer(layer: Layer, ax: Axes, shift: float) -> None:
+def _draw_layer(layer: Layer, ax: Axes, epoch: float) -> None:
     match layer:
         case Rule():
             rule = ax.axvline if layer.vertical else ax.axhline
             rule(0, color=PALETTE[GREY], linewidth=0.9, linestyle="--")
         case Line():
             ax.plot(
-                layer.x + shift,
+                layer.x + epoch,
                 layer.y,
                 color=PALETTE[layer.colour],
                 linewidth=layer.width * 0.9,
@@ -134,10 +135,10 @@ def _draw_layer(layer: Layer, ax: Axes, shift: float) -> None:
             )
         case Band():
             colour = PALETTE[layer.colour]
-            ax.fill(layer.x + shift, layer.y, color=colour, alpha=layer.opacity, linewidth=0)
+            ax.fill(layer.x + epoch, layer.y, color=colour, alpha=layer.opacity, linewidth=0)
         case Dots():
             ax.scatter(
-                layer.x + shift,
+                layer.x + epoch,
                 layer.y,
                 (2 * layer.radius * _POINTS) ** 2,
                 PALETTE[layer.colour],
@@ -148,4 +149,4 @@ def _draw_layer(layer: Layer, ax: Axes, shift: float) -> None:
         case Cloud():
             pixels = np.tile(to_rgba(PALETTE[0]), (*layer.counts.T.shape, 1))
             pixels[..., 3] = layer.opacities.T
-            ax.pcolormesh(layer.x + shift, layer.y, pixels, rasterized=True, antialiased=False)
+            ax.pcolormesh(layer.x + epoch, layer.y, pixels, rasterized=True, antialiased=False)

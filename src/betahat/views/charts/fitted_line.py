@@ -12,7 +12,7 @@ from betahat.errors import BetahatError
 from betahat.inference.model import Model
 from betahat.inference.prediction import IntervalPredictor
 from betahat.views.charts.axes import as_dates
-from betahat.views.charts.density import Grid, grid_of
+from betahat.views.charts.density import Histogram, histogram_of
 from betahat.views.charts.focus import Focus, plain_numerics
 from betahat.views.charts.layers import BLUE, ORANGE, Chart, Dots, Layer, Line, band
 from betahat.views.charts.scatter import Scatter
@@ -86,15 +86,15 @@ def fitted_line(model: Model, focus: Focus, scatter: Scatter, level: float) -> C
     return Chart("The fitted line", *names, layers, caption, remark, legend, dates=focus.dates)
 
 
-def _lifted(grid: Grid, curve: _Curve) -> Grid:
+def _lifted(grid: Histogram, curve: _Curve) -> Histogram:
     """The grid of residuals, raised by the curve's height. Split cells leave no gaps."""
     i, j = grid.counts.nonzero()
     counts, within = grid.counts[i, j], (np.arange(_SPLITS) + 0.5) / _SPLITS
-    xs = (grid.x.edges[:-1, None] + within / grid.x.scale).clip(grid.x.low, grid.x.high)
-    ys = (grid.y.edges[:-1, None] + within / grid.y.scale).clip(grid.y.low, grid.y.high)
+    xs = (grid.x.edges[:-1, None] + within * grid.x.width).clip(grid.x.low, grid.x.high)
+    ys = (grid.y.edges[:-1, None] + within * grid.y.width).clip(grid.y.low, grid.y.high)
     heights = curve(xs.ravel(), 0)[:, 0].reshape(xs.shape)
     x, y = np.broadcast_arrays(xs[i, :, None], heights[i, :, None] + ys[j, None, :])
-    lifted = grid_of(x.ravel(), y.ravel(), np.repeat(counts / _SPLITS**2, _SPLITS**2))
+    lifted = histogram_of(x.ravel(), y.ravel(), np.repeat(counts / _SPLITS**2, _SPLITS**2))
     if lifted is None:
         raise _no_line(curve.focus)
     return lifted

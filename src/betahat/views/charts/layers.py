@@ -17,12 +17,12 @@ class Dots:
     x: np.ndarray
     y: np.ndarray
     colour: int = BLUE
-    solid: bool = False  # few and important, where others may overlap
+    solid: bool = False  # opaque and larger, for a few important points
     small: bool = False  # beside a cloud, which they must not outweigh
 
     @property
     def radius(self) -> float:
-        """In pixels."""
+        """The radius in pixels."""
         return 3.4 if self.solid else 2.0 if self.small or len(self.x) > 600 else 3.0
 
     @property
@@ -40,14 +40,14 @@ class Cloud:
 
     @property
     def opacities(self) -> np.ndarray:
-        """They grow with the logarithm of the count, and a single row still shows."""
+        """Each cell's opacity, which grows with the log of its count. A single row still shows."""
         depth = np.log(np.maximum(self.counts, 1)) / math.log(max(self.counts.max(), 20))
         return np.where(self.counts > 0, 0.18 + 0.8 * depth**1.5, 0)
 
 
 @dataclass(frozen=True, slots=True)
 class Line:
-    """NaN breaks it. A guide is dashed, and may run off the chart."""
+    """A line through points, with a gap at NaN. A guide is dashed, and may run off the chart."""
 
     x: np.ndarray
     y: np.ndarray
@@ -75,6 +75,8 @@ class Rule:
 
 @dataclass(frozen=True, slots=True)
 class Tag:
+    """A short text beside a point."""
+
     x: float
     y: float
     text: str
@@ -90,7 +92,7 @@ class Chart:
     y_label: str
     layers: list[Layer]
     caption: str  # how to read it
-    remark: str = ""  # what the picture would mislead without
+    remark: str = ""  # a caveat, which matplotlib prints under the axes
     legend: dict[int, str] = field(default_factory=dict)  # by colour
     rows: list[str] | None = None  # names for y = 0, -1, -2, ...
     dates: bool = False  # x counts days since 1970
@@ -109,7 +111,7 @@ class Chart:
         return with_margin(np.concatenate(xs)), heights
 
     def tags(self) -> list[tuple[Tag, bool]]:
-        """Those that overlap no earlier one, each with whether its text goes to the left."""
+        """The tags that overlap no earlier one, each with whether its text goes to the left."""
         (left, right), (bottom, top) = self.limits()
         placed: list[tuple[Tag, bool]] = []
         for tag in (layer for layer in self.layers if isinstance(layer, Tag)):

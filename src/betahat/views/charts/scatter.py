@@ -14,7 +14,7 @@ from betahat.data.batch import Batch
 from betahat.estimators.leverage import single_weights
 from betahat.inference.model import Model
 from betahat.sums.basis import DesignRows
-from betahat.views.charts.density import Axis, Grid, count
+from betahat.views.charts.density import Bins, Histogram, count
 from betahat.views.charts.focus import Focus, numeric_column
 from betahat.views.charts.geometry import Geometry
 
@@ -33,7 +33,7 @@ class Scatter:
     rows: int  # of the input, the dropped ones too
     used: int
     kept: Columns  # "row" is the position in the input
-    grids: Mapping[Pair, Grid]
+    grids: Mapping[Pair, Histogram]
     central: tuple[float, Batch] | None  # the row of least leverage, after that leverage
 
     @property
@@ -100,7 +100,7 @@ class Scatterer:
     @np.errstate(all="ignore")
     def __call__(self, encoded: DesignRows, errors: np.ndarray) -> Scatter:
         part, columns = encoded.part, self._columns(encoded, errors)
-        axes = {name: Axis.of(columns[name]) for name in {name for p in self.pairs for name in p}}
+        axes = {name: Bins.of(columns[name]) for name in {name for p in self.pairs for name in p}}
         grids = {
             (x, y): count(
                 columns[x], columns[y], (across, up), part.frequency, encoded.rows.compiled

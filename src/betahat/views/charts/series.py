@@ -16,7 +16,7 @@ from betahat.many.windows.fitting import WindowModels
 from betahat.views.charts.figure import add_legend, name_axes, panels, show_dates
 from betahat.views.charts.layers import GREY, PALETTE, with_margin
 
-_BUCKETS = 1500
+_PIXELS = 1500
 _MOST_NAMED = 10
 
 
@@ -27,17 +27,17 @@ def _colours(count: int) -> list[Any]:
 def _thinned(
     x: np.ndarray, coef: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    """The least and greatest of each run of windows, which is all that a pixel can show."""
-    if len(x) <= 2 * _BUCKETS:
+    """The series cut down to the least and greatest value in each pixel's run of windows."""
+    if len(x) <= 2 * _PIXELS:
         return x, coef, lower, upper
-    starts = np.linspace(0, len(x), _BUCKETS, endpoint=False).astype(np.intp)
+    starts = np.linspace(0, len(x), _PIXELS, endpoint=False).astype(np.intp)
     ends = np.column_stack([np.fmin.reduceat(coef, starts), np.fmax.reduceat(coef, starts)])
     lower, upper = np.fmin.reduceat(lower, starts), np.fmax.reduceat(upper, starts)
     return x[starts].repeat(2), ends.ravel(), lower.repeat(2), upper.repeat(2)
 
 
 def _heights(coef: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> list[float]:
-    """Every coefficient, and all of the band but the flare of the first short windows."""
+    """The heights to keep in view: every coefficient, and the band without its widest ends."""
     coef, ends = coef[np.isfinite(coef)], np.append(lower, upper)
     ends = ends[np.isfinite(ends)]
     heights = [coef.min(), coef.max()] if len(coef) else []
