@@ -59,7 +59,7 @@ def test_every_source(kind, formula, tmp_path):
 
 @pytest.mark.parametrize("count", [3, 2000, 70_000])
 def test_large_groups_have_the_same_bits_on_any_threads(count, monkeypatch):
-    monkeypatch.setattr(tuning, "UNPOOLED_NUMBERS", 1000)
+    monkeypatch.setattr(tuning, "DEFERRED_SUMS", 1000)
     data, formula = sample(420_000, groups=count, gaps=True), "y ~ a + epoch"
     one, two = (quietly(bh.ols_by, formula, data, "g", weights="w", threads=t) for t in (1, 3))
     pd.testing.assert_frame_equal(one.se, two.se, check_exact=True)

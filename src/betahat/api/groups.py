@@ -9,8 +9,8 @@ from betahat.data.fold import Source
 from betahat.errors import BetahatError
 from betahat.inputs import column_name, from_formula
 from betahat.many.groups.fitting import fit_groups
+from betahat.many.windows.bounds import is_row_count, parse_window
 from betahat.many.windows.fitting import fit_windows
-from betahat.many.windows.spans import is_row_count, parse_span
 from betahat.results.groups import Groups
 from betahat.results.windows import Windows
 from betahat.sources import as_source
@@ -69,8 +69,8 @@ def rolling(
     refuse_unknown(unknown, rolling)
     if window is _NO_WINDOW:
         raise BetahatError("Give a window: window=250 rows, window='90d', or None to expand.")
-    span = parse_span(window)
-    if span.nanoseconds is not None and time is None:
+    length = parse_window(window)
+    if length.nanoseconds is not None and time is None:
         raise BetahatError(
             f"window={window!r} needs the column of dates: pass time='name'. If the dates are a "
             "pandas index, call reset_index() first."
@@ -78,11 +78,13 @@ def rolling(
     if min_rows is not None:
         if not is_row_count(min_rows) or min_rows < 1:
             raise BetahatError(f"min_rows={min_rows!r:.80} is not a whole number, one or more.")
-        if frequency is None and min_rows > (span.rows or min_rows):
-            raise BetahatError(f"No window of {span.rows:,} rows can reach min_rows={min_rows:,}.")
+        if frequency is None and min_rows > (length.rows or min_rows):
+            raise BetahatError(
+                f"No window of {length.rows:,} rows can reach min_rows={min_rows:,}."
+            )
     design, source = _bind(formula, data, weights, frequency, by, time, threads, progress)
     index = data.index if is_instance(data, "pandas", "DataFrame") else None
-    fitted = fit_windows(design, source, span, min_rows, threads)
+    fitted = fit_windows(design, source, length, min_rows, threads)
     return _present([Windows(models, index) for models in fitted])
 
 

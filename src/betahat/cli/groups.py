@@ -32,13 +32,13 @@ def _labels(models: GroupModels) -> list[tuple[str, ...]]:
 
 
 def _record(models: GroupModels) -> dict[str, Any]:
-    reports, by = models.reports, list(models.labels)
-    arrays = {name: getattr(reports, name) for name in BY_TERM}
+    fits, by = models.fits, list(models.labels)
+    arrays = {name: getattr(fits, name) for name in BY_TERM}
     statistics = {name: values.tolist() for name, values in models.statistics.items()}
     groups = [
         {
             "group": dict(zip(by, label, strict=True)),
-            **{name: by_term(reports.names, values[at]) for name, values in arrays.items()},
+            **{name: by_term(fits.names, values[at]) for name, values in arrays.items()},
             **{name: json_number(values[at]) for name, values in statistics.items()},
         }
         for at, label in enumerate(_labels(models))
@@ -48,17 +48,17 @@ def _record(models: GroupModels) -> dict[str, Any]:
 
 
 def _csv_rows(models: GroupModels) -> Iterator[list[str | float]]:
-    reports, statistics = models.reports, models.statistics
-    arrays = [getattr(reports, name) for name in BY_TERM]
+    fits, statistics = models.fits, models.statistics
+    arrays = [getattr(fits, name) for name in BY_TERM]
     for at, label in enumerate(_labels(models)):
         common = [statistics[name][at].item() for name in _IN_CSV]
-        for row in zip(reports.names, *(values[at].tolist() for values in arrays), strict=True):
+        for row in zip(fits.names, *(values[at].tolist() for values in arrays), strict=True):
             yield [*label, models.response, *row, *common]
 
 
 def _sections(models: GroupModels) -> Iterator[str]:
     """A title, as many tables as the terms need to fit the page, and notes."""
-    reports, statistics, by = models.reports, models.statistics, ", ".join(models.labels)
+    fits, statistics, by = models.fits, models.statistics, ", ".join(models.labels)
     which = f" for {models.response}" if models.design.structure.responses > 1 else ""
     yield _paragraph(f"Least squares{which} by {by}: {models.design.formula}")
 
@@ -72,7 +72,7 @@ def _sections(models: GroupModels) -> Iterator[str]:
         column("Rows", [f"{count:,}" for count in statistics["nobs"].tolist()]),
         column("R-squared", [share(value) for value in statistics["r2"].tolist()]),
     ]
-    for name, coef, se in zip(reports.names, reports.coef.T, reports.se.T, strict=True):
+    for name, coef, se in zip(fits.names, fits.coef.T, fits.se.T, strict=True):
         errors = [f"({number(value, 3)})" for value in se.tolist()]
         columns.append(column(name, [number(value) for value in coef.tolist()], errors))
     room = WIDTH - min(max(width(visible(name)) for name in names), _WIDEST_NAME)

@@ -9,7 +9,6 @@ BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
 COMPILED_PRODUCTS = 1_000_000  # for groups and windows; NumPy takes about 50 ms over this many
 COMPILED_SPARSE_CELLS = 1_000_000  # a sparse matrix no larger than this is made dense instead
 
-UNPOOLED_NUMBERS = 2**22  # groups' rows and sums that may wait before they are added up
 WINDOW_TAIL_BYTES = 2**26  # of running sums; a longer window sums its rows afresh more often
 
 DEFERRED_SUMS = 4_000_000  # stored sums by group that are not worth adding up early

@@ -59,8 +59,8 @@ class Groups(Mapping[Any, Fit]):
 
     def _by_term(self, name: str) -> pd.DataFrame:
         if name not in self._frames:
-            reports = self.models.reports
-            self._frames[name] = shared_frame(getattr(reports, name), self._index, reports.names)
+            fits = self.models.fits
+            self._frames[name] = shared_frame(getattr(fits, name), self._index, fits.names)
         return self._frames[name].copy(deep=False)
 
     @property
@@ -95,12 +95,12 @@ class Groups(Mapping[Any, Fit]):
     @property
     def nobs(self) -> pd.Series:
         """Rows used in each group, each counted by its frequency."""
-        return shared_frame(self.models.reports.nobs.astype(np.int64), self._index, "nobs").copy()
+        return shared_frame(self.models.fits.nobs.astype(np.int64), self._index, "nobs").copy()
 
     @property
     def r2(self) -> pd.Series:
         """Each group's R-squared."""
-        return shared_frame(self.models.reports.r2, self._index, "r2").copy()
+        return shared_frame(self.models.fits.statistics.r2, self._index, "r2").copy()
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -115,7 +115,7 @@ class Groups(Mapping[Any, Fit]):
         except (KeyError, TypeError, InvalidIndexError):
             return None
         whole = isinstance(position, int | np.integer)  # a part of a label gives a range
-        return int(position) if whole and self.models.reports.nobs[position] else None
+        return int(position) if whole and self.models.fits.nobs[position] else None
 
     def __contains__(self, label: object) -> bool:
         return self._position(label) is not None
@@ -130,10 +130,10 @@ class Groups(Mapping[Any, Fit]):
         return Fit(self.models.model(position))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._index[self.models.reports.nobs > 0])
+        return iter(self._index[self.models.fits.nobs > 0])
 
     def __len__(self) -> int:
-        return int(np.count_nonzero(self.models.reports.nobs))
+        return int(np.count_nonzero(self.models.fits.nobs))
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 

@@ -25,15 +25,9 @@ class Windows:
         if name not in self._frames:
             import pandas as pd
 
-            models = self.models
-            if name == "prediction":
-                values = models.prediction
-            else:
-                values = models.by_row(
-                    getattr(models.reports, name), 0 if name == "nobs" else np.nan
-                )
+            values = self.models.column(name)
             index = pd.RangeIndex(len(values)) if self._index is None else self._index
-            columns = models.reports.names if values.ndim == 2 else name
+            columns = self.models.fits.names if values.ndim == 2 else name
             self._frames[name] = shared_frame(values, index, columns)
         return self._frames[name].copy(deep=False)
 
@@ -98,6 +92,6 @@ class Windows:
 
     def __repr__(self) -> str:
         models = self.models
-        fitted = counted(int(np.isfinite(models.reports.rank).sum()), "window")
+        fitted = counted(int(np.isfinite(models.fits.rank).sum()), "window")
         heading = f"{models.design.formula}, rolling: {fitted} in {counted(len(self.coef), 'row')}"
         return describe(heading, models.dropped, self.coef)

@@ -23,10 +23,13 @@ class GroupSums(Generic[Piece]):
     add: Callable[[list[Piece]], Piece]
     size: Callable[[Piece], int]  # how many numbers a piece stores
     pieces: list[Piece]
+    summed_size: Callable[[Piece], int] | None = None  # if adding up can make a piece larger
 
     def merge(self, later: "GroupSums[Piece]") -> "GroupSums[Piece]":
         merged = replace(self, pieces=self.pieces + later.pieces)
         first, *rest = map(self.size, merged.pieces)
+        if self.summed_size is not None:
+            first = max(first, self.summed_size(self.pieces[0]))
         # A state may be sent between machines, so it never outgrows its total by much.
         due = sum(rest) > max(first, min(8 * first, tuning.DEFERRED_SUMS))
         return replace(self, pieces=[merged.total()]) if due else merged

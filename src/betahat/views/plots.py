@@ -61,7 +61,7 @@ def plot_rolling(windows: WindowModels, terms: Any, level: float, ax: Any) -> Fi
     _require_matplotlib()
     from betahat.views.charts import series
 
-    names = windows.reports.names
+    names = windows.fits.names
     if terms is None:
         first = int(windows.design.structure.intercept and len(names) > 1)
         terms = names[first : first + _MOST_PANELS]

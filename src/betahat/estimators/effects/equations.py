@@ -99,7 +99,7 @@ class EffectEquations:
 
     def _factorize(self) -> list[tuple[np.ndarray, np.ndarray, Operator]]:
         """Each part of the preconditioner: the unknowns that it takes, their signs, and itself."""
-        from betahat.numerics.kernels.laplacian import Factor
+        from betahat.numerics.kernels.laplacian import ApproximateCholesky
 
         diagonal, parts = self._inverse_diagonal(), []
         sizes = {effect: span.stop - span.start for effect, span in self.within.items()}
@@ -108,13 +108,15 @@ class EffectEquations:
             if sizes[effect] > _FEW_LEVELS or not self.between:
                 table = self.links[:, span] if self.between else self.links
                 table = table[np.diff(table.indptr) > 1]
-                part = Factor(_edges(table), table.data, sum(table.shape), table.shape[0])
+                part = ApproximateCholesky(
+                    _edges(table), table.data, sum(table.shape), table.shape[0]
+                )
             parts.append((np.r_[span], np.ones((sizes[effect], 1)), part))
         for (first, second), table in self.between.items():
             if sizes[second] > _FEW_LEVELS:
                 # With one side's sign reversed, a pair's equations are a Laplacian too.
                 signs = np.repeat([1.0, -1.0], table.shape)[:, None]
-                factor = Factor(_edges(table), table.data, sum(table.shape), 0)
+                factor = ApproximateCholesky(_edges(table), table.data, sum(table.shape), 0)
                 parts.append((np.r_[self.within[first], self.within[second]], signs, factor))
         return parts
 

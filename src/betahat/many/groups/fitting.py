@@ -1,4 +1,4 @@
-"""A regression for each group, from one pass."""
+"""A regression for each group: beta_g = (X_g'W_g X_g)^-1 X_g'W_g y_g, from one pass."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,16 +15,17 @@ from betahat.estimators.ols import estimates, least_squares
 from betahat.inference.distributions import f_pvalues
 from betahat.inference.fitting import classical_models
 from betahat.inference.model import Model
-from betahat.many.groups.columns import Columns, Levels, check_plain
-from betahat.many.groups.pooling import LOG_WEIGHTS, NOBS, Pooling, Share
-from betahat.many.groups.reports import Reports, announce, troubles
-from betahat.many.groups.rows import GroupSource, Partition
+from betahat.many.columns import DenseColumns, FactorLevels, check_plain
+from betahat.many.fits import BatchedFits, warn_of_troubles
+from betahat.many.groups.pooling import LOG_WEIGHTS, NOBS, Counts, gather_groups
+from betahat.many.groups.source import GroupSource, Partition
 from betahat.many.groups.summing import across_groups
 from betahat.numerics import tuning
 from betahat.numerics.batched import kernels
 from betahat.numerics.batched.records import BatchedMoments
 from betahat.numerics.batched.scaling import NO_SCALE
 from betahat.numerics.batched.sweep import ROUNDING
+from betahat.numerics.unit import Unit
 from betahat.sums.equations import require_some
 from betahat.sums.layout import Layout
 from betahat.sums.moments import Moments, Scaling
@@ -36,15 +37,15 @@ class GroupModels:
 
     design: Design
     partition: Partition
-    reports: Reports
-    counts: dict[str | int, np.ndarray]
+    fits: BatchedFits
+    counts: Counts
     dropped: dict[str, int]
     moments: BatchedMoments  # in the order in which the groups were met
     places: np.ndarray  # each group's row of `moments`
 
     @property
     def response(self) -> str:
-        return self.design.structure.response_names[self.reports.response]
+        return self.design.structure.response_names[self.fits.response]
 
     @property
     def labels(self) -> dict[str, np.ndarray]:
@@ -54,21 +55,25 @@ class GroupModels:
 
     @property
     def statistics(self) -> dict[str, np.ndarray]:
-        reports = self.reports
-        statistics = reports.statistics(self.counts.get(LOG_WEIGHTS, 0.0))
-        counted = {name: getattr(reports, name) for name in ("nobs", "df_resid", "rank")}
+        """Each group's numbers, by their names in a Fit."""
+        fits, found = self.fits, self.fits.statistics
+        df_model = fits.rank - found.centred
+        fstat = found.fstat(found.explained_squares, df_model)
         return {
-            **{name: values.astype(np.int64) for name, values in counted.items()},
-            **{name: getattr(reports, name) for name in ("rss", "sigma", "r2", "adj_r2", "fstat")},
-            "f_pvalue": f_pvalues(reports.fstat, reports.df_model, reports.df_resid),
-            **{name: getattr(statistics, name) for name in ("loglik", "aic", "bic")},
-            "digits": np.nan_to_num(reports.digits).astype(np.int64),
+            "nobs": fits.nobs.astype(np.int64),
+            "df_resid": found.df_resid.astype(np.int64),
+            "rank": fits.rank.astype(np.int64),
+            **{name: getattr(found, name) for name in ("rss", "sigma", "r2", "adj_r2")},
+            "fstat": fstat,
+            "f_pvalue": f_pvalues(fstat, df_model, found.df_resid),
+            **{name: getattr(found, name) for name in ("loglik", "aic", "bic")},
+            "digits": np.nan_to_num(fits.digits).astype(np.int64),
         }
 
     def model(self, group: int) -> Model:
         """One group's whole fit. With factors it takes a pass, and has the group's own levels."""
         design = self.design.with_roles(replace(self.design.roles, by=()))
-        nobs = int(self.reports.nobs[group])
+        nobs = int(self.fits.nobs[group])
         source = GroupSource(self.partition, group, nobs)
         if design.structure.factors:
             moments, found = least_squares(design, source, "drop")
@@ -77,11 +82,11 @@ class GroupModels:
         else:
             moments = self._moments(group)
             found = estimates(moments)
-        return classical_models(design, moments, found, "drop", source)[self.reports.response]
+        return classical_models(design, moments, found, "drop", source)[self.fits.response]
 
     def _moments(self, group: int) -> Moments:
         structure, sums, place = self.design.structure, self.moments, self.places[group]
-        (first, _, width), triangle, scales = self.reports.shape, sums.gram(place), sums.exponents
+        (first, _, width), triangle, scales = self.fits.shape, sums.gram(place), sums.exponents
         # A numeric column can be in several of the design's; any one of them has its sums.
         layout, columns = Layout(structure, ()), np.zeros(len(structure.numerics), int)
         columns[layout.numerics] = np.arange(first, width)
@@ -89,7 +94,7 @@ class GroupModels:
         if scales is not None:
             exponents = np.where(scales[place] == NO_SCALE, 0, scales[place])[columns]
             weight, exponents[0] = int(exponents[0]), 0
-            scaling = Scaling(np.ldexp(scaling.shift, exponents), exponents.astype(np.intc), weight)
+            scaling = Scaling(Unit(exponents) * scaling.shift, exponents.astype(np.intc), weight)
         counts = {name: float(values[group]) for name, values in self.counts.items()}
         return Moments(
             structure,
@@ -103,69 +108,58 @@ class GroupModels:
 
 
 def fit_groups(design: Design, source: Source, threads: int | None) -> list[GroupModels]:
-    """One for each response, from a design that is not yet surveyed. Its keys make the groups."""
+    """One for each response, from a design that is not yet surveyed."""
     check_plain(design, "ols_by")
     if design.learnt or design.structure.factors:
         source = source.kept(design.request)
         design = design.surveyed(source)
-    pooling = Pooling(design, _columns(design, source), 1 if source.distributed else threads)
-    share = pooling.join(source.run(design.request, Fold(pooling.start, pooling.merge)))
-    dropped = dict(sorted((+share.dropped).items()))
-    require_some(share.rows, dropped)
-    shape, names = pooling.columns.shape, pooling.columns.layout.names
-    large = tuning.worth_compiling_many(share.rows, share.groups, shape.width)
-    summed = share.total(large, threads)
-    nobs, strict = share.counts[NOBS], _lacks_level(share)
-    table = np.empty((share.groups, *shape.report))
+    columns = _columns(design, source)
+    data, shape, names = (
+        gather_groups(design, source, columns, threads),
+        columns.shape,
+        columns.names,
+    )
+    dropped = dict(sorted((+data.dropped).items()))
+    require_some(data.rows, dropped)
+    large = tuning.worth_compiling_many(data.rows, data.groups, shape.width)
+    moments, lacks_level = data.moments(large, threads), data.lacks_level
+    table = np.empty((data.groups, *shape.report))
 
     def solve(part: slice) -> None:
-        kernels(large).solve(summed.take(part), nobs[part], strict[part], shape, table[part])
+        nobs = data.counts[NOBS][part]
+        kernels(large).solve(moments.take(part), nobs, lacks_level[part], shape, table[part])
 
-    across_groups(solve, share.groups, threads)
+    across_groups(solve, data.groups, threads)
 
-    keys = tuple(map(_in_order, share.keys))
+    keys = tuple(map(_sorted_levels, data.labels))
     order = np.lexsort([key.codes for key in reversed(keys)])
-    keys = tuple(key.take(order) for key in keys)
-    table, strict = table.take(order, 0), strict[order]
-    announce(troubles(table, len(names), strict), "groups", partial(_spelled, keys))
-    counts = {name: values[order] for name, values in share.counts.items()}
-    scales = None if summed.exponents is None else summed.exponents[order]
+    keys, table = tuple(key.take(order) for key in keys), table.take(order, 0)
+    warn_of_troubles(table, len(names), lacks_level[order], "groups", partial(_spelled, keys))
+    counts = {name: values[order] for name, values in data.counts.items()}
+    nobs, log_weights = counts[NOBS], counts.get(LOG_WEIGHTS, 0.0)
+    exponents = None if moments.exponents is None else moments.exponents[order]
     partition = Partition(source, design.roles.by, keys)
-    return [
-        GroupModels(
-            design,
-            partition,
-            Reports(names, shape, response, table[:, response], counts[NOBS], scales),
-            counts,
-            dropped,
-            summed,
-            order,
-        )
+    fits = [
+        BatchedFits(names, shape, response, table[:, response], exponents, nobs, log_weights)
         for response in range(design.structure.responses)
     ]
+    return [GroupModels(design, partition, each, counts, dropped, moments, order) for each in fits]
 
 
-def _columns(design: Design, source: Source) -> Columns:
+def _columns(design: Design, source: Source) -> DenseColumns:
+    """Every group has the columns of the whole data, so factors take a pass for their levels."""
     if not design.structure.factors:
-        return Columns(design.structure)
+        return DenseColumns(design.structure)
 
-    def start(batch: Batch) -> Levels:
-        return Levels.of(design.structure, complete_rows(design.encode(batch), design))
+    def start(batch: Batch) -> FactorLevels:
+        return FactorLevels.of(design.structure, complete_rows(design.encode(batch), design))
 
-    levels = source.run(design.request, Fold(start, Levels.merge))
+    levels = source.run(design.request, Fold(start, FactorLevels.merge))
     require_some(levels.rows, levels.dropped)
-    return Columns(design.structure, levels.tallies)
+    return DenseColumns(design.structure, levels.tallies)
 
 
-def _lacks_level(share: Share) -> np.ndarray:
-    lacks = np.zeros(share.groups)
-    for name, rows in share.counts.items():
-        if isinstance(name, int):
-            lacks[rows == 0] = 1
-    return lacks
-
-
-def _in_order(labels: Labels) -> Labels:
+def _sorted_levels(labels: Labels) -> Labels:
     """The same labels, with only the levels used, sorted."""
     labels = labels.used()
     levels = labels.levels

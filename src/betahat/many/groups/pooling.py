@@ -1,160 +1,179 @@
-"""The fold that gathers each group's sums.
+"""The one pass that gathers each group's counts and cross-products.
 
-Where groups have few rows each, the rows are smaller than their sums. So a batch is summed only if
-that shrinks it, and what has been gathered is pooled only as fast as it grows.
+Where groups have few rows each, the rows take less room than their cross-products. So rows are kept
+as they are until summing them would shrink them.
 """
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
+from operator import attrgetter
 
 import numpy as np
 
 from betahat.data.batch import Batch
 from betahat.data.design import Design
+from betahat.data.fold import Fold, Source
 from betahat.data.labels import Labels, cell_labels, concatenate, cross
 from betahat.data.rows import Rows, complete_rows
 from betahat.errors import BetahatError
-from betahat.many.groups.columns import Columns, has_low, total_weights
+from betahat.many.columns import DenseColumns, has_low, total_weights
 from betahat.many.groups.summing import GroupedMoments, GroupedRows, add_groups, sum_groups
 from betahat.numerics import tuning
-from betahat.numerics.batched.records import BatchedMoments, DenseRows
+from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape
+from betahat.sums.group_sums import GroupSums
 
 MAX_SUMS = 2**30  # groups times the square of the columns; each takes 8 bytes
-NOBS, LOG_WEIGHTS = "nobs", "log weights"  # the other counts are numbered baselines, and reasons
-
 _PIECE_CELLS = 2**21
-_MOST_PIECES = 256
+
+# What is counted for each group: these two, the rows dropped for each reason under its text, and
+# the rows at each of the factors' reference levels under its number.
+NOBS, LOG_WEIGHTS = "nobs", "log weights"
+Counts = dict[str | int, np.ndarray]
 
 
 @dataclass(frozen=True, slots=True)
-class Share:
+class GroupData:
     """What some rows hold for the groups that occur in them."""
 
-    keys: tuple[Labels, ...]  # each group's labels
-    counts: dict[str | int, np.ndarray]  # for each group
-    dropped: Counter[str]  # rows with no group too
+    shape: Shape
+    labels: tuple[Labels, ...]  # each group's, in each `by` column
+    counts: Counts
+    dropped: Counter[str]  # includes rows that have no group
     rows: int
-    loose: tuple[GroupedRows, ...] = ()
+    unsummed: tuple[GroupedRows, ...] = ()
     summed: tuple[GroupedMoments, ...] = ()
 
     @property
     def groups(self) -> int:
-        return len(self.keys[0].codes)
+        return len(self.labels[0].codes)
 
     @property
     def size(self) -> int:
-        rows = sum(piece.rows.high.size for piece in self.loose)
-        return rows + sum(2 * piece.moments.products.high.size for piece in self.summed)
+        """The numbers that are stored."""
+        unsummed = sum(piece.rows.high.size for piece in self.unsummed)
+        return unsummed + sum(2 * piece.moments.products.high.size for piece in self.summed)
 
-    def total(self, large: bool, threads: int | None) -> BatchedMoments:
-        """Every group's moments, in the order of `keys`."""
-        fresh = [sum_groups(piece, self.groups, large, threads) for piece in self.loose]
+    @property
+    def summed_size(self) -> int:
+        """About the numbers that one matrix for each group would store."""
+        return self.groups * self.shape.width**2
+
+    @property
+    def lacks_level(self) -> np.ndarray:
+        """1 for each group that has no row at some reference level, and else 0."""
+        lacks = np.zeros(self.groups)
+        for name, rows in self.counts.items():
+            if isinstance(name, int):
+                lacks[rows == 0] = 1
+        return lacks
+
+    def moments(self, large: bool, threads: int | None) -> BatchedMoments:
+        """Every group's, in the order of `labels`."""
+        fresh = [sum_groups(piece, self.groups, large, threads) for piece in self.unsummed]
         if len(fresh) == 1 and not self.summed:
             return fresh[0]
         pieces = [GroupedMoments(np.arange(self.groups), moments) for moments in fresh]
         return add_groups([*self.summed, *pieces], self.groups, threads)
 
-
-@dataclass(frozen=True, slots=True)
-class Pooling:
-    design: Design
-    columns: Columns
-    threads: int | None  # for merging, which the source does not spread
-
-    def start(self, batch: Batch) -> tuple[Share, ...]:
-        part = complete_rows(self.design.encode(batch), self.design)
-        used = None if part.kept is None else np.bincount(part.kept, minlength=batch.size) > 0
-        step = _PIECE_CELLS // self.columns.shape.width
-        shares = (
-            (self._condensed(self._share(part, used, slice(at, min(at + step, batch.size))), 1),)
-            for at in range(0, max(batch.size, 1), step)
-        )
-        return reduce(self.merge, shares)
-
-    def merge(self, first: tuple[Share, ...], later: tuple[Share, ...]) -> tuple[Share, ...]:
-        shares = first + later
-        pooled = max(share.groups for share in shares) * self.columns.shape.width**2
-        if (
-            sum(share.size for share in shares) > 2 * pooled + tuning.UNPOOLED_NUMBERS
-            or len(shares) > _MOST_PIECES
-        ):
-            return (self._condensed(self.join(shares), self.threads),)
-        return shares
-
-    def _share(self, part: Rows, used: np.ndarray | None, rows: slice) -> Share:
-        block, columns = part.block, self.columns
-        keys = [block.labels[name].take(rows) for name in self.design.roles.by]
-        kept: np.ndarray | slice = slice(None)
-        labelled = kept
-        if used is not None:
-            kept, labelled = np.flatnonzero(used[rows]), np.all([k.codes >= 0 for k in keys], 0)
-        groups, labels, sizes = _number([key.take(labelled) for key in keys])
-        counts: dict[str | int, np.ndarray] = {NOBS: sizes.astype(float)}
-        dropped: Counter[str] = Counter()
-        for reason, mask in part.reasons:
-            lost = np.bincount(groups[mask[rows][labelled]], minlength=len(sizes))
-            counts[reason], counts[NOBS] = counts.get(reason, 0) + lost, counts[NOBS] - lost
-            dropped[reason] += int(np.count_nonzero(mask[rows]))
-        if used is not None:
-            groups = groups[used[rows][labelled]]
-
-        codes, weights = columns.codes(block, rows), total_weights(block, rows)
-        matrix = columns.allocate(rows.stop - rows.start, has_low(block), weights)
-        columns.fill(matrix, block, rows, codes)
-        for number, holds in enumerate(columns.baselines(codes)):
-            counts[number] = np.bincount(groups, holds[kept], len(sizes))
-        frequency = 1.0 if block.frequency is None else block.frequency[rows][kept]
-        if block.frequency is not None:
-            counts[NOBS] = np.bincount(groups, frequency, len(sizes))
-        if block.weights is not None:
-            logs = np.log(block.weights[rows][kept]) * frequency
-            counts[LOG_WEIGHTS] = np.bincount(groups, logs, len(sizes))
-        return Share(
-            labels, counts, dropped, len(groups), (GroupedRows(groups, matrix.take(kept)),)
-        )
-
-    def join(self, shares: tuple[Share, ...]) -> Share:
-        """One share of all their groups. Nothing is summed yet."""
-        if len(shares) == 1:
-            return shares[0]
-        keys = [concatenate(axis) for axis in zip(*(share.keys for share in shares), strict=True)]
-        codes, labels, sizes = _number(keys)
-        counts: dict[str | int, np.ndarray] = {}
-        loose, summed = [], []
-        ends = np.cumsum([share.groups for share in shares])
-        for share, places in zip(shares, np.split(codes, ends[:-1]), strict=True):
-            for name, values in share.counts.items():
-                if name not in counts:
-                    counts[name] = np.zeros(len(sizes))
-                counts[name][places] += values
-            loose += [piece._replace(groups=places[piece.groups]) for piece in share.loose]
-            summed += [piece._replace(groups=places[piece.groups]) for piece in share.summed]
-        if loose:
-            groups, matrices = zip(*loose, strict=True)
-            loose = [GroupedRows(np.concatenate(groups), DenseRows.join(list(matrices)))]
-        return Share(
-            labels,
-            counts,
-            sum((share.dropped for share in shares), Counter()),
-            sum(share.rows for share in shares),
-            tuple(loose),
-            tuple(summed),
-        )
-
-    def _condensed(self, share: Share, threads: int | None) -> Share:
-        width = self.columns.shape.width
-        if share.groups * width**2 > MAX_SUMS:
+    def condensed(self, threads: int | None) -> "GroupData":
+        """The same data with its rows summed, if they are many and that takes less room."""
+        first, stop, width = self.shape
+        if self.summed_size > MAX_SUMS:
             raise BetahatError(
-                f"{share.groups:,} groups or more, of {self.columns.layout.terms:,} terms each, "
+                f"{self.groups:,} groups or more, of {stop - first:,} terms each, "
                 f"are past the limit of {MAX_SUMS * 8 / 2**30:.0f} GB of sums. Fit fewer groups "
                 "at a time, or fewer terms."
             )
-        large = tuning.worth_compiling_many(share.rows, 0, width)
-        if large and share.size > share.groups * width**2:
-            total = GroupedMoments(np.arange(share.groups), share.total(True, threads))
-            return replace(share, loose=(), summed=(total,))
-        return share
+        if self.size <= self.summed_size or not tuning.worth_compiling_many(self.rows, 0, width):
+            return self
+        total = GroupedMoments(np.arange(self.groups), self.moments(True, threads))
+        return replace(self, unsummed=(), summed=(total,))
+
+
+def gather_groups(
+    design: Design, source: Source, columns: DenseColumns, threads: int | None
+) -> GroupData:
+    """The data of all the groups, in the order met."""
+    add = partial(_add, 1 if source.distributed else threads)
+
+    def start(batch: Batch) -> GroupSums[GroupData]:
+        rows = complete_rows(design.encode(batch), design)
+        used = None if rows.kept is None else np.bincount(rows.kept, minlength=batch.size) > 0
+        step = _PIECE_CELLS // columns.shape.width
+
+        def sums_from(first: int) -> GroupSums[GroupData]:
+            piece = slice(first, min(first + step, batch.size))
+            data = _group_data(design.roles.by, columns, rows, used, piece).condensed(1)
+            return GroupSums(add, attrgetter("size"), [data], attrgetter("summed_size"))
+
+        return reduce(GroupSums.merge, map(sums_from, range(0, max(batch.size, 1), step)))
+
+    return _joined(source.run(design.request, Fold(start, GroupSums.merge)).pieces)
+
+
+def _group_data(
+    by: tuple[str, ...], columns: DenseColumns, rows: Rows, used: np.ndarray | None, piece: slice
+) -> GroupData:
+    """Of a piece of a batch. `used` marks the batch's complete rows, unless all are complete."""
+    block = rows.block
+    keys = [block.labels[name].take(piece) for name in by]
+    kept: np.ndarray | slice = slice(None)
+    labelled = kept
+    if used is not None:
+        kept, labelled = np.flatnonzero(used[piece]), np.all([key.codes >= 0 for key in keys], 0)
+    groups, labels, sizes = _number([key.take(labelled) for key in keys])
+    counts: Counts = {NOBS: sizes.astype(float)}
+    dropped: Counter[str] = Counter()
+    for reason, mask in rows.reasons:
+        lost = np.bincount(groups[mask[piece][labelled]], minlength=len(sizes))
+        counts[reason], counts[NOBS] = counts.get(reason, 0) + lost, counts[NOBS] - lost
+        dropped[reason] += int(np.count_nonzero(mask[piece]))
+    if used is not None:
+        groups = groups[used[piece][labelled]]
+
+    codes = columns.codes(block, piece)
+    for number, at_level in enumerate(columns.reference_levels(codes)):
+        counts[number] = np.bincount(groups, at_level[kept], len(sizes))
+    frequency = 1.0 if block.frequency is None else block.frequency[piece][kept]
+    if block.frequency is not None:
+        counts[NOBS] = np.bincount(groups, frequency, len(sizes))
+    if block.weights is not None:
+        logs = np.log(block.weights[piece][kept]) * frequency
+        counts[LOG_WEIGHTS] = np.bincount(groups, logs, len(sizes))
+
+    dense = columns.allocate(piece.stop - piece.start, has_low(block), total_weights(block, piece))
+    columns.fill(dense, block, piece, codes)
+    unsummed = GroupedRows(groups, dense.take(kept))
+    return GroupData(columns.shape, labels, counts, dropped, len(groups), (unsummed,))
+
+
+def _add(threads: int | None, pieces: list[GroupData]) -> GroupData:
+    return _joined(pieces).condensed(threads)
+
+
+def _joined(pieces: list[GroupData]) -> GroupData:
+    """The pieces with one numbering of their groups. Counts are added, but no rows are summed."""
+    if len(pieces) == 1:
+        return pieces[0]
+    keys = [concatenate(column) for column in zip(*(piece.labels for piece in pieces), strict=True)]
+    codes, labels, sizes = _number(keys)
+    counts: Counts = {}
+    unsummed, summed = [], []
+    ends = np.cumsum([piece.groups for piece in pieces])
+    for piece, places in zip(pieces, np.split(codes, ends[:-1]), strict=True):
+        for name, values in piece.counts.items():
+            if name not in counts:
+                counts[name] = np.zeros(len(sizes))
+            counts[name][places] += values
+        unsummed += [GroupedRows(places[groups], rows) for groups, rows in piece.unsummed]
+        summed += [GroupedMoments(places[groups], moments) for groups, moments in piece.summed]
+    if unsummed:
+        groups, rows = zip(*unsummed, strict=True)
+        unsummed = [GroupedRows(np.concatenate(groups), DenseRows.join(list(rows)))]
+    dropped = sum((piece.dropped for piece in pieces), Counter[str]())
+    used = sum(piece.rows for piece in pieces)
+    return GroupData(pieces[0].shape, labels, counts, dropped, used, (*unsummed,), (*summed,))
 
 
 def _number(keys: list[Labels]) -> tuple[np.ndarray, tuple[Labels, ...], np.ndarray]:

@@ -11,10 +11,10 @@ from betahat.data.fold import Source
 from betahat.data.labels import Labels, cross
 from betahat.data.rows import Rows, complete_rows
 from betahat.errors import BetahatError, listing
-from betahat.many.groups.columns import Columns, Levels, check_plain, has_low, total_weights
-from betahat.many.groups.reports import Reports, announce, troubles
-from betahat.many.windows.solving import Jobs, solve_jobs, window_totals
-from betahat.many.windows.spans import Bounds, Span, find_bounds, order_rows
+from betahat.many.columns import DenseColumns, FactorLevels, check_plain, has_low, total_weights
+from betahat.many.fits import BatchedFits, warn_of_troubles
+from betahat.many.windows.bounds import Bounds, WindowLength, find_bounds, order_rows
+from betahat.many.windows.solving import WindowBatch, solve_windows, window_totals
 from betahat.numerics.batched import scaling
 from betahat.numerics.batched.records import DenseRows
 from betahat.sources.tables.column import join_labels
@@ -27,9 +27,9 @@ class WindowModels:
     """One response's regressions, sorted by group and time."""
 
     design: Design
-    reports: Reports
-    forecasts: Reports  # row i predicts sorted row i + 1
-    unforeseen: np.ndarray  # the sorted rows that have no earlier one in their group
+    fits: BatchedFits
+    forecasts: BatchedFits  # row i predicts sorted row i + 1
+    opening: np.ndarray  # the sorted rows that have no earlier time in their group
     offset: np.ndarray | None  # by input row, as are the next two
     times: np.ndarray | None
     keys: dict[str, Labels]
@@ -38,7 +38,14 @@ class WindowModels:
 
     @property
     def response(self) -> str:
-        return self.design.structure.response_names[self.reports.response]
+        return self.design.structure.response_names[self.fits.response]
+
+    def column(self, name: str) -> np.ndarray:
+        """One of the results by its name, with a row for each input row."""
+        if name == "prediction":
+            return self.prediction
+        values = getattr(self.fits.statistics if name in ("r2", "sigma") else self.fits, name)
+        return self.by_row(values, 0 if name == "nobs" else np.nan)
 
     def by_row(self, values: np.ndarray, absent: float = np.nan) -> np.ndarray:
         """In the order of the input, with `absent` for rows that have no time or group."""
@@ -51,26 +58,26 @@ class WindowModels:
     @property
     def prediction(self) -> np.ndarray:
         values = np.append(np.nan, self.forecasts.prediction[:-1])
-        values[self.unforeseen] = np.nan
+        values[self.opening] = np.nan
         values = self.by_row(values)
         return values if self.offset is None else values + self.offset
 
 
 @dataclass(frozen=True, slots=True)
-class _Rows:
+class _AllRows:
     """Every row of the source. The matrix has one more, which the last window predicts."""
 
     matrix: DenseRows
     used: np.ndarray | None  # None where all are
     frequency: np.ndarray | None
-    codes: list[np.ndarray]
-    ordinary: bool
+    codes: list[np.ndarray]  # of each factor
+    ordinary: bool  # no value needs scaling
 
 
 def fit_windows(
-    design: Design, source: Source, span: Span, min_rows: int | None, threads: int | None
+    design: Design, source: Source, length: WindowLength, min_rows: int | None, threads: int | None
 ) -> list[WindowModels]:
-    """One for each response. The design's keys make the groups, and its time orders the rows."""
+    """One for each response. `roles.by` makes the groups, and `roles.time` orders the rows."""
     check_plain(design, "rolling")
     if source.distributed:
         raise BetahatError(
@@ -88,35 +95,40 @@ def fit_windows(
         return complete_rows(design.encode(batch), design)
 
     parts = list(source.each(design.request, encode))
-    levels = reduce(Levels.merge, (Levels.of(design.structure, part) for part in parts))
+    levels = reduce(FactorLevels.merge, (FactorLevels.of(design.structure, part) for part in parts))
     require_some(levels.rows, levels.dropped)
-    columns, blocks = Columns(design.structure, levels.tallies), [part.block for part in parts]
+    columns, blocks = DenseColumns(design.structure, levels.tallies), [part.block for part in parts]
     times, offset = _joined([b.time for b in blocks]), _joined([b.offset for b in blocks])
-    if span.nanoseconds is not None and times is not None and times.dtype.kind != "M":
+    if length.nanoseconds is not None and times is not None and times.dtype.kind != "M":
         raise BetahatError(
             f"A window that is a duration needs dates, but {design.roles.time!r} holds numbers. "
             "Convert it to dates, or give the window as a number of rows."
         )
     keys = {name: join_labels([b.labels[name] for b in blocks]) for name in design.roles.by}
     size = sum(block.size for block in blocks)
-    order, bounds = _arrange(span, size, list(keys.values()), times)
+    order, bounds = _arrange(length, size, list(keys.values()), times)
     rows, places = _gather(parts, columns, threads), None
     if order is not None:
         rows, places = _reordered(rows, order), np.full(size, -1)
         places[order] = np.arange(len(order))
 
-    shape, names = columns.shape, columns.layout.names
-    jobs, nobs = _plan(rows, bounds, columns, span, min_rows)
-    table, exponents = ahead = solve_jobs(jobs, shape, rows.ordinary, threads)
+    shape, names = columns.shape, columns.names
+    windows, nobs = _plan(rows, bounds, columns, length, min_rows)
+    table, exponents = ahead = solve_windows(windows, shape, rows.ordinary, threads)
     if bounds.previous is not None:
-        ahead = solve_jobs(_before_ties(jobs, bounds), shape, rows.ordinary, threads)
-    found = troubles(table, len(names), jobs.strict)
-    announce(found, "windows", lambda at: f"at row {at if order is None else order[at]:,}")
+        ahead = solve_windows(_before_ties(windows, bounds), shape, rows.ordinary, threads)
+    warn_of_troubles(
+        table,
+        len(names),
+        windows.lacks_level,
+        "windows",
+        lambda at: f"at row {at if order is None else order[at]:,}",
+    )
     return [
         WindowModels(
             design,
-            Reports(names, shape, response, table[:, response], nobs, exponents),
-            Reports(names, shape, response, ahead[0][:, response], nobs, ahead[1]),
+            BatchedFits(names, shape, response, table[:, response], exponents, nobs),
+            BatchedFits(names, shape, response, ahead[0][:, response], ahead[1], nobs),
             bounds.opening,
             offset,
             times,
@@ -133,7 +145,7 @@ def _joined(pieces: list[np.ndarray | None]) -> np.ndarray | None:
 
 
 def _arrange(
-    span: Span, size: int, keys: list[Labels], times: np.ndarray | None
+    length: WindowLength, size: int, keys: list[Labels], times: np.ndarray | None
 ) -> tuple[np.ndarray | None, Bounds]:
     """The rows that have a group and a time, in order, and their windows."""
     absent = [key.codes < 0 for key in keys] + ([] if times is None else [np.isnan(times)])
@@ -148,10 +160,10 @@ def _arrange(
         groups, times = (each if each is None else each[order] for each in (groups, times))
     if placed is not None:
         order = placed if order is None else placed[order]
-    return order, find_bounds(span, size, groups, times)
+    return order, find_bounds(length, size, groups, times)
 
 
-def _gather(parts: list[Rows], columns: Columns, threads: int | None) -> _Rows:
+def _gather(parts: list[Rows], columns: DenseColumns, threads: int | None) -> _AllRows:
     ends = np.cumsum([part.block.size for part in parts]).tolist()
     frequency = _joined([part.block.frequency for part in parts])
     total = _joined([total_weights(part.block, slice(None)) for part in parts])
@@ -169,16 +181,16 @@ def _gather(parts: list[Rows], columns: Columns, threads: int | None) -> _Rows:
     if any(part.kept is not None for part in parts):
         used = np.concatenate([part.spread(np.zeros(part.size)) == 0 for part in parts])
     by_factor = [np.concatenate(pieces) for pieces in zip(*codes, strict=True)]
-    return _Rows(matrix, used, frequency, by_factor, all(ordinary))
+    return _AllRows(matrix, used, frequency, by_factor, all(ordinary))
 
 
-def _reordered(rows: _Rows, order: np.ndarray) -> _Rows:
+def _reordered(rows: _AllRows, order: np.ndarray) -> _AllRows:
     weights = rows.matrix.weights
     matrix = rows.matrix._replace(weights=weights[:0]).take(np.append(order, -1))
     used, frequency = (
         each if each is None else each[order] for each in (rows.used, rows.frequency)
     )
-    return _Rows(
+    return _AllRows(
         matrix._replace(weights=weights[order] if len(weights) else weights),
         used,
         frequency,
@@ -188,8 +200,12 @@ def _reordered(rows: _Rows, order: np.ndarray) -> _Rows:
 
 
 def _plan(
-    rows: _Rows, bounds: Bounds, columns: Columns, span: Span, min_rows: int | None
-) -> tuple[Jobs, np.ndarray]:
+    rows: _AllRows,
+    bounds: Bounds,
+    columns: DenseColumns,
+    length: WindowLength,
+    min_rows: int | None,
+) -> tuple[WindowBatch, np.ndarray]:
     """The windows in terms of the rows that are used, and how many rows each counts."""
     matrix, starts, stops = rows.matrix.take(slice(len(bounds.starts))), bounds.starts, bounds.stops
     frequency, codes = rows.frequency, rows.codes
@@ -204,24 +220,26 @@ def _plan(
     if min_rows is not None:
         wanted = nobs >= min_rows
     else:
-        wanted = nobs >= max(min(columns.layout.terms, span.rows or columns.layout.terms), 1)
-        if span.rows is not None:
-            wanted &= bounds.stops - bounds.starts == span.rows
-    strict = np.zeros(len(starts))
-    for holds in columns.baselines(codes):
-        strict[window_totals(holds, starts, stops) == 0] = 1
+        wanted = nobs >= max(min(columns.layout.terms, length.rows or columns.layout.terms), 1)
+        if length.rows is not None:
+            wanted &= bounds.stops - bounds.starts == length.rows
+    lacks_level = np.zeros(len(starts))
+    for holds in columns.reference_levels(codes):
+        lacks_level[window_totals(holds, starts, stops) == 0] = 1
     ahead = DenseRows(rows.matrix.high[1:], rows.matrix.low[1:], np.empty(0))
-    return Jobs(matrix, starts, stops, np.multiply(nobs, wanted, dtype=float), strict, ahead), nobs
+    return WindowBatch(
+        matrix, starts, stops, np.multiply(nobs, wanted, dtype=float), lacks_level, ahead
+    ), nobs
 
 
-def _before_ties(jobs: Jobs, bounds: Bounds) -> Jobs:
+def _before_ties(windows: WindowBatch, bounds: Bounds) -> WindowBatch:
     """For each next row, the last window that holds nothing of that row's own time."""
     assert bounds.previous is not None
-    latest = np.append(bounds.previous[1:], len(jobs.starts) - 1).clip(0)
+    latest = np.append(bounds.previous[1:], len(windows.starts) - 1).clip(0)
     return replace(
-        jobs,
-        starts=jobs.starts[latest],
-        stops=jobs.stops[latest],
-        nobs=jobs.nobs[latest],
-        strict=jobs.strict[latest],
+        windows,
+        starts=windows.starts[latest],
+        stops=windows.stops[latest],
+        nobs=windows.nobs[latest],
+        lacks_level=windows.lacks_level[latest],
     )

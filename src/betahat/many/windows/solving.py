@@ -13,67 +13,68 @@ _WINDOWS_PER_TASK = 65_536
 
 
 @dataclass(frozen=True, slots=True)
-class Jobs:
+class WindowBatch:
     """Window i is the rows starts[i]:stops[i] of `matrix`, and predicts row i of `ahead`."""
 
     matrix: DenseRows
     starts: np.ndarray
     stops: np.ndarray
     nobs: np.ndarray  # zero where no fit is wanted
-    strict: np.ndarray
+    lacks_level: np.ndarray
     ahead: DenseRows
 
 
-def solve_jobs(
-    jobs: Jobs, shape: Shape, ordinary: bool, threads: int | None
+def solve_windows(
+    windows: WindowBatch, shape: Shape, ordinary: bool, threads: int | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The reports, and the exponents of their units."""
-    count, exponents = len(jobs.starts), None
+    """The sweep's table, and the exponents of its units. `ordinary` rows need no scaling."""
+    count, exponents = len(windows.starts), None
     if not ordinary:
-        exponents = _exponents(jobs)
-        jobs = _in_units(jobs, exponents)
+        exponents = _exponents(windows)
+        windows = _in_units(windows, exponents)
     table = np.empty((count, *shape.report))
     kernel = kernels(tuning.worth_compiling_many(2 * count, count, shape.width)).solve_windows
     # Each task begins by summing a whole window.
-    step = max(_WINDOWS_PER_TASK, int((jobs.stops - jobs.starts).max()) // 4 + 1)
+    step = max(_WINDOWS_PER_TASK, int((windows.stops - windows.starts).max()) // 4 + 1)
 
     def solve(part: slice) -> None:
-        windows = (jobs.starts[part], jobs.stops[part], jobs.nobs[part], jobs.strict[part])
-        kernel(jobs.matrix, *windows, jobs.ahead.take(part), shape, table[part])
+        starts, stops, nobs = windows.starts[part], windows.stops[part], windows.nobs[part]
+        lacks_level, ahead = windows.lacks_level[part], windows.ahead.take(part)
+        kernel(windows.matrix, starts, stops, nobs, lacks_level, ahead, shape, table[part])
 
     in_parts(solve, count, step, threads)
     return table, exponents
 
 
 def window_totals(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-    """Of whole numbers, for which subtracting is exact."""
+    """The sum over each window of whole numbers, whose running totals subtract exactly."""
     running = np.append(0, np.cumsum(values, dtype=np.int64))
     return running[stops] - running[starts]
 
 
-def _exponents(jobs: Jobs) -> np.ndarray:
+def _exponents(windows: WindowBatch) -> np.ndarray:
     """For each window and column, the largest of its rows' exponents."""
-    by_row = scaling.exponents_of(jobs.matrix)
-    exponents = np.full((len(jobs.starts), by_row.shape[1]), scaling.NO_SCALE, np.int16)
+    by_row = scaling.exponents_of(windows.matrix)
+    exponents = np.full((len(windows.starts), by_row.shape[1]), scaling.NO_SCALE, np.int16)
     for column, values in enumerate(by_row.T):
         for exponent in np.unique(values):
-            held = window_totals(values == exponent, jobs.starts, jobs.stops) > 0
+            held = window_totals(values == exponent, windows.starts, windows.stops) > 0
             exponents[held, column] = exponent
     return exponents
 
 
-def _in_units(jobs: Jobs, exponents: np.ndarray) -> Jobs:
+def _in_units(windows: WindowBatch, exponents: np.ndarray) -> WindowBatch:
     """Each run of windows with the same units gets its own scaled copy of its rows."""
     firsts = np.flatnonzero(np.append(True, (exponents[1:] != exponents[:-1]).any(1)))
-    lowest = np.minimum.reduceat(jobs.starts, firsts)
-    lengths = np.maximum.reduceat(jobs.stops, firsts) - lowest
+    lowest = np.minimum.reduceat(windows.starts, firsts)
+    lengths = np.maximum.reduceat(windows.stops, firsts) - lowest
     moves = lengths.cumsum() - lengths - lowest
-    rows = jobs.matrix.take(np.arange(lengths.sum()) - moves.repeat(lengths))
+    rows = windows.matrix.take(np.arange(lengths.sum()) - moves.repeat(lengths))
     moves = moves.repeat(np.diff(firsts, append=len(exponents)))
     return replace(
-        jobs,
+        windows,
         matrix=scaling.scaled(rows, exponents[firsts].repeat(lengths, 0)),
-        starts=jobs.starts + moves,
-        stops=jobs.stops + moves,
-        ahead=scaling.scaled(jobs.ahead, exponents),
+        starts=windows.starts + moves,
+        stops=windows.stops + moves,
+        ahead=scaling.scaled(windows.ahead, exponents),
     )

@@ -20,11 +20,11 @@ from betahat.numerics.batched.grids import (
 )
 from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape
 from betahat.numerics.batched.sweep import (
+    LACKS_LEVEL,
     NOBS,
     NOTES,
     SHIFT,
     STEPS,
-    STRICT,
     SYSTEM,
     subtract_multiple,
     sweep,
@@ -223,7 +223,7 @@ def _flush(space: Any, count: int, shape: Any, out: Any) -> None:
 
 
 @kernel
-def _solve(sums: Any, nobs: Any, strict: Any, shape: Any, space: Any, out: Any) -> None:
+def _solve(sums: Any, nobs: Any, lacks_level: Any, shape: Any, space: Any, out: Any) -> None:
     (high, low, shift), (work, notes, _, places) = sums, space
     for system in range(len(nobs)):
         lane, entry = system % LANES, 0
@@ -233,22 +233,25 @@ def _solve(sums: Any, nobs: Any, strict: Any, shape: Any, space: Any, out: Any) 
             for j in range(i + 1):
                 work[0, j, i, lane], work[1, j, i, lane] = high[system, entry], low[system, entry]
                 entry += 1
-        notes[SYSTEM, NOBS, lane], notes[SYSTEM, STRICT, lane] = nobs[system], strict[system]
+        notes[SYSTEM, NOBS, lane], notes[SYSTEM, LACKS_LEVEL, lane] = (
+            nobs[system],
+            lacks_level[system],
+        )
         places[lane] = system
         if lane == LANES - 1 or system == len(nobs) - 1:
             _flush(space, lane + 1, shape, out)
 
 
 def solve(
-    sums: BatchedMoments, nobs: np.ndarray, strict: np.ndarray, shape: Shape, out: np.ndarray
+    sums: BatchedMoments, nobs: np.ndarray, lacks_level: np.ndarray, shape: Shape, out: np.ndarray
 ) -> None:
-    _solve(_arrays(sums), nobs, strict, tuple(shape), _solving_space(shape), out)
+    _solve(_arrays(sums), nobs, lacks_level, tuple(shape), _solving_space(shape), out)
 
 
 @kernel
 def _solve_windows(matrix: Any, windows: Any, shape: Any, spaces: Any, out: Any) -> None:
     """`tails` has the sums from each start up to the pivot, and `sums` those after the pivot."""
-    starts, stops, nobs, strict, ahead_high, ahead_low = windows
+    starts, stops, nobs, lacks_level, ahead_high, ahead_low = windows
     (words, rows), tail_words, joined, space = spaces
     work, notes, _, places = space
     sums, scratch = grid((words[0], words[1], words[2])), grid((rows[0], rows[1]))
@@ -286,7 +289,7 @@ def _solve_windows(matrix: Any, windows: Any, shape: Any, spaces: Any, out: Any)
             work[1, i, width, lane] = ahead_low[job, i] if len(ahead_low) else 0.0
             for j in range(i + 1):
                 work[0, j, i, lane], work[1, j, i, lane] = joined[0, i, j], joined[1, i, j]
-        notes[SYSTEM, NOBS, lane], notes[SYSTEM, STRICT, lane] = nobs[job], strict[job]
+        notes[SYSTEM, NOBS, lane], notes[SYSTEM, LACKS_LEVEL, lane] = nobs[job], lacks_level[job]
         places[lane] = job
         lane += 1
         if lane == LANES:
@@ -300,7 +303,7 @@ def solve_windows(
     starts: np.ndarray,
     stops: np.ndarray,
     nobs: np.ndarray,
-    strict: np.ndarray,
+    lacks_level: np.ndarray,
     ahead: DenseRows,
     shape: Shape,
     out: np.ndarray,
@@ -310,5 +313,5 @@ def solve_windows(
     room = min(wanted, tuning.WINDOW_TAIL_BYTES // (16 * width * padded) + 1)
     tails, joined = _aligned(2, room * width, padded), _aligned(2, width, padded)
     spaces = (_summing_space(width), tails, joined, _solving_space(shape))
-    windows = (starts, stops, nobs, strict, ahead.high, ahead.low)
+    windows = (starts, stops, nobs, lacks_level, ahead.high, ahead.low)
     _solve_windows(tuple(matrix), windows, tuple(shape), spaces, out)

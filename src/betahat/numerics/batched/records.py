@@ -80,6 +80,10 @@ class Shape(NamedTuple):
     width: int
 
     @property
+    def terms(self) -> slice:
+        return slice(self.first, self.stop)
+
+    @property
     def report(self) -> tuple[int, int]:
         """A row for each response: the statistics below, then coefficients, then their errors."""
         return self.width - self.stop, COEFFICIENTS + 2 * (self.stop - self.first)

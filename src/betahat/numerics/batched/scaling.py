@@ -6,7 +6,8 @@ exponents have the weight's in column 0, where the constant needs none.
 
 import numpy as np
 
-from betahat.numerics.batched.records import BatchedMoments, DenseRows
+from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape
+from betahat.numerics.unit import ONE, Unit
 
 _PIECE = 65_536
 _STEP = 200
@@ -63,6 +64,18 @@ def rescaled(sums: BatchedMoments, exponents: np.ndarray) -> BatchedMoments:
     columns, (left, right) = of_columns(by), np.tril_indices(by.shape[1])
     products = sums.products.ldexp(columns[:, left] + columns[:, right] + by[:, :1])
     return BatchedMoments(products, np.ldexp(sums.shift, columns), exponents)
+
+
+def column_units(exponents: np.ndarray | None, shape: Shape) -> Unit:
+    """Regressions x columns, with one row for all where nothing is scaled."""
+    return Unit(
+        np.zeros((1, shape.width), np.int16) if exponents is None else of_columns(exponents)
+    )
+
+
+def root_weight_unit(exponents: np.ndarray | None) -> Unit:
+    """For each regression, the unit of the square root of a weight."""
+    return ONE if exponents is None else Unit(exponents[:, 0] // 2)
 
 
 def of_columns(exponents: np.ndarray) -> np.ndarray:

@@ -31,8 +31,9 @@ _RESOLUTION = math.sqrt(2 * ROUNDING)
 
 # Rows of `notes`, which has an entry for each column. The caller fills the first two.
 SHIFT, SYSTEM, _SHIFTED, _UNCENTRED, _CENTRED, _VARIANCE, _UNDEFINED, _AHEAD, NOTES = range(9)
-# The entries of SYSTEM. Where STRICT is 1, a term that any alias involves has no coefficient.
-NOBS, STRICT = range(2)
+# The entries of SYSTEM. LACKS_LEVEL is 1 where a factor's reference level is absent. Dropping the
+# aliased term would then change what the others mean, so none in the relation has a coefficient.
+NOBS, LACKS_LEVEL = range(2)
 
 
 def sweep(work: Any, notes: Any, report: Any, shape: Any) -> None:
@@ -56,7 +57,7 @@ def sweep(work: Any, notes: Any, report: Any, shape: Any) -> None:
             original, shifted = _original(work, shape, j, i), work[j, width + 2 + i].high
             scaled = shifted * notes[_SHIFTED, i]
             involved = if_above(original * original, bound * bound * notes[_VARIANCE, i], 1.0, 0.0)
-            involved = involved * notes[SYSTEM, STRICT] if i < j else zero + 1.0
+            involved = involved * notes[SYSTEM, LACKS_LEVEL] if i < j else zero + 1.0
             notes[_UNDEFINED, i] = notes[_UNDEFINED, i] + (1.0 - kept) * involved
             notes[_VARIANCE, i] = notes[_VARIANCE, i] + original * original * inverse.high
             magnification = magnification + scaled * scaled * inverse.high

@@ -113,7 +113,7 @@ def _substitute(factor: Any, values: int) -> None:
         store(values + _ROW * node, here)
 
 
-class Factor:
+class ApproximateCholesky:
     """Of the Laplacian on the nodes from `hidden` on, once those before are eliminated."""
 
     def __init__(

@@ -60,8 +60,8 @@ def _groups(windows: WindowModels, rows: np.ndarray) -> dict[str, slice]:
 
 def rolling(windows: WindowModels, terms: Sequence[int], level: float, ax: Any) -> Figure:
     check_level(level)
-    reports, places = windows.reports, windows.places
-    rows = np.arange(len(reports.coef))
+    fits, places = windows.fits, windows.places
+    rows = np.arange(len(fits.coef))
     if places is not None:
         rows[places[places >= 0]] = np.flatnonzero(places >= 0)
     groups = _groups(windows, rows)
@@ -70,10 +70,12 @@ def rolling(windows: WindowModels, terms: Sequence[int], level: float, ax: Any) 
     spans: list[list[float]] = [[] for _ in terms]
     for colour, run in zip(colours, groups.values(), strict=False):
         along = rows[run] + 1 if windows.times is None else windows.times[rows[run]]
-        freedoms, which = np.unique(np.nan_to_num(reports.df_resid[run]), return_inverse=True)
+        freedoms, which = np.unique(
+            np.nan_to_num(fits.statistics.df_resid[run]), return_inverse=True
+        )
         multipliers = -stdtrit(freedoms, (1 - level) / 2)[which]
         for term, panel, span in zip(terms, axes, spans, strict=True):
-            coef, reach = reports.coef[run, term], multipliers * reports.se[run, term]
+            coef, reach = fits.coef[run, term], multipliers * fits.se[run, term]
             x, coef, lower, upper = _thinned(along, coef, coef - reach, coef + reach)
             panel.fill_between(x, lower, upper, color=colour, alpha=0.18, linewidth=0)
             panel.plot(x, coef, color=colour, linewidth=1.4)
@@ -83,7 +85,7 @@ def rolling(windows: WindowModels, terms: Sequence[int], level: float, ax: Any) 
     x_label = windows.design.roles.time or "Last row of the window"
     for term, panel, span in zip(terms, axes, spans, strict=True):
         panel.set_ylim(with_margin(np.array(span)))
-        name_axes(panel, reports.names[term], x_label, f"Coefficient and {100 * level:g}% interval")
+        name_axes(panel, fits.names[term], x_label, f"Coefficient and {100 * level:g}% interval")
     if windows.keys:
         add_legend(axes[0], list(zip(colours, groups, strict=False)))
     return figure

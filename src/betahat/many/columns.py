@@ -32,7 +32,7 @@ def check_plain(design: Design, call: str) -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class Levels:
+class FactorLevels:
     """The levels of the factors in the rows that are used."""
 
     structure: Structure
@@ -44,17 +44,19 @@ class Levels:
         check_width(self.structure, self.tallies)
 
     @staticmethod
-    def of(structure: Structure, part: Rows) -> "Levels":
+    def of(structure: Structure, part: Rows) -> "FactorLevels":
         tallies = tuple(Tally.of(part.take_labels(labels))[0] for labels in part.block.factors)
-        return Levels(structure, tallies, part.size, Counter(part.dropped))
+        return FactorLevels(structure, tallies, part.size, Counter(part.dropped))
 
-    def merge(self, later: "Levels") -> "Levels":
+    def merge(self, later: "FactorLevels") -> "FactorLevels":
         tallies = tuple(a.merge(b)[0] for a, b in zip(self.tallies, later.tallies, strict=True))
-        return Levels(self.structure, tallies, self.rows + later.rows, self.dropped + later.dropped)
+        return FactorLevels(
+            self.structure, tallies, self.rows + later.rows, self.dropped + later.dropped
+        )
 
 
-class Columns:
-    """The constant, which is a term only where there is an intercept; the terms; the responses."""
+class DenseColumns:
+    """The columns [1 X y]. The 1 is always there, and is a term only if there is an intercept."""
 
     def __init__(self, structure: Structure, tallies: tuple[Tally, ...] = ()) -> None:
         pairs = zip(tallies, structure.factors, strict=True)
@@ -66,6 +68,7 @@ class Columns:
             )
         first = int(not structure.intercept)
         self.shape = Shape(first, first + layout.terms, first + layout.size)
+        self.names = layout.names
 
     def codes(self, block: Block, rows: slice) -> list[np.ndarray]:
         """Each factor's level in each row; -1 where it is missing or in no row that is used."""
@@ -74,8 +77,8 @@ class Columns:
             for levels, labels in zip(self.layout.levels, block.factors, strict=True)
         ]
 
-    def baselines(self, codes: list[np.ndarray]) -> Iterator[np.ndarray]:
-        """The rows of each level without which the contrasts would not mean what they say."""
+    def reference_levels(self, codes: list[np.ndarray]) -> Iterator[np.ndarray]:
+        """For each level that contrasts are measured from, whether each row has it."""
         layout = self.layout
         axes = (axis for part in layout.structure.parts for axis in part.axes)
         for axis in dict.fromkeys(a for a in axes if isinstance(a, FactorAxis) and a.reduced):

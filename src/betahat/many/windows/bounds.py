@@ -29,7 +29,7 @@ _SPAN = re.compile(r"\s*(\d{1,19})\s*([A-Za-z]+)\s*")
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class WindowLength:
     """A number of rows, or a duration, or with neither, everything so far."""
 
     rows: int | None = None
@@ -40,11 +40,11 @@ def is_row_count(value: Any) -> bool:
     return is_whole(value) and not isinstance(value, np.timedelta64)
 
 
-def parse_span(window: Any) -> Span:
+def parse_window(window: Any) -> WindowLength:
     if window is None:
-        return Span()
+        return WindowLength()
     if is_row_count(window) and window > 0:
-        return Span(rows=min(int(window), 2**62))
+        return WindowLength(rows=min(int(window), 2**62))
     nanoseconds = 0
     if isinstance(window, timedelta):
         nanoseconds = window // timedelta(microseconds=1) * 1000 + getattr(window, "nanoseconds", 0)
@@ -59,11 +59,11 @@ def parse_span(window: Any) -> Span:
             f"window={window!r:.80} is not a window. Give a number of rows (250), a fixed duration "
             "in weeks or less ('13w', '90d', '12h', '30min', '10s'), or None to expand."
         )
-    return Span(nanoseconds=nanoseconds)
+    return WindowLength(nanoseconds=nanoseconds)
 
 
 def _stable_order(codes: np.ndarray) -> np.ndarray:
-    """Sorting each code with its position is several times faster than a stable argsort."""
+    """A stable argsort, several times faster: each code is sorted with its position packed in."""
     bits = len(codes).bit_length()
     packed = codes.astype(np.int64) << bits | np.arange(len(codes))
     packed.sort()
@@ -111,20 +111,20 @@ class Bounds:
     previous: np.ndarray | None  # the latest row before each row's time; None where no times tie
 
 
-def find_bounds(span: Span, size: int, groups: Any, times: Any) -> Bounds:
-    """From sorted groups and times, either of which may be None."""
+def find_bounds(length: WindowLength, size: int, groups: Any, times: Any) -> Bounds:
+    """Each row's window, from sorted groups and times, either of which may be None."""
     stops, previous = np.arange(1, size + 1), None
     begins = stops == 1 if groups is None else _begins(groups)
     if times is not None and not (fresh := begins | _begins(times)).all():
         previous = _run_starts(fresh) - 1
-        if span.rows is None:
+        if length.rows is None:
             stops = size - _run_starts(np.append(fresh[1:], True)[::-1])[::-1]
-    if span.nanoseconds is not None:
-        starts = _calendar_starts(span.nanoseconds, groups, times)
+    if length.nanoseconds is not None:
+        starts = _calendar_starts(length.nanoseconds, groups, times)
     else:
         starts = _run_starts(begins)
-        if span.rows is not None:
-            np.maximum(starts, stops - span.rows, out=starts)
+        if length.rows is not None:
+            np.maximum(starts, stops - length.rows, out=starts)
     return Bounds(starts, stops, begins if previous is None else begins[previous + 1], previous)
 
 

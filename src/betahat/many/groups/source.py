@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Fold, Source, State
-from betahat.data.labels import Labels, concatenate, locate
+from betahat.data.labels import Labels, LevelIndex, locate
 from betahat.errors import BetahatError
 
 _Index = list[tuple[Batch, np.ndarray, np.ndarray]]  # each batch, its sorted groups and their rows
@@ -41,10 +41,11 @@ class Partition:
         return Partition, (self.source, self.by, self.keys)
 
     def wider(self, request: Request) -> Request:
+        """The request, with the columns that make the groups."""
         return replace(request, labels=tuple(dict.fromkeys(request.labels + self.by)))
 
     def selector(self, request: Request, group: int) -> Callable[[Batch], Batch]:
-        """What cuts a batch down to one group. It holds no source, so it can travel."""
+        """A function that keeps one group's rows of a batch. It holds no source, so it pickles."""
         pairs = zip(self.by, self.keys, strict=True)
         wanted = {name: key.levels[key.codes[group : group + 1]] for name, key in pairs}
 
@@ -58,13 +59,13 @@ class Partition:
         return select
 
     def batches(self, request: Request, group: int) -> list[Batch]:
-        """For a source in memory."""
+        """One group's rows of a source in memory."""
         wider, select = self.wider(request), self.selector(request, group)
         if request not in self._indexes:
             self._indexes[request] = self._index(wider)
-        code = self.keys[0].codes[group]
+        wanted = (self.keys[0].codes[group] + np.arange(2)).astype(np.int32)  # as the codes are
         found = [
-            (batch, order[slice(*np.searchsorted(codes, [code, code + 1]))])
+            (batch, order[slice(*np.searchsorted(codes, wanted))])
             for batch, codes, order in self._indexes[request]
         ]
         found = [pair for pair in found if len(pair[1])] or found[:1]
@@ -72,13 +73,9 @@ class Partition:
 
     def _index(self, request: Request) -> _Index:
         """Sorted by the first of the columns, which leaves few rows to compare in the others."""
-        batches = list(self.source.each(request, lambda batch: batch))
-        labels, known = [batch.labels[self.by[0]] for batch in batches], self.keys[0].levels
-        joined = concatenate([Labels(np.arange(len(each.levels)), each.levels) for each in labels])
-        places = locate(known, joined.levels)[joined.codes]
-        ends, index = np.cumsum([len(each.levels) for each in labels]), []
-        for batch, each, own in zip(batches, labels, np.split(places, ends[:-1]), strict=True):
-            codes = np.append(own, -1)[each.codes]
+        levels, index = LevelIndex(self.keys[0].levels), []
+        for batch in self.source.each(request, lambda batch: batch):
+            codes = levels.codes(batch.labels[self.by[0]])
             order = np.argsort(codes, kind="stable")
             index.append((batch, codes[order], order))
         return index
