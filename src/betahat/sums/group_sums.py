@@ -23,16 +23,18 @@ class GroupSums(Generic[Piece]):
     add: Callable[[list[Piece]], Piece]
     size: Callable[[Piece], int]  # how many numbers a piece stores
     pieces: list[Piece]
-    summed_size: Callable[[Piece], int] | None = None  # if adding up can make a piece larger
+    allowance: Callable[[Piece], int] | None = None  # numbers that may wait, given the first piece
+    waiting: int = 0  # the size of all the pieces but the first
 
     def merge(self, later: "GroupSums[Piece]") -> "GroupSums[Piece]":
-        merged = replace(self, pieces=self.pieces + later.pieces)
-        first, *rest = map(self.size, merged.pieces)
-        if self.summed_size is not None:
-            first = max(first, self.summed_size(self.pieces[0]))
+        pieces = self.pieces + later.pieces
+        waiting = self.waiting + self.size(later.pieces[0]) + later.waiting
         # A state may be sent between machines, so it never outgrows its total by much.
-        due = sum(rest) > max(first, min(8 * first, tuning.DEFERRED_SUMS))
-        return replace(self, pieces=[merged.total()]) if due else merged
+        first = self.size(pieces[0])
+        limit = max(first, min(8 * first, tuning.DEFERRED_SUMS))
+        if waiting > limit and (self.allowance is None or waiting > self.allowance(pieces[0])):
+            pieces, waiting = [self.add(pieces)], 0
+        return replace(self, pieces=pieces, waiting=waiting)
 
     def total(self) -> Piece:
         return self.add(self.pieces)

@@ -7,7 +7,6 @@ as they are until summing them would shrink them.
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from operator import attrgetter
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from betahat.sums.group_sums import GroupSums
 
 MAX_SUMS = 2**30  # groups times the square of the columns; each takes 8 bytes
 _PIECE_CELLS = 2**21
+_OVERHEAD = 256  # the objects of a piece take the room of about this many numbers
 
 # What is counted for each group: these two, the rows dropped for each reason under its text, and
 # the rows at each of the factors' reference levels under its number.
@@ -105,7 +105,7 @@ def gather_groups(
         def sums_from(first: int) -> GroupSums[GroupData]:
             piece = slice(first, min(first + step, batch.size))
             data = _group_data(design.roles.by, columns, rows, used, piece).condensed(1)
-            return GroupSums(add, attrgetter("size"), [data], attrgetter("summed_size"))
+            return GroupSums(add, _room, [data], _allowance)
 
         return reduce(GroupSums.merge, map(sums_from, range(0, max(batch.size, 1), step)))
 
@@ -146,6 +146,16 @@ def _group_data(
     columns.fill(dense, block, piece, codes)
     unsummed = GroupedRows(groups, dense.take(kept))
     return GroupData(columns.shape, labels, counts, dropped, len(groups), (unsummed,))
+
+
+def _room(data: GroupData) -> int:
+    return data.size + _OVERHEAD
+
+
+def _allowance(first: GroupData) -> int:
+    """Joining copies every row, so it waits until the rows well outweigh the groups' sums."""
+    sums = first.summed_size
+    return 2 * sums + min(16 * sums, tuning.DEFERRED_SUMS) - first.size
 
 
 def _add(threads: int | None, pieces: list[GroupData]) -> GroupData:
