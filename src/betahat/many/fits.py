@@ -73,6 +73,10 @@ class BatchedFits:
             self._response_unit.times(scaling.root_weight_unit(self.exponents)),
         )
 
+    def column(self, name: str) -> np.ndarray:
+        """A result by its name, here or in `statistics`."""
+        return getattr(self.statistics if hasattr(Statistics, name) else self, name)
+
     @property
     def _response_unit(self) -> Unit:
         return scaling.column_units(self.exponents, self.shape)[:, self.shape.stop + self.response]

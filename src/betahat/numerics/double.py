@@ -133,3 +133,15 @@ class Double:
             paired = rest[:half] + rest[half : 2 * half]
             rest = Double.join([paired, rest[-1:]]) if len(rest) % 2 else paired
         return rest[0]
+
+    def sum_by(self, codes: np.ndarray, count: int) -> "Double":
+        """For each of `count` codes, the sum of the rows that have it, added in pairs."""
+        order = np.argsort(codes, kind="stable")
+        codes, rows = codes[order], self[order]
+        while (odd := (np.arange(len(codes)) - np.searchsorted(codes, codes)) % 2 == 1).any():
+            later = np.flatnonzero(odd)
+            rows[later - 1] += rows[later]
+            codes, rows = codes[~odd], rows[~odd]
+        sums = Double.zeros(count, *self.shape[1:])
+        sums[codes] = rows
+        return sums

@@ -21,11 +21,17 @@ from betahat.numerics.normal_equations import (
     Relation,
     Solution,
 )
+from betahat.numerics.tolerances import (
+    LEAST_ERROR,
+    NEAR_DUPLICATE,
+    coefficient_noise,
+    relative_error,
+    zero_bound,
+)
 
 _FLOAT_ROUNDING = 6 * UNIT
 _DOUBLE_ROUNDING = 2e-31
 _JITTER_ERROR = 6e-14  # what the fast kernels' row jitter can do, in standard errors
-NEAR_DUPLICATE = 1e-7
 _SMALL = 64
 
 
@@ -154,7 +160,7 @@ def error_of(
     """For each response, given the errors of the matrix's entries and of its factor."""
     terms, magnification = equations.terms, solution.magnification
     kept = slice(None) if not solution.aliased else solution.variances > 0
-    floor = _JITTER_ERROR if equations.rounding > EXACT_ROUNDING else 8 * UNIT
+    floor = _JITTER_ERROR if equations.rounding > EXACT_ROUNDING else LEAST_ERROR
     deviations, errors = np.sqrt(solution.variances[kept]), []
     for index, rss in enumerate(solution.rss.tolist()):
         scaled = solution.beta.high[index] * norms[:terms]
@@ -162,11 +168,11 @@ def error_of(
         sizes = np.abs(solution.coef[index, kept]) / deviations
         if rss > 0:
             sigma = math.sqrt(rss / max(equations.nobs - solution.rank, 1))
-            smallest, of_sigma = sizes.min(initial=np.inf) + sigma, rounding * length**2 / rss
+            least = sizes.min(initial=np.inf) + sigma
         else:
-            smallest, of_sigma = sizes[sizes > 0].min(initial=np.inf), 0.0
-        of_errors = (factor_rounding * magnification**2 + of_sigma) / 2
-        errors.append(floor + max(rounding * magnification * length / smallest, of_errors))
+            least = sizes[sizes > 0].min(initial=np.inf)
+        error = relative_error(rounding, factor_rounding, magnification, length, least, rss)
+        errors.append(floor + error)
     return np.array(errors)
 
 
@@ -177,7 +183,7 @@ class _ZeroTest:
         self.equations, self.shifted = equations, np.sqrt(equations.gram.high.diagonal())
         self.uncentred, self.centred = equations.stored or equations.norms()
         self.noise = np.zeros(len(self.shifted)) if equations.noise is None else equations.noise
-        self.resolution = math.sqrt(2 * rounding)
+        self.rounding = rounding
 
     def original(self, combination: np.ndarray) -> np.ndarray:
         if self.equations.shift is not None:
@@ -186,8 +192,8 @@ class _ZeroTest:
         return combination
 
     def bound(self, combination: np.ndarray, norms: np.ndarray) -> float:
-        stored = np.abs(self.original(combination)) @ (ALIAS_TOLERANCE * norms + self.noise)
-        return float(max(stored, self.resolution * (np.abs(combination) @ self.shifted)))
+        sizes, computed = np.abs(self.original(combination)), np.abs(combination) @ self.shifted
+        return float(zero_bound(sizes @ norms, sizes @ self.noise, computed, self.rounding))
 
 
 def solve_exactly(equations: NormalEquations) -> Solution:
@@ -219,8 +225,8 @@ def solve_exactly(equations: NormalEquations) -> Solution:
     for index, residual in enumerate(left_over.high[count:]):
         if rss[index] <= test.bound(residual, test.centred) ** 2 or len(whitener) >= equations.nobs:
             rss[index] = 0
-            # With no residual to measure against, rounding noise would pass for an effect.
-            noise = 4 * rounding * magnification * np.linalg.norm(residual * test.shifted)
+            length = np.linalg.norm(residual * test.shifted)
+            noise = coefficient_noise(rounding, magnification, length)
             coef[index, np.abs(coef[index]) <= noise * np.sqrt(variances)] = 0
 
     def relation(column: int, combination: Double, tolerance: float) -> Relation:

@@ -11,42 +11,25 @@ import numpy as np
 from betahat.errors import BetahatError
 from betahat.many.groups.fitting import GroupModels
 from betahat.results.fit import Fit
+from betahat.results.many import ManyFits
 from betahat.views.numbers import counted
-from betahat.views.text import visible
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def shared_frame(values: np.ndarray, index: pd.Index, columns: list[str] | str) -> Any:
-    """A frame, or for one name a series, that shares its memory and so cannot write to it."""
-    import pandas as pd
-
-    values = values.view()
-    values.flags.writeable = False
-    if isinstance(columns, str):
-        return pd.Series(values, index, name=columns, copy=False)
-    return pd.DataFrame(values, index, pd.Index(columns), copy=False)
-
-
-def describe(heading: str, dropped: dict[str, int], coef: pd.DataFrame) -> str:
-    lines = [heading, *(f"Dropped {counted(n, 'row')}: {why}" for why, n in dropped.items())]
-    shown = coef if len(coef) <= 10 else coef.iloc[np.r_[:6, -6:0]]
-    shown = shown.rename(index=visible, columns=visible)
-    shown = shown.rename_axis([name and visible(name) for name in shown.index.names])
-    return "\n".join([*map(visible, lines), "", shown.to_string(max_rows=10, max_cols=8)])
-
-
-class Groups(Mapping[Any, Fit]):
+class Groups(ManyFits, Mapping[Any, Fit]):
     """Frames with a row for each group, and a mapping from a group's label to its whole Fit.
 
     With several `by` columns a label is a tuple. A group with no usable row has NaN in the frames,
     and is not in the mapping.
     """
 
+    models: GroupModels
+
     def __init__(self, models: GroupModels) -> None:
+        super().__init__()
         self.models = models
-        self._frames: dict[str, pd.DataFrame] = {}
 
     @cached_property
     def _index(self) -> pd.Index:
@@ -56,32 +39,6 @@ class Groups(Mapping[Any, Fit]):
         if len(by) == 1:
             return pd.Index(self.models.labels[by[0]], name=by[0])
         return pd.MultiIndex([key.levels for key in keys], [key.codes for key in keys], names=by)
-
-    def _by_term(self, name: str) -> pd.DataFrame:
-        if name not in self._frames:
-            fits = self.models.fits
-            self._frames[name] = shared_frame(getattr(fits, name), self._index, fits.names)
-        return self._frames[name].copy(deep=False)
-
-    @property
-    def coef(self) -> pd.DataFrame:
-        """The coefficients, a column for each term; NaN where a group does not define one."""
-        return self._by_term("coef")
-
-    @property
-    def se(self) -> pd.DataFrame:
-        """Classical standard errors."""
-        return self._by_term("se")
-
-    @property
-    def tvalue(self) -> pd.DataFrame:
-        """Each coefficient over its standard error."""
-        return self._by_term("tvalue")
-
-    @property
-    def pvalue(self) -> pd.DataFrame:
-        """Two-sided p-values."""
-        return self._by_term("pvalue")
 
     @property
     def stats(self) -> pd.DataFrame:
@@ -95,17 +52,12 @@ class Groups(Mapping[Any, Fit]):
     @property
     def nobs(self) -> pd.Series:
         """Rows used in each group, each counted by its frequency."""
-        return shared_frame(self.models.fits.nobs.astype(np.int64), self._index, "nobs").copy()
+        return self._frame("nobs").astype(np.int64)
 
     @property
     def r2(self) -> pd.Series:
         """Each group's R-squared."""
-        return shared_frame(self.models.fits.statistics.r2, self._index, "r2").copy()
-
-    @property
-    def dropped(self) -> dict[str, int]:
-        """Rows left out of all the groups together, counted by reason."""
-        return dict(self.models.dropped)
+        return self._frame("r2").copy()
 
     def _position(self, label: Any) -> int | None:
         from pandas.errors import InvalidIndexError
@@ -144,7 +96,7 @@ class Groups(Mapping[Any, Fit]):
         models = self.models
         groups, rows = counted(len(self._index), "group"), counted(int(self.nobs.sum()), "row")
         heading = f"{models.design.formula}, by {', '.join(models.partition.by)}: {groups}, {rows}"
-        return describe(heading, models.dropped, self.coef)
+        return self._describe(heading)
 
 
 class NoSuchGroup(BetahatError, KeyError):

@@ -20,6 +20,7 @@ from betahat.views.text import shorten, text_table, visible, wrap
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 _MOST_SHOWN = 26
 
@@ -63,23 +64,23 @@ class RidgePath:
         return self.models.alphas.copy()
 
     @property
-    def coef(self) -> Any:
+    def coef(self) -> pd.DataFrame | pd.Series:
         """A frame with a row for each penalty and a column for each term, or a Series by term."""
         models = self.models
         frame = _frame(models.coef, models.alphas, "alpha", models.names)
         return frame.iloc[0].rename("coef") if models.single else frame
 
     @property
-    def rss(self) -> Any:
+    def rss(self) -> pd.Series | float:
         """The weighted sum of squared residuals, without the penalty."""
         return self._by_penalty("rss")
 
     @property
-    def df(self) -> Any:
+    def df(self) -> pd.Series | float:
         """Effective degrees of freedom, the intercept included: the trace of the hat matrix."""
         return self._by_penalty("df")
 
-    def _by_penalty(self, name: str) -> Any:
+    def _by_penalty(self, name: str) -> pd.Series | float:
         values = getattr(self.models, name)
         if self.models.single:
             return float(values[0])
@@ -89,7 +90,7 @@ class RidgePath:
         """For each row of `new`, a value for each penalty; NaN if the row is incomplete."""
         return predict(self.models, new)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Any = None) -> Figure:
         """A matplotlib figure of the coefficients against the penalty."""
         from betahat.views.plots import plot_ridge_path
 

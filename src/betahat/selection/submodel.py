@@ -1,16 +1,22 @@
-"""The moments of a smaller formula, cut from those of a wider one. It keeps the wide one's rows."""
+"""The moments of a smaller formula, cut from those of a wider one.
+
+Its X'WX is a block of the wide one, and its sums by cell are totals of the wide one's finer cells.
+So it has the wide formula's rows, even where it could itself have used more.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
 from betahat.data.design import Design
+from betahat.data.labels import Labels
 from betahat.data.structure import Structure
 from betahat.errors import BetahatError
 from betahat.formula import Formula, narrow, parse
 from betahat.formula.matrix import by_name
 from betahat.numerics.double import Double
 from betahat.sums.cells import CellTable, Pairs, plan
+from betahat.sums.group_sums import LabelledSums
 from betahat.sums.moments import Moments
 
 
@@ -60,7 +66,7 @@ def select(design: Design, moments: Moments, formula: str | Formula) -> tuple[De
 
 
 def _numeric_positions(wide: Structure, structure: Structure) -> np.ndarray:
-    """Where a name is both a regressor and a response, each keeps its role."""
+    """Each column's place among the wide ones. A name may be there as regressor and as response."""
     last = {name: at for at, name in enumerate(wide.numerics)}
     first = {name: at for at, name in reversed(list(enumerate(wide.numerics)))}
     regressors = structure.numerics[: -structure.responses]
@@ -72,7 +78,6 @@ def _table(
 ) -> CellTable | None:
     """Sums by cell of these factors, from the smallest tables that hold them."""
     wanted = list(zip(columns[pairs.left].tolist(), columns[pairs.right].tolist(), strict=True))
-    sizes = [len(moments.tallies[f].levels) for f in factors]
     missing, result = set(range(len(wanted))), None
     for key, held in sorted(plan(moments.structure)[0].items(), key=lambda item: len(item[0])):
         if not set(factors) <= set(key):
@@ -82,22 +87,12 @@ def _table(
         if not found:
             continue
         table = moments.tables[key]
-        cells = np.ravel_multi_index([table.cells[key.index(f)] for f in factors], sizes)
-        cells, sums = _sum_by(cells, table.sums[:, [position[wanted[at]] for at in found]])
+        labels = tuple(map(Labels, table.cells, (moments.tallies[f].levels for f in key)))
+        by_cell = LabelledSums(labels, table.sums[:, [position[wanted[at]] for at in found]])
+        labels, sums = by_cell.by(*map(key.index, factors))
         if result is None:
-            codes = np.array(np.unravel_index(cells, sizes))
-            result = CellTable(codes, Double.zeros(len(cells), len(wanted)))
+            codes = np.array([each.codes for each in labels])
+            result = CellTable(codes, Double.zeros(len(sums), len(wanted)))
         result.sums[:, found] = sums
         missing.difference_update(found)
     return None if missing else result
-
-
-def _sum_by(keys: np.ndarray, rows: Double) -> tuple[np.ndarray, Double]:
-    """The distinct keys in order, and the sum of each one's rows, added in pairs."""
-    order = np.argsort(keys, kind="stable")
-    keys, rows = keys[order], rows[order]
-    while (odd := (np.arange(len(keys)) - np.searchsorted(keys, keys)) % 2 == 1).any():
-        later = np.flatnonzero(odd)
-        rows[later - 1] += rows[later]
-        keys, rows = keys[~odd], rows[~odd]
-    return keys, rows

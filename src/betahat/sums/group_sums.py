@@ -8,6 +8,7 @@ import numpy as np
 
 from betahat.data.labels import Labels, cell_labels, concatenate, cross
 from betahat.numerics import tuning
+from betahat.numerics.double import Double
 
 Piece = TypeVar("Piece")
 
@@ -44,7 +45,7 @@ class LabelledSums(NamedTuple):
     """A row of sums for each combination of labels that occurs."""
 
     labels: tuple[Labels, ...]  # of each row, in each of the columns that make the groups
-    sums: Any  # a vector, or a dense or sparse matrix
+    sums: Any  # a vector, or a dense or sparse matrix; `by` also takes a Double
 
     def by(self, *columns: int) -> "LabelledSums":
         """The sums over the wider groups that some of the columns make."""
@@ -73,6 +74,8 @@ def _add(pieces: list[LabelledSums]) -> LabelledSums:
 
 
 def _sum_rows(values: Any, codes: np.ndarray, count: int) -> Any:
+    if isinstance(values, Double):
+        return values.sum_by(codes, count)
     if values.ndim == 1:
         return np.bincount(codes, values, count)
     from scipy import sparse

@@ -53,6 +53,10 @@ class GroupModels:
         pairs = zip(self.partition.by, self.partition.keys, strict=True)
         return {name: key.levels[key.codes] for name, key in pairs}
 
+    def column(self, name: str) -> np.ndarray:
+        """One of the results by its name, with a row for each group."""
+        return self.fits.column(name)
+
     @property
     def statistics(self) -> dict[str, np.ndarray]:
         """Each group's numbers, by their names in a Fit."""

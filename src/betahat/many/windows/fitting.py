@@ -40,12 +40,16 @@ class WindowModels:
     def response(self) -> str:
         return self.design.structure.response_names[self.fits.response]
 
+    @property
+    def size(self) -> int:
+        """The number of input rows."""
+        return len(self.fits.nobs if self.places is None else self.places)
+
     def column(self, name: str) -> np.ndarray:
         """One of the results by its name, with a row for each input row."""
         if name == "prediction":
             return self.prediction
-        values = getattr(self.fits.statistics if name in ("r2", "sigma") else self.fits, name)
-        return self.by_row(values, 0 if name == "nobs" else np.nan)
+        return self.by_row(self.fits.column(name), 0 if name == "nobs" else np.nan)
 
     def by_row(self, values: np.ndarray, absent: float = np.nan) -> np.ndarray:
         """In the order of the input, with `absent` for rows that have no time or group."""

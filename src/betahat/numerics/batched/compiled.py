@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from betahat.numerics import tuning
+from betahat.numerics import tolerances, tuning
 from betahat.numerics.batched.grids import (
     add_loosely,
     difference,
@@ -37,6 +37,14 @@ _RUN = 32  # rows that are summed in two words before they join the third
 
 for _function in STEPS:
     step(_function)
+for _function in (
+    tolerances.larger,
+    tolerances.zero_bound,
+    tolerances.relative_error,
+    tolerances.coefficient_noise,
+    tolerances.relation_bound,
+):
+    inline(_function)
 
 
 @overload(subtract_multiple, strict=False, jit_options={"forceinline": True})

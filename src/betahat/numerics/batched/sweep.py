@@ -1,17 +1,23 @@
-"""Elimination of many small cross-product matrices, side by side.
+"""Many small regressions solved side by side, by symmetric elimination in double-double.
 
-This is `numerics.elimination` under the rules of `numerics.solve`, with no branch on any value, so
-that each system can have a lane of a vector. It runs as it is on NumPy arrays, and is compiled.
+This is `numerics.elimination` under the rules of `numerics.tolerances`, with no branch on any
+value, so that each regression can have a lane of a vector. It runs as it is on NumPy arrays, whose
+last axis is the regressions, and it is also compiled.
 
-Row j of `work` is column j's row of the matrix, its value at two points, and then the combination
-of columns that it stands for. The first point is the origin of the unshifted columns, where a
-combination's value is its intercept. The second is a row to predict.
+Row j of `work` stands for a combination of the columns, which starts as column j and ends as what
+the earlier terms leave of it. For a response that is its residual, (-beta, 1). The row holds:
+
+    work[j, :width]       the combination's products with the columns
+    work[j, width]        its value in the row to predict
+    work[j, width + 1]    its value where every unshifted column is zero, which is its intercept
+    work[j, width + 2:]   its coefficients
 """
 
 import math
 from typing import Any
 
-from betahat.numerics.arithmetic import UNIT, if_above
+from betahat.numerics import tolerances
+from betahat.numerics.arithmetic import if_above
 from betahat.numerics.batched.records import (
     CENTRED,
     COEFFICIENTS,
@@ -24,12 +30,12 @@ from betahat.numerics.batched.records import (
 )
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import ALIAS_TOLERANCE
-from betahat.numerics.solve import NEAR_DUPLICATE
 
 ROUNDING = 1e-30  # of the sums and their elimination, against the product of two columns' norms
-_RESOLUTION = math.sqrt(2 * ROUNDING)
 
-# Rows of `notes`, which has an entry for each column. The caller fills the first two.
+# Rows of `notes`, which has an entry for each column. The caller fills the first two. Then come
+# three norms of the column, (X'WX)^-1_jj, whether its coefficient is NaN, and its size in the
+# row to predict.
 SHIFT, SYSTEM, _SHIFTED, _UNCENTRED, _CENTRED, _VARIANCE, _UNDEFINED, _AHEAD, NOTES = range(9)
 # The entries of SYSTEM. LACKS_LEVEL is 1 where a factor's reference level is absent. Dropping the
 # aliased term would then change what the others mean, so none in the relation has a coefficient.
@@ -41,7 +47,7 @@ def sweep(work: Any, notes: Any, report: Any, shape: Any) -> None:
     first, stop, width = shape
     nobs, weight = notes[SYSTEM, NOBS], work[0, 0].high
     zero = nobs * 0.0
-    centred, magnification = _measure(work, notes, shape, zero)
+    centred, amplification = _measure(work, notes, shape, zero)
     _begin(work, notes, shape, zero)
     rank = duplicates = broken = zero
     for j in range(first, stop):
@@ -52,7 +58,7 @@ def sweep(work: Any, notes: Any, report: Any, shape: Any) -> None:
         for i in range(j + 1, width):
             subtract_multiple(work, i, j, i, width + 3 + j, work[j, i] * inverse)
 
-        reach, nearest = zero, NEAR_DUPLICATE * notes[_CENTRED, j]
+        reach, nearest = zero, tolerances.NEAR_DUPLICATE * notes[_CENTRED, j]
         for i in range(first, j + 1):
             original, shifted = _original(work, shape, j, i), work[j, width + 2 + i].high
             scaled = shifted * notes[_SHIFTED, i]
@@ -60,10 +66,10 @@ def sweep(work: Any, notes: Any, report: Any, shape: Any) -> None:
             involved = involved * notes[SYSTEM, LACKS_LEVEL] if i < j else zero + 1.0
             notes[_UNDEFINED, i] = notes[_UNDEFINED, i] + (1.0 - kept) * involved
             notes[_VARIANCE, i] = notes[_VARIANCE, i] + original * original * inverse.high
-            magnification = magnification + scaled * scaled * inverse.high
+            amplification = amplification + scaled * scaled * inverse.high
             reach = reach + abs(shifted * notes[_AHEAD, i])
         # A row that breaks the relation of an aliased column has no prediction.
-        tolerance = 100.0 * bound * (nobs / weight) ** 0.5 + 1e-13 * reach
+        tolerance = tolerances.relation_bound(bound * (nobs / weight) ** 0.5, reach)
         broken = broken + if_above(abs(work[j, width].high), tolerance, 1.0 - kept, 0.0)
         duplicates = duplicates + if_above(remainder, nearest * nearest, 0.0, kept)
         rank = rank + kept
@@ -72,7 +78,7 @@ def sweep(work: Any, notes: Any, report: Any, shape: Any) -> None:
         row = j - stop
         report[row, RANK], report[row, CENTRED], report[row, DUPLICATES] = rank, centred, duplicates
         report[row, PREDICTION] = if_above(broken, 0.0, math.nan, 0.0 - work[j, width].high)
-        _report(work, notes, report, shape, j, magnification)
+        _report(work, notes, report, shape, j, amplification**0.5)
 
 
 def subtract_multiple(work: Any, target: int, source: int, start: int, stop: int, by: Any) -> None:
@@ -81,9 +87,10 @@ def subtract_multiple(work: Any, target: int, source: int, start: int, stop: int
 
 
 def _measure(work: Any, notes: Any, shape: Any, zero: Any) -> tuple[Any, Any]:
-    """Note the columns' norms. Gives 1 where some term is a constant, and what the shift has cost.
+    """Whether some term is a constant, and how much the shift amplifies the squared rounding.
 
-    The cost is small unless the row that is the shift is both far out and of next to no weight.
+    That is little, unless the row that is the shift is both far out and of next to no weight. This
+    also notes the columns' norms.
     """
     first, stop, width = shape
     weight, per_weight = work[0, 0].high, Double(zero + 1.0, zero) / work[0, 0]
@@ -100,7 +107,7 @@ def _measure(work: Any, notes: Any, shape: Any, zero: Any) -> tuple[Any, Any]:
             cost = cost + if_above(shifted, 0.0, ratio * ratio, 0.0)
         if 0 < j < stop:
             constant = if_above(ALIAS_TOLERANCE * about_zero, about_mean, 1.0, constant)
-        if j >= stop:  # below the diagonal there is room for the sum of squares of R2
+        if j >= stop:  # below the diagonal there is room for the total sum of squares
             work[j, 0] = centred
     if first:
         _unshift(work, notes, width, zero)
@@ -112,7 +119,7 @@ def _measure(work: Any, notes: Any, shape: Any, zero: Any) -> tuple[Any, Any]:
 
 
 def _unshift(work: Any, notes: Any, width: int, zero: Any) -> None:
-    """With no intercept to take it up, a shift would change the model."""
+    """Undo the shift. With no intercept to take it up, it would change the model."""
     for j in range(1, width):
         total = work[0, j] + work[0, 0] * notes[SHIFT, j]
         for i in range(j, width):
@@ -121,7 +128,7 @@ def _unshift(work: Any, notes: Any, width: int, zero: Any) -> None:
 
 
 def _begin(work: Any, notes: Any, shape: Any, zero: Any) -> None:
-    """Shift the two points, and let each row stand for its own column."""
+    """Let each row stand for its own column, and fill in that column's two values."""
     _, stop, width = shape
     for j in range(width):
         origin = Double(zero + (1.0 if j == 0 else 0.0) - notes[SHIFT, j], zero)
@@ -134,7 +141,7 @@ def _begin(work: Any, notes: Any, shape: Any, zero: Any) -> None:
 
 
 def _original(work: Any, shape: Any, row: int, column: int) -> Any:
-    """An unshifted column's part in the combination that a row stands for."""
+    """An unshifted column's coefficient in the combination that a row stands for."""
     return work[row, shape[2] + (2 + column if column else 1)].high
 
 
@@ -144,12 +151,11 @@ def _bound(work: Any, notes: Any, shape: Any, row: int, norms: int) -> Any:
     for i in range(shape[0], min(row, shape[1])):
         stored = stored + abs(_original(work, shape, row, i)) * notes[norms, i]
         computed = computed + abs(work[row, shape[2] + 2 + i].high) * notes[_SHIFTED, i]
-    stored, computed = ALIAS_TOLERANCE * stored, _RESOLUTION * computed
-    return if_above(stored, computed, stored, computed)
+    return tolerances.zero_bound(stored, 0.0, computed, ROUNDING)
 
 
 def _report(work: Any, notes: Any, report: Any, shape: Any, j: int, magnification: Any) -> None:
-    """The results of response j. `magnification` is a bound on the square of the solver's."""
+    """The results of response j. `magnification` is a Frobenius norm, so it errs high."""
     first, stop, width = shape
     row = j - stop
     rank, bound = report[row, RANK], _bound(work, notes, shape, j, _CENTRED)
@@ -162,21 +168,23 @@ def _report(work: Any, notes: Any, report: Any, shape: Any, j: int, magnificatio
     for i in range(first, stop):
         scaled = work[j, width + 2 + i].high * notes[_SHIFTED, i]
         length = length + scaled * scaled
-    movement = ROUNDING * magnification**0.5 * length**0.5
-    error = if_above(rss, 0.0, movement / sigma + ROUNDING / 2 * length / rss, 0.0)
-    report[row, ERROR] = error + ROUNDING / 2 * magnification + 8 * UNIT
+    length = length**0.5
 
-    # With no residual to measure against, rounding noise would pass for an effect.
-    noise = if_above(rss, 0.0, 0.0, 4.0 * movement)
+    noise = if_above(rss, 0.0, 0.0, tolerances.coefficient_noise(ROUNDING, magnification, length))
+    least = rank + math.inf
     for i in range(first, stop):
         value, deviation = 0.0 - _original(work, shape, j, i), notes[_VARIANCE, i] ** 0.5
         value = if_above(abs(value), noise * deviation, value, 0.0)
+        size = abs(value) / deviation + if_above(rss, 0.0, sigma, 0.0)
+        least = if_above(size, 0.0, if_above(least, size, size, least), least)
         gap = if_above(notes[_UNDEFINED, i], 0.0, math.nan, 0.0)
         report[row, COEFFICIENTS + i - first] = value + gap
         report[row, COEFFICIENTS + i + stop - 2 * first] = sigma * deviation + gap
+    error = tolerances.relative_error(ROUNDING, ROUNDING, magnification, length, least, rss)
+    report[row, ERROR] = tolerances.LEAST_ERROR + error
 
     explained = (work[j, 0] - work[j, j]).high
-    varies = if_above(notes[_CENTRED, j], 1e-14 * notes[_SHIFTED, j], 1.0, rss)
+    varies = if_above(notes[_CENTRED, j], tolerances.CONSTANT_SPREAD * notes[_SHIFTED, j], 1.0, rss)
     explained = if_above(varies * explained, 0.0, explained, 0.0)
     report[row, EXPLAINED] = if_above(rank, report[row, CENTRED], explained, 0.0)
     report[row, RSS] = rss

@@ -1,0 +1,61 @@
+"""The solver's rules: what counts as zero, and how large an error may be.
+
+They have no branches, so one fit applies them to numbers, and the batched sweep to vectors.
+
+An error E in the unit-diagonal X'WX moves a coefficient by c'Ev and RSS by v'Ev, where c is a row
+of the inverse and v = (-beta, 1). `rounding` is the size of E's entries, `magnification` bounds the
+norm of c against the coefficient's standard deviation, and `length` is the norm of v.
+"""
+
+import math
+from typing import Any
+
+from betahat.numerics.arithmetic import UNIT, if_above
+from betahat.numerics.normal_equations import ALIAS_TOLERANCE
+
+NEAR_DUPLICATE = 1e-7  # a term with less than this share of its norm to itself is warned of
+LEAST_ERROR = 8 * UNIT  # from rounding the results to float64
+CONSTANT_SPREAD = 1e-14  # a response whose spread is this share of its size or less is constant
+
+
+def larger(a: Any, b: Any) -> Any:
+    return if_above(b, a, b, a)
+
+
+def zero_bound(stored: Any, noise: Any, computed: Any, rounding: float) -> Any:
+    """The norm at or below which a combination of columns cannot be told from zero.
+
+    The first three are sums of |coefficient| times a norm: of the columns as they were stored, of
+    any further error in them, and of the shifted columns whose products were formed.
+    """
+    return larger(ALIAS_TOLERANCE * stored + noise, (2 * rounding) ** 0.5 * computed)
+
+
+def relative_error(
+    rounding: float, factor_rounding: float, magnification: Any, length: Any, least: Any, rss: Any
+) -> Any:
+    """The larger of the coefficients' relative error and that of their standard errors.
+
+    `least` is the least of (|coefficient| + standard error) / sqrt((X'WX)^-1_jj) over the terms.
+    """
+    of_coefficients = rounding * magnification * length / least
+    of_variance = rounding * (length * length) / if_above(rss, 0.0, rss, math.inf)
+    of_errors = (factor_rounding * (magnification * magnification) + of_variance) / 2
+    return larger(of_coefficients, of_errors)
+
+
+def coefficient_noise(rounding: float, magnification: Any, length: Any) -> Any:
+    """In a perfect fit, a coefficient below this times sqrt((X'WX)^-1_jj) is set to zero.
+
+    With no residual to measure it against, rounding would otherwise pass for an effect.
+    """
+    return 4 * rounding * magnification * length
+
+
+def relation_bound(tolerance: Any, size: Any) -> Any:
+    """How far a new row may miss an aliased term's relation, and still have a prediction.
+
+    `tolerance` is the relation's for a typical row. A new row may be far larger than the fitted
+    ones, and so `size` is its own sum of |coefficient times value|.
+    """
+    return 100.0 * tolerance + 1e-13 * size
