@@ -8,6 +8,7 @@ from betahat.api.selection import cross_validate
 from betahat.api.storage import load
 from betahat.api.tables import table
 from betahat.errors import BetahatError, BetahatWarning
+from betahat.results.by_response import ByResponse
 from betahat.results.fit import Fit
 from betahat.results.groups import Groups
 from betahat.results.moments import Moments
@@ -19,6 +20,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BetahatError",
     "BetahatWarning",
+    "ByResponse",
     "Fit",
     "Groups",
     "Moments",

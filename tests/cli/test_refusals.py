@@ -27,7 +27,7 @@ def models(folder):
         ("fit penguins.csv body_mass_g~specis", "Did you mean 'species'?"),
         ("fit penguins.csv y ~ x", "the whole formula in quotes"),
         (f"{FIT} --vcov HC9", "--vcov HC9 is not known"),
-        (f"{FIT} --lags 2", "Pass --vcov HAC with them"),
+        (f"{FIT} --lags 2", "or pass --vcov HAC or --vcov DK"),
         (f"{FIT} --threads 0", "--threads 0 is not"),
         (f"{FIT} --weights sex", "but --weights needs numbers"),
         (f"{FIT}+island:species --singular error", "pass --singular drop or --singular min_norm."),

@@ -100,7 +100,7 @@ def test_floored_errors_match_those_in_thousands_of_bits(monkeypatch, seed):
 
 @pytest.mark.parametrize(("rows", "lags"), [(99, 3), (100, 4), (51_199, 15), (51_200, 16)])
 def test_default_lags_where_the_formula_gives_a_whole_number(rows, lags):
-    assert bh.ols("y ~ x", table(rows), vcov="HAC").model.covariance.choice.lags == lags
+    assert bh.ols("y ~ x", table(rows), vcov="HAC").model.covariance.vcov.lags == lags
 
 
 def test_a_spent_stream_is_refused_in_words_that_fit_any_caller():

@@ -31,7 +31,7 @@ COVARIANCES = {
 
 
 def test_these_tests_cross_batch_boundaries():
-    sample = bh.ols("y ~ holed", in_batches(table())).model.sample("a test")
+    sample = bh.ols("y ~ holed", in_batches(table())).model.fit.sample("a test")
     assert list(sample.each(lambda _, errors: len(errors))) == [1, 1, 0, 6, 18, 15]
 
 
@@ -132,7 +132,7 @@ def test_dates_order_the_rows_and_the_default_lags_are_shown():
 @pytest.mark.parametrize(("rows", "lags"), [(100, 4), (99, 3)])
 def test_the_default_lags_at_the_edges_of_the_rule(rows, lags):
     x, y = np.random.default_rng(0).normal(size=(2, rows))
-    assert bh.ols(X=x, y=y, vcov="HAC").model.covariance.choice.lags == lags
+    assert bh.ols(X=x, y=y, vcov="HAC").model.covariance.vcov.lags == lags
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_the_default_lags_at_the_edges_of_the_rule(rows, lags):
         ({"vcov": "HAC", "lags": 1.5}, "whole number"),
         ({"vcov": "HC1", "lags": 2}, "vcov='HAC'"),
         ({"vcov": "HC4"}, "not known"),
-        ({"vcov": "HC1", "cluster": "firm"}, "two covariances"),
+        ({"vcov": "HC1", "cluster": "firm"}, "does not apply to HC1"),
         ({"cluster": "ones"}, "one cluster"),
         ({"cluster": ["firm", "g", "h"]}, "one column or two"),
     ],

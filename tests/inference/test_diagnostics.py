@@ -154,7 +154,7 @@ def test_the_folds_travel_without_the_rows():
     x = np.random.default_rng(0).normal(size=(20_000, 2))
     model = bh.ols(X=x[:, 0], y=x[:, 1]).model
     fold = Specification(model)
-    state = model.sample("a test").run(fold.visit, fold.merge)
+    state = model.fit.sample("a test").fold(fold.visit, fold.merge)
     assert len(cloudpickle.dumps((fold.visit, fold.merge, state, Influence(model.fit)))) < 20_000
 
 

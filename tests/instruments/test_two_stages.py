@@ -103,7 +103,10 @@ def test_weak_instruments_are_flagged():
     assert weak.model.instrumented.weak == ("p",) and "weak" in str(weak).lower()
     # Each first stage is strong, but one instrument does the work of both.
     shared = bh.ols("y ~ x | p + q ~ z1 + t", DATA).model.instrumented
-    assert min(test.statistic for test in shared.first_stage) > 10 and shared.weak == ("p", "q")
+    assert min(test.statistic for test in shared.named("First-stage")) > 10 and shared.weak == (
+        "p",
+        "q",
+    )
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ import pytest
 from saved_models import MODELS, answers, fitted, sealed, table
 
 import betahat as bh
-from betahat.storage.document import MAX_BYTES
+from betahat.storage.document import MAX_BYTES, VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 DATA = table(60)
@@ -48,8 +48,8 @@ def test_a_missing_file_a_folder_and_no_path(tmp_path):
 
 
 def test_a_newer_file(path):
-    path.write_text(path.read_text().replace('"version": 1', '"version": 2'))
-    with pytest.raises(bh.BetahatError, match=r"newer betahat, in version 2.*Upgrade"):
+    path.write_text(path.read_text().replace(f'"version": {VERSION}', '"version": 99'))
+    with pytest.raises(bh.BetahatError, match=r"newer betahat, in version 99.*Upgrade"):
         bh.load(path)
 
 

@@ -7,7 +7,7 @@ import pytest
 from shown_fits import CASES, DOLLARS, SCRIPT, fitted, frame, penguins
 
 import betahat as bh
-from betahat.estimators.sample import Sample
+from betahat.scores.sample import Sample
 from betahat.views.charts.axes import date_ticks, ticks
 from betahat.views.report import page
 
@@ -65,9 +65,9 @@ def test_a_handful_of_rows_is_enough(case, rows):
 
 @pytest.mark.parametrize("rows", [1500, 8000])
 def test_it_is_small_and_takes_one_pass(rows, monkeypatch):
-    rng, passes, run = np.random.default_rng(0), [], Sample.run
+    rng, passes, run = np.random.default_rng(0), [], Sample.fold
     fit = bh.ols(X=rng.uniform(size=(rows, 130)), y=rng.uniform(size=rows))
-    monkeypatch.setattr(Sample, "run", lambda *given: passes.append(1) or run(*given))
+    monkeypatch.setattr(Sample, "fold", lambda *given: passes.append(1) or run(*given))
     assert len(page(fit.model).encode()) < 1_200_000
     assert len(passes) == 1
 

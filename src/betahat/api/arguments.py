@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from betahat.data.design import Design, Roles
-from betahat.data.fold import Source
+from betahat.data.dataset import Dataset
+from betahat.data.design import Roles
 from betahat.errors import BetahatError, suggestion
-from betahat.inference.covariance import Choice, choose
+from betahat.inference.vcov import choose
+from betahat.inference.vcov.covariance import Vcov
 from betahat.inputs import column_name, from_arrays, from_formula
 from betahat.sources import as_source
 
@@ -35,16 +36,7 @@ class Inputs(NamedTuple):
     threads: int | None = None
 
 
-def prepare(
-    call: str,
-    inputs: Inputs,
-    *,
-    vcov: str | None = None,
-    cluster: Any = None,
-    lags: int | None = None,
-    time: Any = None,
-    fold: Any = None,
-) -> tuple[Design, Source, Choice]:
+def prepare(call: str, inputs: Inputs, fold: Any = None, **covariance: Any) -> tuple[Dataset, Vcov]:
     """What the arguments of `ols`, or of another `call` like it, ask for."""
     formula, data, X, y, intercept, weights, frequency, progress, threads = inputs
     if X is None and y is None:
@@ -52,43 +44,35 @@ def prepare(
             raise BetahatError(f"Call {call}('y ~ x', data), or name the arrays: {call}(X=X, y=y).")
         if intercept is not True:
             raise BetahatError("With a formula, leave the intercept out by writing y ~ 0 + x.")
-        choice = choose(vcov, cluster, lags, time)
+        vcov = choose(**covariance)
         roles = Roles(
-            column_name("weights", weights),
-            column_name("frequency", frequency),
-            choice.clusters,
-            fold=fold,
-            time=choice.time,
+            column_name("weights", weights), column_name("frequency", frequency), fold=fold
         )
         if isinstance(formula, str):
             data = as_source(data, threads, progress)
-        design, source = from_formula(formula, data, roles)
-    else:
-        if X is None or y is None or formula is not None or data is not None:
-            raise BetahatError("Give both X and y, or else a formula and data.")
-        clusters = _cluster_arrays(cluster, "cluster")
-        given = {
-            "weights": weights,
-            "frequency": frequency,
-            "time": time,
-            "folds": fold,
-            **clusters,
-        }
-        arrays = {name: values for name, values in given.items() if values is not None}
-        weights, frequency, time = (name if name in arrays else None for name in list(given)[:3])
-        choice = choose(vcov, tuple(clusters) or None, lags, time)
-        roles = Roles(
-            weights, frequency, choice.clusters, fold=None if fold is None else "folds", time=time
-        )
-        design, source = from_arrays(X, y, intercept, roles, arrays)
-        source = as_source(source, threads, progress)
-    return design, source, choice
+        design, source = from_formula(formula, data, vcov.with_its_columns(roles))
+        return Dataset(source, design), vcov
+    if X is None or y is None or formula is not None or data is not None:
+        raise BetahatError("Give both X and y, or else a formula and data.")
+    arrays: dict[str, Any] = {}
+    weights, frequency = _named(arrays, "weights", weights), _named(arrays, "frequency", frequency)
+    roles = Roles(weights, frequency, fold=_named(arrays, "folds", fold))
+    for role in Roles.OF_COVARIANCES:
+        if covariance.get(role) is not None:
+            covariance[role] = _named(arrays, role, covariance[role], several=role == "cluster")
+    vcov = choose(**covariance)
+    design, source = from_arrays(X, y, intercept, vcov.with_its_columns(roles), arrays)
+    return Dataset(as_source(source, threads, progress), design), vcov
 
 
-def _cluster_arrays(cluster: Any, name: str) -> dict[str, Any]:
-    if isinstance(cluster, np.ndarray) and cluster.shape[1:] == (2,):
-        cluster = list(cluster.T)
-    pair = isinstance(cluster, Sequence) and len(cluster) in (1, 2)
-    if pair and all(np.ndim(labels) == 1 for labels in cluster):
-        return {f"{name}{at + 1}": labels for at, labels in enumerate(cluster)}
-    return {} if cluster is None else {name: cluster}
+def _named(arrays: dict[str, Any], name: str, values: Any, several: bool = False) -> Any:
+    """The name, or with `several` the names, under which an option's values join `arrays`."""
+    if several and isinstance(values, np.ndarray) and values.shape[1:] == (2,):
+        values = list(values.T)
+    listed = several and isinstance(values, Sequence) and len(values) in (1, 2)
+    if listed and all(np.ndim(each) == 1 for each in values):
+        return tuple(_named(arrays, f"{name}{at + 1}", each) for at, each in enumerate(values))
+    if values is None:
+        return None
+    arrays[name] = values
+    return name

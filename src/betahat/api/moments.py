@@ -5,6 +5,7 @@ from typing import Any
 from betahat.api.arguments import Inputs, prepare, refuse_unknown
 from betahat.errors import BetahatError
 from betahat.inference.updating import measure
+from betahat.inference.vcov import OPTIONS
 from betahat.results.moments import Moments
 
 
@@ -25,12 +26,11 @@ def moments(
 
     Moments of different rows add with `+`, and `fit()` then equals one fit on all of them.
     """
-    if unknown.keys() & {"vcov", "cluster", "lags", "time"}:
+    if unknown.keys() & {"vcov", *OPTIONS}:
         raise BetahatError(
             "Moments give the classical covariance only: a robust one needs each row's residual. "
             "Call ols on all the data, as a list or folder of parts."
         )
     refuse_unknown(unknown, moments)
     inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads)
-    design, source, _ = prepare("moments", inputs)
-    return Moments(measure(design, source))
+    return Moments(measure(prepare("moments", inputs)[0]))

@@ -4,7 +4,8 @@ from typing import Any
 
 from betahat.api.arguments import Inputs, prepare, refuse_unknown
 from betahat.inference.fitting import fit_models
-from betahat.results.fit import present
+from betahat.results.by_response import ByResponse, one_or_several
+from betahat.results.fit import Fit
 
 
 def ols(
@@ -24,20 +25,18 @@ def ols(
     progress: bool | None = None,
     threads: int | None = None,
     **unknown: Any,
-) -> Any:
+) -> Fit | ByResponse[Fit]:
     """Fit y = X beta + e by least squares. Returns a Fit, or a mapping of them by response.
 
     Give a `formula` and `data` (a table, path, stream, query, or Dask or Spark frame), or give `X`
     and `y`. With a formula, `weights`, `frequency`, `cluster` and `time` name columns; with `X`
     and `y` they are arrays, and `intercept=False` leaves out the constant.
 
-    `vcov` is "iid", "HC0" to "HC3", or "HAC" with `lags` and `time`. `cluster` takes one or two
-    columns. Where X'X has no inverse, `singular` says whether to alias the later term ("drop"),
-    take the shortest solution ("min_norm") or refuse ("error").
+    `vcov` is "iid", "HC0" to "HC3", or "HAC" or "DK" with `lags` and `time`. `cluster` takes one or
+    two columns. Where X'X has no inverse, `singular` says whether to alias the later term
+    ("drop"), take the shortest solution ("min_norm") or refuse ("error").
     """
     refuse_unknown(unknown, ols)
     inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads)
-    design, source, choice = prepare(
-        "ols", inputs, vcov=vcov, cluster=cluster, lags=lags, time=time
-    )
-    return present(fit_models(design, source, choice, singular))
+    dataset, covariance = prepare("ols", inputs, vcov=vcov, cluster=cluster, lags=lags, time=time)
+    return one_or_several([Fit(model) for model in fit_models(dataset, covariance, singular)])

@@ -35,7 +35,7 @@ def cross_validate(
     refuse_unknown(unknown, cross_validate)
     labelled = isinstance(folds, str) if X is None else np.ndim(folds) == 1
     inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads)
-    design, source, _ = prepare("cross_validate", inputs, fold=folds if labelled else None)
-    rule = validation.fold_rule(design, folds, seed)
-    results = validation.cross_validate(design, source, rule, alphas)
+    dataset, _ = prepare("cross_validate", inputs, fold=folds if labelled else None)
+    rule = validation.fold_rule(dataset.design, folds, seed)
+    results = validation.cross_validate(dataset, rule, alphas)
     return by_response([CrossValidation(result) for result in results])

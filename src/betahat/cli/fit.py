@@ -9,9 +9,10 @@ from betahat.cli.printing import print_models
 from betahat.errors import BetahatError
 from betahat.inference.fitting import fit_models
 from betahat.inference.model import Model
+from betahat.inference.vcov import OPTIONS
 
 _INPUTS = ("weights", "frequency", "threads", "progress")
-_COVARIANCE = ("vcov", "cluster", "lags", "time")
+_COVARIANCE = ("vcov", *OPTIONS)
 _NOT_BY_GROUP = (*_COVARIANCE, "singular", "explain", "report", "save")
 
 
@@ -26,12 +27,12 @@ def fit(options: Namespace) -> None:
         return _fit_groups(options)
     check_outputs({"--save": options.save, "--report": options.report}, options.data)
     inputs = Inputs(options.formula, data_of(options), **_some(options, _INPUTS))
-    design, source, choice = prepare("fit", inputs, **_some(options, _COVARIANCE))
+    data, vcov = prepare("fit", inputs, **_some(options, _COVARIANCE))
     if options.report:
-        if design.structure.responses > 1:
+        if data.structure.responses > 1:
             raise BetahatError("A report is of one response. Run the command once for each.")
-        source = source.kept(design.request)  # its plots read the rows again
-    models = fit_models(design, source, choice, options.singular or "drop")
+        data = data.kept()  # its plots read the rows again
+    models = fit_models(data, vcov, options.singular or "drop")
     _write_files(models, options)
     print_models(models, options)
 

@@ -39,7 +39,7 @@ def _record(model: Model) -> dict[str, Any]:
     record = {
         "formula": model.design.formula,
         "response": model.response,
-        "vcov": model.covariance.choice.kind,
+        "vcov": model.covariance.vcov.kind,
         **{name: by_term(names, getattr(model, name)) for name in BY_TERM},
         "confint": {"lower": by_term(names, lower), "upper": by_term(names, upper)},
         **{name: json_number(np.asarray(getattr(model, name)).item()) for name in _STATISTICS},

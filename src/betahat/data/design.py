@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from betahat.data.batch import Batch, Request
 from betahat.data.block import Block
@@ -13,6 +13,8 @@ from betahat.data.structure import Structure
 @dataclass(frozen=True, slots=True)
 class Roles:
     """The columns that a call's options name, by what each is for."""
+
+    OF_COVARIANCES: ClassVar = ("cluster", "time")  # the roles that `with_vcov` can change
 
     weights: str | None = None
     frequency: str | None = None

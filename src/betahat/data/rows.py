@@ -1,7 +1,7 @@
 """Which rows of a block a fit uses, and why the others are left out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,18 @@ class Rows:
         """Of an effect, or of the column in a role such as `cluster`."""
         return self.take_labels(self.block.labels[name])
 
+    @property
+    def times(self) -> np.ndarray | None:
+        """Of the `time` column, if there is one."""
+        return None if self.block.time is None else self.take(self.block.time)
+
+    def reweighted(self, weights: np.ndarray) -> "Rows":
+        """The same rows, once each, under other weights. Those of zero weight are left out."""
+        if weights.all():
+            return replace(self, weights=weights, frequency=None)
+        weighty = np.flatnonzero(weights)
+        return replace(self.subset(weighty), weights=weights[weighty], frequency=None)
+
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Back to one entry for each row of the block, with NaN at the dropped ones."""
         if self.kept is None:
@@ -52,18 +64,20 @@ class Rows:
         every[self.kept] = values
         return every
 
-    def subset(self, rows: np.ndarray) -> "Rows":
-        """Some of these rows, without their weights."""
-        return Rows(self.block, len(rows), rows if self.kept is None else self.kept[rows], {})
+    def subset(self, positions: np.ndarray) -> "Rows":
+        """Some of these rows. It counts none as dropped."""
+        weights, frequency = (
+            w if w is None else w[positions] for w in (self.weights, self.frequency)
+        )
+        kept = positions if self.kept is None else self.kept[positions]
+        return Rows(self.block, len(positions), kept, {}, weights, frequency)
 
     def split(self, codes: np.ndarray, count: int) -> Iterator["Rows"]:
-        """The rows with each code, given for every row of the block, with their weights."""
+        """The rows with each code, given for every row of the block."""
         codes = self.take(codes).astype(np.min_scalar_type(count))  # small types sort by radix
         order, start = np.argsort(codes, kind="stable"), 0
         for code, stop in enumerate(np.bincount(codes, minlength=count).cumsum().tolist()):
-            part = self.subset(rows := order[start:stop])
-            part.weights = None if self.weights is None else self.weights[rows]
-            part.frequency = None if self.frequency is None else self.frequency[rows]
+            part = self.subset(order[start:stop])
             part.dropped, start = {} if code else self.dropped, stop
             yield part
 
@@ -83,7 +97,9 @@ class Rows:
             return self.frequency if self.weights is None else self.weights
         return self.weights * self.frequency
 
-    def rows(self, shift: np.ndarray, exponents: np.ndarray | None, compiled: bool) -> WorkingRows:
+    def working(
+        self, shift: np.ndarray, exponents: np.ndarray | None, compiled: bool
+    ) -> WorkingRows:
         strips, weights, device = self.block.strips, self.total_weights, self.block.device
         compiled = compiled and device is HOST
         return WorkingRows(

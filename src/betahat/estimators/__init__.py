@@ -1,1 +1,1 @@
-"""Fitted models, and the steps that produce them."""
+"""From rows to coefficients. Start at ols.py; linear_fit.py is what every estimator returns."""

@@ -1,149 +1,136 @@
-"""Estimates by two-stage least squares."""
+"""Two-stage least squares.
 
-from __future__ import annotations
+    beta = (X^'WX^)^-1 X^'Wy,    X^ = Z (Z'WZ)^-1 Z'WX
 
-from dataclasses import dataclass, replace
+Z has the exogenous terms and the instruments. The bread and the scores use X^, and the residuals
+use X itself. two_stages.py has the algebra, which needs only the cross-products of all columns.
+"""
+
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from betahat.data.dataset import Dataset
 from betahat.errors import BetahatError, listing
+from betahat.estimators.attempts import attempts
 from betahat.estimators.linear_fit import LinearFit
-from betahat.estimators.minimum_norm import minimum_norm
-from betahat.estimators.reported import Instrumented
-from betahat.estimators.two_stages import Columns, Stages
-from betahat.inference.instrument_tests import run_tests, unaliased
+from betahat.estimators.minimum_norm import as_asked
+from betahat.estimators.regression import Regression, Selection
+from betahat.estimators.two_stages import StageColumns, Stages, unaliased
+from betahat.estimators.variables import Variables
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations, Solution
-from betahat.numerics.solve import spectral_norm
-from betahat.sums.basis import Basis, Combinations
-from betahat.sums.equations import normal_equations
+from betahat.numerics.solve import solve_exactly
+from betahat.scores.whitening import Whitening
 from betahat.sums.layout import Layout
-from betahat.sums.moments import Moments, Scaling
 
 
-def columns_of(layout: Layout) -> Columns:
-    roles = np.repeat(
-        [part.role for part in layout.structure.parts],
-        [span.stop - span.start for span in layout.spans],
-    )
-    groups = [np.flatnonzero(roles == role) for role in ("regressor", "endogenous", "instrument")]
-    return Columns(groups[0], groups[1], groups[2], np.arange(layout.terms, layout.size))
+def two_stage_least_squares(data: Dataset, singular: str) -> list[LinearFit]:
+    """A fit for each response. Weak instruments magnify errors, so products are always exact."""
+    for cross_products in attempts(data, None):
+        variables = Variables.of(data.design, cross_products.over(data.source), data.source)
+        fits = two_stage_fits(variables, singular)
+        if fits[0].solution.accurate:
+            break
+    return fits
 
 
-def whole_equations(moments: Moments, layout: Layout) -> tuple[NormalEquations, Scaling]:
-    """Of all columns. They stay shifted only if both stages have the constant."""
-    equations, scaling = normal_equations(moments, layout)
-    if (
-        equations.constant_column is None
-        or equations.constant_column in columns_of(layout).exogenous
-    ):
-        return equations, scaling
-    unshifted = moments.rescaled(replace(scaling, shift=np.zeros_like(scaling.shift)))
-    equations, scaling = normal_equations(unshifted, layout)
-    return replace(equations, constant_column=None, shift=None), scaling
-
-
-def without_instruments(layout: Layout) -> Layout:
-    parts = tuple(part for part in layout.structure.parts if part.role != "instrument")
-    return Layout(replace(layout.structure, parts=parts), layout.levels)
-
-
-@dataclass(frozen=True, slots=True)
-class FirstStage:
-    layout: Layout  # with the instruments
-    equations: NormalEquations
-    beta: Double  # endogenous terms x (exogenous terms, then instruments)
-    projected: NormalEquations  # the second stage's equations
-
-    def fit(
-        self,
-        scaling: Scaling,
-        solution: Solution,
-        response: int,
-        shortest: bool,
-        absorbed: int,
-        instrumented: Instrumented,
-    ) -> TwoStageFit:
-        layout = without_instruments(self.layout)
-        fit = TwoStageFit(layout, scaling, self.projected, solution, response, shortest, absorbed)
-        fit.first, fit.instrumented = self, instrumented
-        return fit
+def two_stage_fits(variables: Variables, singular: str) -> list[LinearFit]:
+    stages = Stages(variables.equations, StageColumns.of(variables.layout))
+    _refuse_unidentified(stages, variables.layout.names)
+    layout, projected = _without_instruments(variables.layout), stages.projected
+    solution, shortest = as_asked(singular, projected, stages.solution(), layout, variables.scaling)
+    return [
+        TwoStageFit(variables, stages, stages.first.beta, projected, solution, response, shortest)
+        for response in range(len(solution.rss))
+    ]
 
 
 class TwoStageFit(LinearFit):
-    """Its system is the second stage. Its basis has the instruments too, which scores need."""
+    """Its equations are the second stage's. Its variables have the instruments too."""
 
-    first: FirstStage
-    instrumented: Instrumented
+    def __init__(
+        self,
+        variables: Variables,
+        stages: Stages,
+        first_beta: Double,  # endogenous terms x (exogenous terms, then instruments)
+        projected: NormalEquations,
+        solution: Solution,
+        response: int,
+        minimum_norm: bool,
+    ) -> None:
+        columns, size = stages.columns, len(variables.equations.gram)
+        selection = Selection(
+            np.append(columns.regressors, columns.responses), Double.zeros(0, size)
+        )
+        super().__init__(variables, projected, solution, response, minimum_norm, selection)
+        self.stages, self.first_beta = stages, first_beta
 
     @cached_property
-    def basis(self) -> Basis:
-        return replace(super().basis, layout=self.first.layout)
+    def layout(self) -> Layout:
+        return _without_instruments(self.variables.layout)
 
-    def in_basis(self, combinations: Double) -> Double:
-        narrow, terms = super().in_basis(combinations), self.layout.terms
-        if narrow.shape[1] == terms:
-            return narrow
-        unused = Double.zeros(len(narrow), self.first.layout.terms - terms)
-        return Double.join([narrow[:, :terms], unused, narrow[:, terms:]], 1)
-
-    @cached_property
-    def basis_norms(self) -> np.ndarray:
-        equations, intercept = self.first.equations, self.layout.structure.intercept
-        return np.sqrt(equations.gram.high.diagonal()) if intercept else equations.norms().uncentred
+    def _with_projections(self, before: np.ndarray, after: np.ndarray) -> Selection:
+        """X^, between some of the variables."""
+        columns, size = self.stages.columns, len(self.variables.equations.gram)
+        projections = Double.zeros(len(columns.endogenous), size)
+        projections[:, columns.first_stage] = self.first_beta
+        positions = [before, size + np.arange(len(projections)), after]
+        return Selection(np.concatenate(positions), projections)
 
     @cached_property
     def _projected_whitener(self) -> Double:
-        """The whitener of [W X^], as combinations of W and Z."""
-        first, whitener = self.first, self.solution.whitener
-        columns = columns_of(first.layout)
-        rows = Double.zeros(len(whitener), first.layout.terms)
-        rows[:, columns.exogenous] = whitener[:, columns.exogenous]
-        for index, column in enumerate(columns.endogenous):
-            rows[:, columns.first_stage] += whitener[:, column, None] * first.beta[index]
-        return rows if self.layout.structure.intercept else first.equations.unshifted(rows)
+        columns = self.stages.columns
+        second_stage = self._with_projections(columns.exogenous, columns.responses)
+        return self.variables.in_basis(second_stage.spread(self.solution.whitener))
 
     @cached_property
     def magnification(self) -> float:
-        scaled = self._projected_whitener.high * self.basis_norms[: self.first.layout.terms]
-        return max(super().magnification, spectral_norm(scaled))
+        return max(super().magnification, self._magnification_of(self._projected_whitener))
 
     @cached_property
-    def score_whitener(self) -> Combinations:
-        return self.basis.prepare(self._projected_whitener, self.whitener.exact)
+    def score_whitening(self) -> Whitening:
+        return self._whitening_by(self._projected_whitener)
 
     @property
-    def within_total(self) -> float:
-        return (
-            0.0
-            if self.constant_response
-            else self.equations.norms().centred[self.response_column] ** 2
+    def within_squares(self) -> float:
+        """Negative where the residuals vary more than the response does."""
+        total = self.equations.norms().centred[self.response_column] ** 2
+        return 0.0 if self.constant_response else total - self.residual_squares
+
+    def require_projection(self, purpose: str) -> None:
+        raise BetahatError(
+            f"{purpose} is not defined for two-stage least squares. Fit the formula without "
+            "its instruments to get it for ordinary least squares."
         )
 
-    @property
-    def within_explained(self) -> float:
-        """Negative where the residuals vary more than the response does."""
-        return self.within_total - self.rss
+    def first_stage(self, index: int) -> Regression:
+        """An endogenous term on the exogenous terms and then the instruments."""
+        stages, columns = self.stages, self.stages.columns
+        none = Double.zeros(0, len(self.variables.equations.gram))
+        selection = Selection(np.append(columns.first_stage, columns.endogenous), none)
+        return Regression(self.variables, stages.first_equations, stages.first, index, selection)
+
+    def on_instruments(self, combination: Double) -> Regression:
+        """As `first_stage`, of a combination of the variables in working units."""
+        given, size = self.stages.columns.first_stage, len(self.variables.equations.gram)
+        equations = self.variables.equations.extended(combination[None]).subset(
+            given, np.array([size])
+        )
+        selection = Selection(np.append(given, size), combination[None])
+        return Regression(self.variables, equations, solve_exactly(equations), 0, selection)
+
+    def control_function(self) -> Regression:
+        """The response on the terms and then X^, which adds what the first stages' residuals do."""
+        columns = self.stages.columns
+        selection = self._with_projections(columns.regressors, columns.responses)
+        return Regression(self.variables, *self.stages.augmented, self.response, selection)
 
 
-def two_stage(
-    layout: Layout, scaling: Scaling, equations: NormalEquations, singular: str, absorbed: int
-) -> list[LinearFit]:
-    """One estimate for each response. `absorbed` is what effects add to K."""
-    stages = Stages(equations, columns_of(layout))
-    _refuse_unidentified(stages, layout.names)
-    solution = stages.solution()
-    first = FirstStage(layout, equations, stages.first.beta, stages.projected)
-    found = run_tests(stages, solution, layout.names, equations.nobs - absorbed)
-    shortest = singular == "min_norm" and bool(solution.aliased)
-    if shortest:
-        exponents = scaling.scales[without_instruments(layout).numerics]
-        solution = minimum_norm(stages.projected, solution, exponents, layout.structure.intercept)
-    return [
-        first.fit(scaling, solution, response, shortest, absorbed, instrumented)
-        for response, instrumented in enumerate(found)
-    ]
+def _without_instruments(layout: Layout) -> Layout:
+    parts = tuple(part for part in layout.structure.parts if part.role != "instrument")
+    return Layout(replace(layout.structure, parts=parts), layout.levels)
 
 
 def _refuse_unidentified(stages: Stages, names: list[str]) -> None:

@@ -1,84 +1,145 @@
-"""One response's coefficients, with what carries their digits into every later step.
+"""What every estimator returns: one response's coefficients, and the way to all else about them.
 
-Variances are never formed from a rounded covariance matrix. A row or a hypothesis is first taken
-to the whitened basis, in which X'WX is the identity, and measured there.
+Covariances, tests, predictions and views are written once, over this class:
+
+    beta                the coefficients
+    combine(R)          R beta, with what its variance needs
+    scores()            w e x for each row
+    leverages()         the diagonal of the hat matrix
+    fitted_equation()   x'beta for any rows
+
+These are in the user's units. Sums of squares stay in working units, where they cannot overflow,
+and the three `*_unit` properties convert.
 """
 
 import math
-from dataclasses import replace
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from betahat.errors import BetahatError
+from betahat.estimators.contrasts import Contrasts, combine, independent_restrictions
+from betahat.estimators.digits import certain_digits
+from betahat.estimators.fitted_equation import FittedEquation
+from betahat.estimators.regression import CANCELLATION, Regression, Selection
+from betahat.estimators.variables import Variables
 from betahat.numerics.double import Double
-from betahat.numerics.normal_equations import NormalEquations, Solution
-from betahat.numerics.solve import residual_combinations
-from betahat.sums.basis import Basis, Combinations
+from betahat.numerics.normal_equations import NormalEquations, Relation, Solution
+from betahat.numerics.restrictions import Reduced
+from betahat.numerics.solve import spectral_norm
+from betahat.numerics.unit import Unit
+from betahat.scores.whitening import Whitening
 from betahat.sums.layout import Layout
-from betahat.sums.moments import Scaling
-
-# Past this much cancellation, products with rows are formed exactly.
-_CANCELLATION = 300.0
 
 
-class LinearFit:
-    """Attributes are in working units unless they say otherwise."""
+class LinearFit(Regression):
+    """As it stands, a fit by least squares. `TwoStageFit` changes what instruments change."""
 
     def __init__(
         self,
-        layout: Layout,
-        scaling: Scaling,
+        variables: Variables,
         equations: NormalEquations,
         solution: Solution,
         response: int,
         minimum_norm: bool = False,
-        absorbed: int = 0,
+        selection: Selection | None = None,
     ) -> None:
-        self.layout, self.scaling, self.equations, self.solution = (
-            layout,
-            scaling,
-            equations,
-            solution,
-        )
-        self.response = response
-        self.names = layout.names
-        self.nobs, self.rank = equations.nobs, solution.rank
-        self.absorbed = absorbed  # the parameters of absorbed effects, the constant among them
-        self.parameters = self.rank + absorbed  # K
-        self.overall: float | None = None  # the response's variation before effects were absorbed
-        self.rss = float(solution.rss[response])
+        super().__init__(variables, equations, solution, response, selection)
         self.minimum_norm = minimum_norm
 
-    @property
-    def df_resid(self) -> int:
-        return self.nobs - self.parameters
+    def on(self, variables: Variables) -> Self:
+        """The same fit, on the same variables read with other roles."""
+        fit = copy(self)
+        fit.variables = variables
+        return fit
 
     @property
-    def residual_variance(self) -> float:
-        return self.rss / self.df_resid if self.df_resid > 0 else math.nan
+    def layout(self) -> Layout:
+        """Of the terms and the responses."""
+        return self.variables.layout
 
     @property
-    def response_column(self) -> int:
-        return self.layout.terms + self.response
+    def names(self) -> list[str]:
+        return self.layout.names
 
     @property
-    def response_exponent(self) -> int:
-        exponents = self.scaling.exponents
-        return (
-            0 if exponents is None else int(exponents[self.layout.numerics[self.response_column]])
+    def response_unit(self) -> Unit:
+        return self.variables.scaling.unit(self.layout.numerics[self.response_column])
+
+    @property
+    def residual_unit(self) -> Unit:
+        """Of a residual times the root of its weight."""
+        return self.response_unit.times(self.variables.scaling.root_weight_unit)
+
+    @cached_property
+    def coefficient_unit(self) -> Unit:
+        layout = self.layout
+        return self.response_unit / self.variables.scaling.unit(layout.numerics[: layout.terms])
+
+    def by_term(self, values: np.ndarray) -> np.ndarray:
+        """Coefficients or standard errors in the user's units, with NaN at aliased terms."""
+        if self.variables.scaling.exponents is not None:
+            values = self.coefficient_unit * values
+        if self.solution.aliased:
+            values = values.copy()
+            values[self.undefined] = np.nan
+        return values
+
+    @property
+    def beta(self) -> np.ndarray:
+        return self.by_term(self.solution.coef[self.response])
+
+    @cached_property
+    def exact_beta(self) -> Double:
+        """In working units."""
+        return -self.equations.unshifted(self.residual_combination)[0, : self.equations.terms]
+
+    def combine(self, matrix: Double) -> Contrasts:
+        """R beta, for R in the user's units with a column for each term."""
+        return combine(matrix, self.exact_beta, self.root, self.coefficient_unit, self._deviations)
+
+    def restrictions(self, rows: np.ndarray) -> Reduced:
+        """Which of the rows [R q] add something to those before them, and to the least norm."""
+        relations = self.solution.aliased if self.minimum_norm else ()
+        known = np.zeros((len(relations), len(self.names) + 1))
+        # The shortest coefficients are orthogonal to each relation among the columns.
+        for row, relation in zip(known, relations, strict=True):
+            terms = np.append(relation.involves, relation.column)
+            row[terms] = self.loadings(relation, terms)
+        if self.layout.structure.intercept:
+            known[:, 0] = 0
+        return independent_restrictions(known, rows, self._deviations.times(self.coefficient_unit))
+
+    @property
+    def _deviations(self) -> Unit:
+        return Unit.near(np.sqrt(self.solution.variances))
+
+    def fitted_equation(self) -> FittedEquation:
+        relations = [relation.combination[None] for relation in self.solution.aliased]
+        responses = Double.zeros(1, len(self.solution.rss))
+        rows = [self.residual_combination, *(Double.join([r, responses], 1) for r in relations)]
+        variables = self.variables
+        basis, combinations = variables.original(self.response, self.in_basis(Double.join(rows)))
+        aliased = () if self.minimum_norm else self.solution.aliased
+        root_weight = math.sqrt(variables.moments.gram.high[0, 0] / self.nobs)
+        return FittedEquation(
+            basis,
+            self.response,
+            basis.prepare(combinations[:1], bool(variables.absorbed) or self.residual.exact),
+            basis.prepare(combinations[1:], self.magnification > 100) if aliased else None,
+            np.array([relation.tolerance for relation in aliased]) / root_weight,
         )
 
-    @property
-    def residual_exponent(self) -> int:
-        """A weighted residual is 2 ** this times that in working units."""
-        return self.response_exponent + self.scaling.weight_exponent // 2
-
-    @property
-    def term_exponents(self) -> np.ndarray:
-        """Coefficient j in the user's units is 2 ** this times that in working units."""
-        return (
-            self.response_exponent - self.scaling.scales[self.layout.numerics[: self.layout.terms]]
-        )
+    def whitening_of_new_rows(self) -> Whitening:
+        """What the variance of a prediction needs."""
+        if self.variables.absorbed:
+            raise BetahatError(
+                "An interval needs the variance of the absorbed effects, which is not estimated. "
+                "Use predict, or write the effects as terms, as in y ~ x + C(firm)."
+            )
+        return self.whitening
 
     @property
     def undefined(self) -> list[int]:
@@ -90,156 +151,117 @@ class LinearFit:
         """The aliased terms, and the terms that they duplicate."""
         return {int(j) for each in self.solution.aliased for j in (each.column, *each.involves)}
 
-    def reported(self, values: np.ndarray) -> np.ndarray:
-        """Coefficients or standard errors in the user's units, with NaN at aliased terms."""
-        if self.scaling.exponents is not None:
-            values = np.ldexp(values, self.term_exponents)
-        if self.solution.aliased:
-            values = values.copy()
-            values[self.undefined] = np.nan
-        return values
+    def loadings(self, relation: Relation, terms: np.ndarray) -> np.ndarray:
+        """Of some terms in a relation among the user's columns. Its last term's is one."""
+        loadings = self.equations.unshifted(relation.combination[None]).high[0, terms]
+        return self.coefficient_unit[terms] / self.coefficient_unit[relation.column] * loadings
 
     @property
-    def coef(self) -> np.ndarray:
-        """In the user's units."""
-        return self.reported(self.solution.coef[self.response])
+    def digits(self) -> int:
+        return certain_digits(float(self.solution.error[self.response]))
 
     @property
-    def variances(self) -> np.ndarray:
-        """The diagonal of (X'WX)^-1."""
-        return self.solution.variances
-
-    @cached_property
-    def exact_coef(self) -> Double:
-        return -self.equations.unshifted(self.residual_combination)[0, : self.equations.terms]
-
-    @cached_property
-    def factor(self) -> Double:
-        """F, rank x terms: the covariance is F'MF for the covariance M of the whitened basis."""
-        return self.equations.unshifted(self.solution.whitener)
-
-    @cached_property
-    def basis(self) -> Basis:
-        """A constant column of the user's own can take any value in a new row, so shifts none."""
-        if self.layout.structure.intercept:
-            return Basis(self.layout, self.scaling)
-        return Basis(self.layout, replace(self.scaling, shift=np.zeros_like(self.scaling.shift)))
-
-    def in_basis(self, combinations: Double) -> Double:
-        """Combinations of the system's columns, as combinations of the basis's."""
-        intercept = self.layout.structure.intercept
-        return combinations if intercept else self.equations.unshifted(combinations)
-
-    @cached_property
-    def basis_norms(self) -> np.ndarray:
-        if self.layout.structure.intercept:
-            return np.sqrt(self.equations.gram.high.diagonal())
-        return self.equations.norms().uncentred
-
-    @property
-    def residual_combination(self) -> Double:
-        """(-beta, 1), as one row."""
-        return residual_combinations(self.solution.beta)[[self.response]]
-
-    @cached_property
-    def residual(self) -> Combinations:
-        """Applied to a row, its residual; to a row with no response, minus its shifted fit."""
-        vector = self.in_basis(self.residual_combination)
-        size = np.abs(vector.high[0]) @ self.basis_norms
-        return self.basis.prepare(vector, bool(size > _CANCELLATION * math.sqrt(self.rss)))
-
-    @cached_property
-    def magnification(self) -> float:
-        """How much whitening can enlarge a rounding error in a row."""
-        shifted = np.sqrt(self.equations.gram.high.diagonal())[: self.equations.terms]
-        growth = self.basis_norms[: len(shifted)][shifted > 0] / shifted[shifted > 0]
-        return self.solution.magnification * float(growth.max(initial=1))
-
-    @property
-    def many_levels(self) -> bool:
-        """Whether to work on the sparse raw columns in float64, and whiten only at the end.
-
-        That squares the magnification, which here comes from rare levels and does little harm.
-        """
-        return bool(self.layout.slots) and self.rank > 128 and self.magnification < 10_000
-
-    @cached_property
-    def whitener(self) -> Combinations:
-        """Takes a row of regressors to the whitened basis."""
-        # Rounding errors of rows grow by the magnification only, so this leaves 11 digits.
-        exact = self.magnification > _CANCELLATION**2
-        return self.basis.prepare(self.in_basis(self.solution.whitener), exact)
-
-    @property
-    def score_whitener(self) -> Combinations:
-        """Takes a row to the whitened regressors whose products with residuals are the scores."""
-        return self.whitener
+    def condition(self) -> float:
+        """Of the design's columns that are not aliased, each scaled to unit length."""
+        if not self.rank:
+            return math.nan
+        terms, kept = self.equations.terms, np.setdiff1d(range(len(self.names)), self.undefined)
+        norms, gram = self.equations.norms().uncentred[:terms], self.equations.unshifted_xx()
+        lengths = np.where(norms > 0, norms, 1)[kept]
+        largest = spectral_norm(gram[np.ix_(kept, kept)] / lengths / lengths[:, None])
+        return math.sqrt(largest) * spectral_norm(self.root.high, norms)
 
     @property
     def centred(self) -> bool:
         """Whether the design holds a constant, so that R2 is measured about the mean."""
-        return self.equations.constant_column is not None or self.absorbed > 0
+        return self.equations.constant_column is not None or self.parameters > self.rank
+
+    @property
+    def df_model(self) -> int:
+        """How many terms the overall F statistic tests."""
+        return self.rank - (self.equations.constant_column is not None)
+
+    @property
+    def constant_response(self) -> bool:
+        if self.residual_squares > 0:
+            return False
+        at = self.response_column
+        centred = self.equations.norms().centred[at]
+        return bool(centred**2 <= 1e-28 * self.equations.gram.high[at, at])
 
     @cached_property
     def slope_squares(self) -> float:
         """What the terms beside a constant explain, formed directly to keep a tiny one's digits."""
-        gram, constant_column, terms = (
-            self.equations.gram,
-            self.equations.constant_column,
-            self.equations.terms,
-        )
-        products = gram[self.response_column, :terms]
-        if constant_column is not None:
-            mean = (
-                gram[self.response_column, constant_column] / gram[constant_column, constant_column]
-            )
-            products = products - gram[constant_column, :terms] * mean
-        if self.rank <= (constant_column is not None) or self.constant_response:
+        gram, constant = self.equations.gram, self.equations.constant_column
+        products = gram[self.response_column, : self.equations.terms]
+        if constant is not None:
+            mean = gram[self.response_column, constant] / gram[constant, constant]
+            products = products - gram[constant, : self.equations.terms] * mean
+        if self.df_model < 1 or self.constant_response:
             return 0.0
         return max(float((products * self.solution.beta[self.response]).sum().high), 0.0)
 
     @property
-    def constant_response(self) -> bool:
-        if self.rss > 0:
-            return False
-        squares = self.equations.gram.high[self.response_column, self.response_column]
-        return bool(self.equations.norms().centred[self.response_column] ** 2 <= 1e-28 * squares)
-
-    @property
-    def within_explained(self) -> float:
-        """Of the variation that absorbed effects leave, which is all of it if there are none."""
+    def within_squares(self) -> float:
+        """What is explained of the variation that absorbed effects leave, if there are any."""
         return self.slope_squares
 
     @property
-    def within_total(self) -> float:
-        return self.slope_squares + self.rss
+    def explained_squares(self) -> float:
+        before = self.variables.squares_before_absorbing(self.response)
+        return self.within_squares if before is None else before - self.residual_squares
 
     @property
-    def explained(self) -> float:
-        return self.within_explained if self.overall is None else self.overall - self.rss
-
-    @property
-    def total(self) -> float:
-        """The sum of squares that R2 is measured against."""
-        return self.within_total if self.overall is None else self.overall
+    def total_squares(self) -> float:
+        """What R2 is measured against."""
+        return self.explained_squares + self.residual_squares
 
     def slope_directions(self) -> tuple[np.ndarray, np.ndarray]:
         """Orthonormal whitened rows that span every term but the constant, and their estimates."""
         equations, whitener = self.equations, self.solution.whitener
-        columns = [self.response_column] + (
-            [] if equations.constant_column is None else [equations.constant_column]
-        )
-        products = equations.gram[: equations.terms][:, columns]
-        if self.solution.magnification > _CANCELLATION:
-            whitened = whitener.balanced_product(
-                products, equations.gram.balance()[: equations.terms]
-            ).high
+        constant = equations.constant_column
+        columns = [self.response_column] + ([] if constant is None else [constant])
+        if self.solution.magnification > CANCELLATION:
+            whitened = equations.times(whitener, columns).high
         else:
-            whitened = whitener.high @ products.high
-        if equations.constant_column is None:
+            whitened = whitener.high @ equations.gram.high[: equations.terms, columns]
+        if constant is None:
             return np.eye(self.rank), whitened[:, 0]
         # A reflection that takes the whitened constant to an axis takes the rest to the others.
         normal = whitened[:, 1] / np.linalg.norm(whitened[:, 1])
         normal[0] += math.copysign(1, normal[0])
         directions = np.eye(self.rank)[1:] - np.outer(normal[1:], normal / abs(normal[0]))
         return directions, directions @ whitened[:, 0]
+
+    def whitened(self, combinations: Double) -> np.ndarray:
+        """Combinations of the equations' leading columns, projected onto the whitened basis."""
+        equations, whitener = self.equations, self.solution.whitener
+        if self.magnification < CANCELLATION and len(combinations) > 1:
+            gram = equations.gram.high[: combinations.shape[1], : equations.terms]
+            return combinations.high @ gram @ whitener.high.T
+        products = equations.times(combinations, slice(equations.terms))
+        balance = equations.gram.balance()[: equations.terms]
+        return (products.ldexp(-balance) @ whitener.ldexp(balance).T).high
+
+    def coordinates(self, whitener: Double, shifted: bool = True) -> Double:
+        """Q'y: the response along each row of a whitener.
+
+        Its shift moves only those along rows that are not orthogonal to the constant.
+        """
+        equations, response = self.equations, self.response_column
+        qty, constant = equations.times(whitener, [response])[:, 0], equations.constant_column
+        if shifted or constant is None or equations.shift is None:
+            return qty
+        return qty + equations.times(whitener, [constant])[:, 0] * equations.shift[response]
+
+    def require_projection(self, purpose: str) -> None:
+        """Refuse what needs residuals that are orthogonal to the terms, as least squares' are."""
+
+    def require_plain(self, purpose: str) -> None:
+        """Refuse what also needs every parameter to be a term."""
+        self.require_projection(purpose)
+        if self.variables.absorbed:
+            raise BetahatError(
+                f"{purpose} is not available with absorbed effects. Write the effects as terms, "
+                "as in y ~ x + C(firm), to get it."
+            )

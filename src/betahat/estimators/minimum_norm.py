@@ -12,10 +12,22 @@ import numpy as np
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations, Solution
 from betahat.numerics.solve import residual_combinations
+from betahat.sums.layout import Layout
+from betahat.sums.scaling import Scaling
 
 _LARGEST_LOADING = 8  # as a power of two, in the original units
 _CANCELLED = 1e-13  # what is left of a loading, at this share of its former size, is rounding
 _CLEARLY_INVOLVED = 1e-3  # share of a relation that no rounding explains
+
+
+def as_asked(
+    singular: str, equations: NormalEquations, solution: Solution, layout: Layout, scaling: Scaling
+) -> tuple[Solution, bool]:
+    """The solution that the option `singular` asks for, and whether it is the shortest."""
+    if singular != "min_norm" or not solution.aliased:
+        return solution, False
+    exponents = scaling.scales[layout.numerics]
+    return minimum_norm(equations, solution, exponents, layout.structure.intercept), True
 
 
 def minimum_norm(

@@ -1,29 +1,41 @@
 """Two-stage least squares from one cross-product matrix.
 
-The system's columns are the exogenous terms W, the endogenous ones X, the instruments Z and the
+The equations' columns are the exogenous terms W, the endogenous ones X, the instruments Z and the
 responses. The first stage gives X^ = [W Z] P', and the second regresses y on [W X^], whose
 cross-products follow from P. Residuals use X itself.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from betahat.estimators.ols import solve
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import ALIAS_TOLERANCE, NormalEquations, Solution
-from betahat.numerics.solve import error_of, residual_combinations, solve, solve_exactly
+from betahat.numerics.solve import error_of, residual_combinations, solve_exactly
+from betahat.sums.layout import Layout
 
 _DOUBLE_ROUNDING = 1e-31
 
 
 @dataclass(frozen=True, slots=True)
-class Columns:
-    """Positions in the whole system."""
+class StageColumns:
+    """Positions among all the variables."""
 
     exogenous: np.ndarray
     endogenous: np.ndarray
     instruments: np.ndarray
     responses: np.ndarray
+
+    @staticmethod
+    def of(layout: Layout) -> "StageColumns":
+        return StageColumns(
+            layout.columns("regressor"),
+            layout.columns("endogenous"),
+            layout.columns("instrument"),
+            np.arange(layout.terms, layout.size),
+        )
 
     @property
     def regressors(self) -> np.ndarray:
@@ -34,6 +46,10 @@ class Columns:
         return np.concatenate([self.exogenous, self.instruments])
 
 
+def unaliased(columns: np.ndarray, solution: Solution) -> np.ndarray:
+    return np.setdiff1d(columns, [relation.column for relation in solution.aliased]).astype(np.intp)
+
+
 def _times_gram(combinations: Double, gram: Double, norms: np.ndarray) -> Double:
     """Combinations of columns of these `norms`, times those columns' rows of a matrix."""
     return combinations.balanced_product(gram, np.frexp(norms)[1])
@@ -42,18 +58,32 @@ def _times_gram(combinations: Double, gram: Double, norms: np.ndarray) -> Double
 class Stages:
     """`solution` is that of `projected`, with the residuals of `structural`."""
 
-    def __init__(self, equations: NormalEquations, columns: Columns) -> None:
+    def __init__(self, equations: NormalEquations, columns: StageColumns) -> None:
         self.equations, self.columns = equations, columns
         self.norms = np.sqrt(equations.gram.high.diagonal())
         self.structural = equations.subset(columns.regressors, columns.responses)
-        self.ordinary = solve(self.structural)
-        # Weak instruments magnify the first stage's error, and the second stage's own residuals
-        # can be far larger than the true ones. So float64 factors would do for neither.
-        self.first = solve_exactly(equations.subset(columns.first_stage, columns.endogenous))
-        self.projected, self._roundings = self._project()
-        self.second = solve_exactly(self.projected)
+        self.first_equations = equations.subset(columns.first_stage, columns.endogenous)
 
-    def _project(self) -> tuple[NormalEquations, np.ndarray]:
+    @cached_property
+    def ordinary(self) -> Solution:
+        return solve(self.structural)
+
+    # Weak instruments magnify the first stage's error, and the second stage's own residuals can be
+    # far larger than the true ones. So float64 factors would do for neither.
+    @cached_property
+    def first(self) -> Solution:
+        return solve_exactly(self.first_equations)
+
+    @cached_property
+    def second(self) -> Solution:
+        return solve_exactly(self.projected)
+
+    @property
+    def projected(self) -> NormalEquations:
+        return self._projection[0]
+
+    @cached_property
+    def _projection(self) -> tuple[NormalEquations, np.ndarray]:
         """The second stage's equations, and the error of each X^'X^ in them."""
         equations, columns, structural = self.equations, self.columns, self.structural
         given, endogenous = columns.first_stage, columns.endogenous
@@ -98,7 +128,7 @@ class Stages:
         residuals, products = self.residual_products(beta)
         products = products[:, np.concatenate([columns.regressors, columns.responses])]
         rss = np.where(perfect, 0, np.maximum((products * residuals).T.sum().high, ordinary.rss))
-        lost = self._roundings @ second.variances[columns.endogenous] * self.equations.nobs**0.5
+        lost = self._projection[1] @ second.variances[columns.endogenous] * self.equations.nobs**0.5
         solution = replace(
             second,
             beta=beta,
@@ -112,23 +142,17 @@ class Stages:
         solution.error = lost + error_of(self.projected, solution, norms, rounding, rounding)
         return solution
 
-    def first_stage_gains(self) -> np.ndarray:
-        """For each endogenous term, the sum of squares that the instruments add to W's."""
-        columns = self.columns
-        shorter = solve(self.equations.subset(columns.exogenous, columns.endogenous))
-        return shorter.rss - self.first.rss
+    def unexplained_by_others(self, column: int) -> Double:
+        """The combination of the variables that is this endogenous term, less its two-stage fit on
+        the other endogenous terms (Sanderson and Windmeijer, 2016)."""
+        whitener, endogenous = self.second.whitener, self.columns.endogenous
+        shares = (whitener[:, endogenous] * whitener[:, column, None]).sum()
+        combination = Double.zeros(len(self.norms))
+        combination[endogenous] = shares / self.second.variances[column]
+        return combination
 
-    def conditional(self, column: int) -> tuple[float, float]:
-        """What the other terms leave of this one: the squares that the first stage explains of
-        it, and those that it does not (Sanderson and Windmeijer, 2016)."""
-        whitener, variance = self.second.whitener, self.second.variances[column]
-        endogenous = self.columns.endogenous
-        shares = (whitener[:, endogenous] * whitener[:, column, None]).sum() / variance
-        block = np.ix_(endogenous, endogenous)
-        errors = self.structural.gram[block] - self.projected.gram[block]
-        return 1 / variance, float(((errors * shares).T.sum() * shares).sum().high)
-
-    def augmented(self) -> Solution:
+    @cached_property
+    def augmented(self) -> tuple[NormalEquations, Solution]:
         """The responses on W, X and X^."""
         structural, endogenous = self.structural, self.columns.endogenous
         equations = self.projected.subset(
@@ -139,11 +163,10 @@ class Stages:
             np.arange(len(equations.gram)), structural.terms + np.arange(len(endogenous))
         )
         equations.gram[np.ix_(original, original)] = structural.gram
-        return solve(equations)
+        return equations, solve(equations)
 
-    def explained_residuals(self, beta: Double) -> np.ndarray:
-        """For each response, the residuals' sum of squares that W and Z explain."""
+    def whitened_products(self, beta: Double) -> np.ndarray:
+        """Z'We for each response's residuals, in the first stage's whitened basis."""
         given = self.columns.first_stage
         products = self.residual_products(beta)[1][:, given].T
-        whitened = _times_gram(self.first.whitener, products, self.norms[given]).high
-        return np.square(whitened).sum(0)
+        return _times_gram(self.first.whitener, products, self.norms[given]).high.T

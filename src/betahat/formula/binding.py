@@ -1,6 +1,7 @@
 """The ways to a design: from a source, from a wider design, or from a saved dictionary."""
 
 import math
+from dataclasses import asdict
 from functools import lru_cache
 from typing import Any, get_args
 
@@ -19,7 +20,7 @@ _ENTRIES = {
     "formula": str,
     "dot": list,
     "kinds": dict,
-    "extras": dict,
+    "roles": dict,
     "states": dict,
     "predicting": bool,
 }
@@ -98,18 +99,25 @@ def restore(saved: dict[str, Any]) -> Design:
     _require(all(kind in get_args(Kind) for kind in kinds.values()), "kinds")
     _require(all(map(_all_finite, states.values())), "states")
     learnt = {name: tuple(state) for name, state in states.items()}
-    design = FormulaDesign(formula, kinds, _extras(saved["extras"]), learnt, saved["predicting"])
+    design = FormulaDesign(formula, kinds, _roles(saved["roles"]), learnt, saved["predicting"])
     sizes = {name: design.transforms[name].value.state_size for name in design.learnt}
     _require({name: len(state) for name, state in learnt.items()} == sizes, "states")
     return design
 
 
-def _extras(saved: dict[str, Any]) -> Roles:
-    options = ("weights", "frequency", "time")
-    _require(set(saved) == {"keys", *options}, "extras")
-    _require(isinstance(saved["keys"], list) and _all_text(saved["keys"]), "extras")
-    _require(all(isinstance(saved[option], str | None) for option in options), "extras")
-    return Roles(saved["weights"], saved["frequency"], tuple(saved["keys"]), time=saved["time"])
+def _roles(saved: dict[str, Any]) -> Roles:
+    """A role that is not listed has no column."""
+    defaults, roles = asdict(Roles()), dict[str, Any]()
+    for role, value in saved.items():
+        several = isinstance(defaults.get(role), tuple)
+        sound = (
+            isinstance(value, list) and _all_text(value)
+            if several
+            else isinstance(value, str | None)
+        )
+        _require(role in defaults and sound, "roles")
+        roles[role] = tuple(value) if several else value
+    return Roles(**roles)
 
 
 def _all_text(items: list[Any]) -> bool:

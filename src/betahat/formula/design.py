@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from copy import copy
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import reduce
 from typing import Any
 
@@ -187,8 +187,9 @@ class FormulaDesign(Design):
             "formula": self.formula,
             "dot": list(self.parsed.dot or ()),
             "kinds": dict(self.kinds),
-            "extras": {n: getattr(self.roles, n) for n in ("weights", "frequency", "time")}
-            | {"keys": list(self.roles.cluster)},
+            "roles": {
+                n: list(v) if isinstance(v, tuple) else v for n, v in asdict(self.roles).items()
+            },
             "states": {
                 text: list(self.states[text]) for text in self.learnt if text in self.states
             },

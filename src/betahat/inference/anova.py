@@ -15,7 +15,7 @@ import numpy as np
 from betahat.errors import check_choice
 from betahat.estimators.linear_fit import LinearFit
 from betahat.formula.matrix import by_name
-from betahat.inference.increments import Increment, between, effects_of, whitened
+from betahat.inference.increments import Increment, between
 from betahat.inference.model import Model
 from betahat.numerics.directions import complement, orthonormalise
 from betahat.numerics.double import Double
@@ -36,15 +36,14 @@ def anova(model: Model, type: int | str) -> "pd.DataFrame":
     import pandas as pd
 
     check_choice("type", type, _TYPES)
-    if model.instrumented:
-        model.require_plain("anova()")
+    model.fit.require_projection("anova()")
     fit, terms = model.fit, _terms(model)
     increments = _increments(model, terms, _TYPES[type])
     tests = [increment.test(model.covariance) for increment in increments]
     df = np.array([*(increment.df for increment in increments), model.df_resid])
-    squares = np.array([*(increment.squares for increment in increments), fit.rss])
+    squares = np.array([*(increment.squares for increment in increments), fit.residual_squares])
     with np.errstate(all="ignore"):
-        sums = np.ldexp([squares, squares / df], 2 * model.residual_exponent)
+        sums = fit.residual_unit**2 * np.array([squares, squares / df])
     columns = (df, *sums, *np.array([*tests, (math.nan, math.nan)]).T)
     return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)), [*terms, "Residuals"], copy=False)
 
@@ -76,7 +75,7 @@ def _increments(model: Model, terms: _Terms, type: int) -> list[Increment]:
     fit, equations, solution = model.fit, model.fit.equations, model.fit.solution
 
     def attempt(solution: Solution) -> list[Increment]:
-        split = _Split(fit, solution, isinstance(model.covariance.meat, np.ndarray))
+        split = _Split(fit, solution, not model.covariance.spherical)
         return list(split.sequential(terms) if type == 1 else split.marginal(terms))
 
     if fit.minimum_norm or equations.constant_column:  # which is then not the first column
@@ -87,7 +86,7 @@ def _increments(model: Model, terms: _Terms, type: int) -> list[Increment]:
     rough = equations.rounding < EXACT_ROUNDING and not solution.whitener.low.any()
     if rough and smallest < _SMALL_SHARE * solution.magnification**2 * largest:
         increments = attempt(solve_exactly(equations))
-    if fit.rss > 0:
+    if fit.residual_squares > 0:
         return increments
     # With no residual to measure against, rounding would pass for an effect.
     return [
@@ -95,14 +94,14 @@ def _increments(model: Model, terms: _Terms, type: int) -> list[Increment]:
     ]
 
 
-class _Regression:
+class _Nested:
     """The response on some of the fit's columns. Rows here combine all of the fit's terms."""
 
     def __init__(self, fit: LinearFit, whitener: Double, beta: Double) -> None:
         self.fit, self.whitener, self.beta = fit, whitener, beta
 
     @staticmethod
-    def on(fit: LinearFit, columns: np.ndarray) -> "_Regression":
+    def on(fit: LinearFit, columns: np.ndarray) -> "_Nested":
         equations = fit.equations
         if (
             equations.constant_column not in columns
@@ -111,11 +110,11 @@ class _Regression:
         solution = solve_exactly(equations.subset(columns, np.array([fit.response_column])))
         rows = Double.zeros(1 + solution.rank, equations.terms)
         rows[:, columns] = Double.join([solution.beta, solution.whitener])
-        return _Regression(fit, rows[1:], rows[:1])
+        return _Nested(fit, rows[1:], rows[:1])
 
     @cached_property
     def effects(self) -> Double:
-        return effects_of(self.fit, self.whitener, not self.fit.equations.constant_column)
+        return self.fit.coordinates(self.whitener, not self.fit.equations.constant_column)
 
     def fitted(self, count: int) -> Double:
         """The fit on the first rows of the whitener alone."""
@@ -124,7 +123,7 @@ class _Regression:
     @cached_property
     def axes(self) -> np.ndarray:
         """Its whitened basis, in the fit's."""
-        return whitened(self.fit, self.whitener)
+        return self.fit.whitened(self.whitener)
 
 
 class _Split:
@@ -132,7 +131,7 @@ class _Split:
 
     def __init__(self, fit: LinearFit, solution: Solution, robust: bool) -> None:
         self.fit, self.solution, self.robust = fit, solution, robust
-        self.whole = _Regression(fit, solution.whitener, solution.beta[[fit.response]])
+        self.whole = _Nested(fit, solution.whitener, solution.beta[[fit.response]])
         self.kept = np.ones(fit.equations.terms, bool)
         self.kept[[relation.column for relation in solution.aliased]] = False
 
@@ -142,7 +141,7 @@ class _Split:
         The exception is a large factor's indicators, which it takes first.
         """
         block, rows = self.fit.equations.diagonal, np.cumsum(self.kept) - 1
-        leading = block and _Regression.on(self.fit, np.flatnonzero(self.kept[: block.start]))
+        leading = block and _Nested.on(self.fit, np.flatnonzero(self.kept[: block.start]))
         axes = np.eye(self.solution.rank if self.robust else 0)
         for _, columns in terms.values():
             if not len(own := rows[columns[self.kept[columns]]]):
@@ -159,7 +158,7 @@ class _Split:
         along = None if directions is None else (directions, effects)
         return Increment(len(effects), float(effects @ effects), along)
 
-    def _around_block(self, leading: _Regression, start: int, stop: int) -> Increment:
+    def _around_block(self, leading: _Nested, start: int, stop: int) -> Increment:
         """What is explained up to the end of the block's term, less what is before it."""
         if self.robust:
             directions = np.zeros((stop - start, self.solution.rank))
@@ -208,8 +207,8 @@ class _Split:
 
     def _by_refitting(self, above: np.ndarray, both: np.ndarray) -> Increment:
         fit, columns = self.fit, np.arange(len(self.kept))
-        larger = _Regression.on(fit, np.delete(columns, above)) if len(above) else self.whole
-        smaller = _Regression.on(fit, np.delete(columns, both))
+        larger = _Nested.on(fit, np.delete(columns, above)) if len(above) else self.whole
+        smaller = _Nested.on(fit, np.delete(columns, both))
         if (df := len(larger.whitener) - len(smaller.whitener)) < 1:
             return Increment(0, 0.0)
         directions = None

@@ -1,32 +1,32 @@
-"""Regressions of new columns on a fit's regressors, through the fit's own fold and solver."""
+"""Regressions of new columns on a fit's regressors, through the fit's own kernels and solver."""
 
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
-from betahat.data.design import Design
+from betahat.data.dataset import Observations
 from betahat.data.rows import Rows
 from betahat.numerics.strip import Strip
-from betahat.sums.cross_products import CrossProducts
+from betahat.sums.cross_products import moments_of
 from betahat.sums.moments import Moments
 
 
 class Auxiliary:
-    """Measures a design's rows with `count` other columns in place of its responses."""
+    """The moments of some rows, with `count` other columns in place of their responses."""
 
-    def __init__(self, design: Design, rows: int | None, count: int) -> None:
-        structure, design = design.structure, copy(design)
+    def __init__(self, observations: Observations, count: int) -> None:
+        structure = observations.structure
         regressors = structure.numerics[: -structure.responses]
         numerics = regressors + tuple(f"auxiliary {index}" for index in range(count))
-        design.structure = replace(structure, numerics=numerics, responses=count)
-        self._measure, self._width = CrossProducts(design, True, rows), len(regressors)
+        self._structure = replace(structure, numerics=numerics, responses=count)
+        self._size, self._width = observations.size, len(regressors)
 
-    def __call__(self, part: Rows, columns: np.ndarray) -> Moments:
-        """`columns` has a row for each of the part's."""
+    def __call__(self, rows: Rows, columns: np.ndarray) -> Moments:
+        """`columns` has a row for each of `rows`."""
         strips, width = [], 1
-        for strip in part.block.strips:
-            if (width := width + strip.high.shape[1]) <= self._width:
-                strips.append(strip)
-        block = replace(part.block, strips=(*strips, Strip(part.spread(columns))))
-        return self._measure.of_finite(replace(part, block=block))
+        for strip in rows.block.strips:
+            if (room := self._width - width) > 0:
+                strips.append(strip.first(room))
+            width += strip.high.shape[1]
+        block = replace(rows.block, strips=(*strips, Strip(rows.spread(columns))))
+        return moments_of(replace(rows, block=block), self._structure, True, self._size)

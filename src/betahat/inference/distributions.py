@@ -38,9 +38,10 @@ def check_level(level: Any) -> None:
         raise BetahatError(f"level={level!r} is not between 0 and 1. For 95%, pass 0.95.")
 
 
-def t_multiplier(level: Any, df: float) -> float:
+def t_multiplier(level: Any, df: Any) -> Any:
     """How many standard errors a two-sided interval reaches to each side."""
     from scipy import special
 
     check_level(level)
-    return -float(special.stdtrit(df, (1 - float(level)) / 2)) if df > 0 else math.nan
+    distinct, positions = np.unique(np.where(df > 0, df, math.nan), return_inverse=True)
+    return -special.stdtrit(distinct, (1 - float(level)) / 2)[positions]

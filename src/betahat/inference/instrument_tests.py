@@ -1,91 +1,125 @@
-"""Whether the instruments are strong, needed and valid: first-stage F, Wu-Hausman and Sargan."""
+"""Whether instruments are strong, needed and valid, from a fit and its kind of covariance."""
 
 import math
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from betahat.errors import BetahatError
-from betahat.estimators.reported import WEAK_F, Instrumented, InstrumentTest
-from betahat.estimators.two_stages import Stages
-from betahat.numerics.normal_equations import Solution
+from betahat.codec import LARGEST_COUNT, Entry
+from betahat.estimators.instruments import TwoStageFit
+from betahat.estimators.linear_fit import LinearFit
+from betahat.estimators.regression import Regression
+from betahat.estimators.two_stages import unaliased
+from betahat.inference.distributions import chi2_pvalue, f_pvalue
+from betahat.inference.vcov.covariance import Vcov
+from betahat.numerics.directions import orthonormalise
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from betahat.inference.model import Model
-
-
-def unaliased(columns: np.ndarray, solution: Solution) -> np.ndarray:
-    return np.setdiff1d(columns, [relation.column for relation in solution.aliased]).astype(np.intp)
+WEAK_F = 10.0  # the rule of thumb of Staiger and Stock (1997)
 
 
-def _f_test(name: str, gain: float, rss: float, df: int, df_resid: int) -> InstrumentTest:
-    if df < 1 or df_resid < 1 or not gain + rss > 0:
-        return InstrumentTest(name, math.nan, df, df_resid)
-    statistic = max(gain, 0) / df / (rss / df_resid) if rss > 0 else math.inf
-    return InstrumentTest(name, float(statistic), df, df_resid)
+@dataclass(frozen=True, slots=True)
+class InstrumentTest:
+    name: str  # "First-stage F (educ)", "Wu-Hausman" or "Sargan"
+    statistic: float
+    df: int
+    df_denominator: float | None  # None: the statistic is chi-squared, not F
+
+    @property
+    def pvalue(self) -> float:
+        if self.df_denominator is None:
+            return chi2_pvalue(self.statistic, self.df)
+        return f_pvalue(self.statistic, self.df, self.df_denominator)
 
 
-def run_tests(
-    stages: Stages, solution: Solution, names: list[str], free: int
-) -> list[Instrumented]:
-    """The classical tests, for each response. `free` is n less the absorbed parameters."""
-    columns, first, ordinary = stages.columns, stages.first, stages.ordinary
-    endogenous, exogenous = (
-        unaliased(columns.endogenous, ordinary),
-        unaliased(columns.exogenous, ordinary),
+@dataclass(frozen=True, slots=True)
+class Instrumented:
+    """What a fit by two stages reports beside its coefficients."""
+
+    endogenous: tuple[str, ...]  # terms
+    instruments: tuple[str, ...]  # the excluded ones, as terms
+    tests: tuple[InstrumentTest, ...]
+    weak: tuple[str, ...]  # the endogenous terms whose instruments have an F below WEAK_F
+    covariance: str  # the kind that the tests use
+
+    def named(self, start: str) -> list[InstrumentTest]:
+        return [test for test in self.tests if test.name.startswith(start)]
+
+    def state(self) -> dict[str, Any]:
+        """What a saved model keeps."""
+        tests = [[t.name, t.statistic, t.df, t.df_denominator] for t in self.tests]
+        return {"tests": tests, "weak": self.weak, "covariance": self.covariance}
+
+
+def instrument_tests(fit: LinearFit, vcov: Vcov) -> Instrumented | None:
+    """None for a fit that has no instruments."""
+    if not isinstance(fit, TwoStageFit):
+        return None
+    stages, names = fit.stages, fit.variables.layout.names
+    exogenous = len(stages.columns.exogenous)
+    endogenous = unaliased(stages.columns.endogenous, stages.ordinary)
+    strength = [
+        _last_terms(
+            f"First-stage F ({names[at]})", fit.first_stage(at - exogenous), exogenous, vcov
+        )
+        for at in endogenous
+    ]
+    spare = stages.first.rank - fit.stages.ordinary.rank
+    conditional = []
+    for at in endogenous if len(endogenous) > 1 else ():
+        rest = fit.on_instruments(stages.unexplained_by_others(at))
+        test = _last_terms(f"Conditional F ({names[at]})", rest, exogenous, vcov)
+        statistic = test.statistic * test.df / (spare + 1)
+        conditional.append(InstrumentTest(test.name, statistic, spare + 1, test.df_denominator))
+    deciding = zip(endogenous, conditional or strength, strict=True)
+    weak = tuple(names[at] for at, test in deciding if test.statistic < WEAK_F)
+    tests = [*strength, *conditional]
+    tests.append(_last_terms("Wu-Hausman", fit.control_function(), fit.equations.terms, vcov))
+    if spare > 0:
+        tests.append(InstrumentTest("Sargan", _sargan(fit), spare, None))
+    return Instrumented(*_terms(fit), tuple(tests), weak, vcov.kind)
+
+
+def _terms(fit: LinearFit) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    layout = fit.variables.layout
+    endogenous, instruments = (
+        tuple(layout.names[at] for at in layout.columns(role))
+        for role in ("endogenous", "instrument")
     )
-    excluded, df_first = first.rank - len(exogenous), free - first.rank
-    among = endogenous - len(columns.exogenous)
-    strength = tuple(
-        _f_test(f"First-stage F ({names[column]})", gain, rss, excluded, df_first)
-        for column, gain, rss in zip(
-            endogenous, stages.first_stage_gains()[among], first.rss[among], strict=True
-        )
+    return endogenous, instruments
+
+
+def _last_terms(name: str, regression: Regression, first: int, vcov: Vcov) -> InstrumentTest:
+    """The Wald test of a regression's terms from `first` on."""
+    solution, covariance = regression.solution, vcov.of(regression)
+    terms = unaliased(np.arange(first, regression.equations.terms), solution)
+    if not len(terms) or regression.df_resid < 1:
+        return InstrumentTest(name, math.nan, len(terms), covariance.df)
+    beta = solution.beta[regression.response, terms]
+    if not regression.residual_squares:
+        explains = solution.coef[regression.response, terms].any()
+        return InstrumentTest(name, math.inf if explains else math.nan, len(terms), covariance.df)
+    return InstrumentTest(
+        name, *covariance.f_test(*orthonormalise(solution.whitener[:, terms].T, beta))
     )
-    spare = excluded - len(endogenous)
-    conditional: tuple[InstrumentTest, ...] = ()
-    if len(endogenous) > 1:
-        conditional = tuple(
-            _f_test(f"Conditional F ({names[c]})", *stages.conditional(c), spare + 1, df_first)
-            for c in endogenous
-        )
-    weak = tuple(
-        names[column]
-        for column, test in zip(endogenous, conditional or strength, strict=True)
-        if test.statistic < WEAK_F
-    )
-    augmented, explained = stages.augmented(), stages.explained_residuals(solution.beta)
-    added, nobs = augmented.rank - ordinary.rank, stages.equations.nobs
-    found = []
-    for index, rss in enumerate(solution.rss.tolist()):
-        left = augmented.rss[index]
-        hausman = _f_test(
-            "Wu-Hausman", ordinary.rss[index] - left, left, added, free - augmented.rank
-        )
-        statistic = nobs * float(explained[index]) / rss if rss > 0 else math.nan
-        found.append(
-            Instrumented(
-                tuple(names[column] for column in columns.endogenous),
-                tuple(names[column] for column in columns.instruments),
-                strength,
-                hausman,
-                InstrumentTest("Sargan", statistic, spare, None) if spare > 0 else None,
-                weak,
-                conditional,
-            )
-        )
-    return found
 
 
-def instrument_tests(model: "Model") -> "pd.DataFrame":
-    """A row for each test: `statistic`, `df`, `df_denominator` (NaN for chi-squared), `pvalue`."""
-    import pandas as pd
+def _sargan(fit: TwoStageFit) -> float:
+    """n R2 of the residuals on the exogenous terms and the instruments."""
+    explained = np.square(fit.stages.whitened_products(fit.solution.beta)[fit.response]).sum()
+    return fit.nobs * float(explained) / fit.residual_squares if fit.residual_squares else math.nan
 
-    if model.instrumented is None:
-        raise BetahatError("This fit has no instruments. They are written as in y ~ w | x ~ z.")
-    tests = model.instrumented.tests
-    columns = ("statistic", "df", "df_denominator", "pvalue")
-    values = np.array([[getattr(test, name) for name in columns] for test in tests], float)
-    return pd.DataFrame(values, [test.name for test in tests], columns)
+
+def restore_tests(entry: Entry, fit: LinearFit) -> Instrumented | None:
+    """The inverse of `Instrumented.state`, or None for a fit that has no instruments."""
+    entry.require(entry.given == isinstance(fit, TwoStageFit))
+    if not entry.given:
+        return None
+    tests = []
+    for saved in entry["tests"].items():
+        name, statistic, df, denominator = saved.items(4)
+        below = denominator.whole(-LARGEST_COUNT) if denominator.given else None
+        value = statistic.number(0, finite=False)
+        tests.append(InstrumentTest(name.text(), value, df.whole(-LARGEST_COUNT), below))
+    weak = tuple(name.text() for name in entry["weak"].items())
+    return Instrumented(*_terms(fit), tuple(tests), weak, entry["covariance"].text())

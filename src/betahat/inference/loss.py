@@ -32,11 +32,10 @@ def _as_vector(fit: LinearFit, beta: Any) -> np.ndarray:
 
 def _products(model: Model, beta: Any) -> tuple[Double, Double]:
     """The errors as a combination of the system's columns, and their products with each column."""
-    if model.instrumented:
-        model.require_plain("The loss, with its gradient,")
+    model.fit.require_projection("The loss, with its gradient,")
     fit, equations = model.fit, model.fit.equations
     errors = Double.zeros(len(equations.gram))
-    errors[: equations.terms] = -np.ldexp(_as_vector(fit, beta), -fit.term_exponents)
+    errors[: equations.terms] = fit.coefficient_unit**-1 * -_as_vector(fit, beta)
     errors[fit.response_column] = 1.0
     if equations.shift is not None:
         errors[equations.constant_column] += (errors * equations.shift).sum()
@@ -46,10 +45,7 @@ def _products(model: Model, beta: Any) -> tuple[Double, Double]:
 def loss(model: Model, beta: Any) -> float:
     """e'We, for e = y - X beta. NaN at an aliased term counts as zero."""
     errors, products = _products(model, beta)
-    with np.errstate(over="ignore"):
-        return float(
-            np.ldexp(np.maximum((errors * products).sum().high, 0), 2 * model.residual_exponent)
-        )
+    return model.fit.residual_unit**2 * max(float((errors * products).sum().high), 0.0)
 
 
 def gradient(model: Model, beta: Any) -> np.ndarray:
@@ -57,6 +53,5 @@ def gradient(model: Model, beta: Any) -> np.ndarray:
     equations, (_, products) = model.fit.equations, _products(model, beta)
     if equations.shift is not None:
         products = products + equations.shift * products[equations.constant_column]
-    exponents = 2 * model.residual_exponent - model.fit.term_exponents
-    with np.errstate(over="ignore"):
-        return np.ldexp(-2 * products.high[: equations.terms], exponents)
+    unit = model.fit.residual_unit**2 / model.fit.coefficient_unit
+    return unit * (-2 * products.high[: equations.terms])

@@ -8,84 +8,41 @@ from betahat.data.batch import Batch
 from betahat.data.design import Design
 from betahat.data.fold import Source
 from betahat.data.rows import complete_rows
-from betahat.errors import BetahatError, listing, warn
-from betahat.estimators.leverage import Lengths
+from betahat.errors import listing, warn
 from betahat.inference.distributions import t_multiplier
 from betahat.inference.model import Model
 from betahat.inputs import for_new_rows
-from betahat.numerics.double import Double
-from betahat.sums.basis import Basis, DesignRows
+from betahat.numerics.unit import Unit
+from betahat.scores.leverage import Lengths
+from betahat.sums.basis import DesignRows
 
 INTERVAL_KINDS = ("confidence", "prediction")
 INTERVAL_COLUMNS = ("fit", "se", "lower", "upper")
 
 
-class Estimability:
-    """Which rows keep to the relations that made terms aliased. Only those have an estimate."""
-
-    def __init__(self, model: Model) -> None:
-        fit, absorption = model.fit, model.absorption
-        aliased = () if fit.minimum_norm else fit.solution.aliased
-        self.terms = [fit.names[relation.column] for relation in aliased]
-        if not aliased:
-            return
-        exact = fit.magnification > 100
-        if absorption:
-            self.relations = absorption.basis.prepare(absorption.combinations[1:], exact)
-        else:
-            combinations = fit.in_basis(Double.join([r.combination[None] for r in aliased]))
-            self.relations = fit.basis.prepare(combinations, exact)
-        mean_weight = model.moments.gram.high[0, 0] / model.nobs
-        # A fitted row is within the relation's tolerance; a new one may also be far larger.
-        self.tolerances = np.array([relation.tolerance for relation in aliased]) / mean_weight**0.5
-        self.sizes = np.abs(self.relations.dense.high)
-
-    def broken(self, design_rows: DesignRows) -> np.ndarray | None:
-        if not self.terms:
-            return None
-        broken, sizes = np.empty(design_rows.rows.size, bool), self.sizes[: design_rows.rows.width]
-        for piece, values in design_rows.times(self.relations):
-            rounding = 1e-13 * np.abs(design_rows.rows.unshifted(piece)).T @ sizes
-            broken[piece] = (np.abs(values) > 100 * self.tolerances + rounding).any(1)
-        return broken
-
-
 class Predictor:
-    """Maps a batch to its predictions, rows x `names`. It holds no source, so it can travel."""
+    """Maps a batch to its predictions, rows x `names`. It keeps no reference to the data."""
 
-    def __init__(self, model: Model, design: Design, rows: int | None) -> None:
-        fit = model.fit
-        self.design, self.rows = design, rows
+    def __init__(self, model: Model, design: Design, size: int | None) -> None:
+        self.design, self.size = design, size
         self.names: tuple[str, ...] = ("prediction",)
-        if absorption := model.absorption:
-            self.basis: Basis = absorption.predicting_basis(design)
-            self.residual = self.basis.prepare(absorption.combinations[:1], True)
-        else:
-            self.basis, self.residual = fit.basis, fit.residual
-        self.exponent, layout = fit.response_exponent, self.basis.layout
-        numeric = layout.numerics[layout.terms + fit.response]
-        self.shift = float(self.basis.scaling.working_shift[numeric])
-        self.estimability = Estimability(model)
+        self.equation = model.fit.fitted_equation()
+        self.aliased = [model.names[term] for term in model.fit.undefined]
         self.inestimable: list[int] = []
         self.disconnected: list[int] = []
 
-    def results(self, design_rows: DesignRows) -> np.ndarray:
+    def results(self, rows: DesignRows) -> np.ndarray:
         """One row of results for each complete row."""
-        shifted = design_rows.times_vector(self.residual)
-        values = (self.shift - shifted).high if self.residual.exact else self.shift - shifted.high
-        values = np.ldexp(values, self.exponent) if self.exponent else values
-        offset = design_rows.part.block.offset
-        return (values if offset is None else values + design_rows.part.take(offset))[:, None]
+        return self.equation.values(rows)[:, None]
 
     def __call__(self, batch: Batch) -> np.ndarray:
-        design_rows = self.basis.encode(
-            complete_rows(self.design.encode(batch), self.design), self.rows
-        )
-        return design_rows.part.spread(self.with_gaps(self.results(design_rows), design_rows))
+        complete = complete_rows(self.design.encode(batch), self.design)
+        rows = self.equation.basis.encode(complete, self.size)
+        return complete.spread(self.with_gaps(self.results(rows), rows))
 
-    def with_gaps(self, results: np.ndarray, design_rows: DesignRows) -> np.ndarray:
+    def with_gaps(self, results: np.ndarray, rows: DesignRows) -> np.ndarray:
         """The results, made NaN at the rows that have no estimate."""
-        apart, broken = design_rows.disconnected(), self.estimability.broken(design_rows)
+        apart, broken = rows.disconnected(), self.equation.inestimable(rows)
         for lacking, counts in ((apart, self.disconnected), (broken, self.inestimable)):
             if lacking is not None and lacking.any():
                 results[lacking] = np.nan
@@ -101,44 +58,39 @@ class Predictor:
         if self.inestimable:
             warn(
                 f"{sum(self.inestimable):,} of the rows have no estimate, and are NaN: they are "
-                f"unlike any fitted row in the aliased {listing(self.estimability.terms)}."
+                f"unlike any fitted row in the aliased {listing(self.aliased)}."
             )
 
 
 class IntervalPredictor(Predictor):
     """A prediction interval is for one new observation of weight one."""
 
-    def __init__(self, model: Model, design: Design, rows: int | None, kind: str, level: float):
-        if model.absorption:
-            raise BetahatError(
-                "An interval needs the variance of the absorbed effects, which is not estimated. "
-                "Use predict, or write the effects as terms, as in y ~ x + C(firm)."
-            )
-        super().__init__(model, design, rows)
-        fit, self.covariance = model.fit, model.covariance
-        self.names = INTERVAL_COLUMNS
+    def __init__(self, model: Model, design: Design, size: int | None, kind: str, level: float):
+        self.lengths = Lengths(model.fit.whitening_of_new_rows())
+        super().__init__(model, design, size)
+        self.names, self.covariance = INTERVAL_COLUMNS, model.covariance
         self.multiplier = t_multiplier(level, model.covariance.df)
         self.noise = model.sigma if kind == "prediction" else 0.0
-        self.lengths = Lengths(fit, fit.whitener)
 
-    def results(self, design_rows: DesignRows) -> np.ndarray:
-        values = super().results(design_rows)[:, 0]
-        errors = np.hypot(self._errors_of_means(design_rows), self.noise)
+    def results(self, rows: DesignRows) -> np.ndarray:
+        values = self.equation.values(rows)
+        errors = np.hypot(self._errors_of_means(rows), self.noise)
         reach = self.multiplier * errors
         return np.column_stack([values, errors, values - reach, values + reach])
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _errors_of_means(self, design_rows: DesignRows) -> np.ndarray:
-        if not isinstance(self.covariance.meat, np.ndarray):
-            lengths = self.lengths(design_rows)
+    def _errors_of_means(self, rows: DesignRows) -> np.ndarray:
+        unit = self.equation.unit
+        if self.covariance.spherical:
+            lengths = self.lengths(rows)
             if lengths.min(initial=1) > 1e-200 and lengths.max(initial=1) < 1e200:
-                return np.ldexp(np.sqrt(self.covariance.meat) * np.sqrt(lengths), self.exponent)
-        errors = np.empty(design_rows.rows.size)
-        for piece, rows in design_rows.times(self.lengths.whitener):
+                return unit * (np.sqrt(self.covariance.meat) * np.sqrt(lengths))
+        errors = np.empty(rows.working.size)
+        for piece, whitened in rows.times(self.lengths.whitener):
             # A new row may be so far from the fitted scale that its square is out of range.
-            sizes = np.frexp(np.abs(rows) @ np.ones(rows.shape[1]))[1].clip(-1000, 1000)
-            variances = self.covariance.variances(rows * np.ldexp(1.0, -sizes)[:, None])
-            errors[piece] = np.ldexp(np.sqrt(variances), sizes + self.exponent)
+            sizes = Unit.near(np.abs(whitened) @ np.ones(whitened.shape[1]))
+            variances = self.covariance.variances(sizes[:, None] ** -1 * whitened)
+            errors[piece] = sizes.times(unit) * np.sqrt(variances)
         return errors
 
 

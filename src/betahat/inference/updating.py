@@ -1,20 +1,22 @@
 """More rows for a fit whose own rows are gone: moments add, where they mean the same thing."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from betahat.data.dataset import Dataset
 from betahat.data.design import Design, Roles
 from betahat.data.fold import Source
 from betahat.errors import BetahatError, check_choice, listing, suggestion
+from betahat.estimators.choice import SINGULAR, fit_moments, require_additive
 from betahat.estimators.linear_fit import LinearFit
-from betahat.estimators.ols import estimates, gather
 from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import by_name
-from betahat.inference.fitting import SINGULAR, classical_models
+from betahat.inference.fitting import models_of
 from betahat.inference.model import Model
 from betahat.inputs import from_arrays
 from betahat.numerics.normal_equations import EXACT_ROUNDING
 from betahat.sources import as_source
+from betahat.sums.cross_products import CrossProducts
 from betahat.sums.moments import Moments
 
 _ARRAYS = ("X", "y", "weights", "frequency")
@@ -30,29 +32,29 @@ class Measured:
     def fit(self, singular: str) -> list[Model]:
         """One model for each response."""
         check_choice("singular", singular, SINGULAR)
-        solved = estimates(self.moments, singular)
+        solved = fit_moments(self.design, self.moments, singular)
         if self.moments.relative_rounding > EXACT_ROUNDING:
             _refuse_lost_digits(solved[0])
-        return classical_models(self.design, self.moments, solved, singular, None)
+        return models_of(solved, singular=singular)
 
 
-def measure(design: Design, source: Source) -> Measured:
+def measure(data: Dataset) -> Measured:
     """Exact moments, from a design that is not yet surveyed."""
-    _refuse_effects(design)
-    if design.learnt:
-        source = source.kept(design.request)
-        design = design.surveyed(source)
-    return Measured(by_name(design), gather(design, source, exact=True))
+    require_additive(data.design)
+    data = data.surveyed()
+    return Measured(
+        by_name(data.design), CrossProducts(data.design, True, data.size).over(data.source)
+    )
 
 
 def measured_by(model: Model) -> Measured:
     """A model's moments, provided that they are all that it rests on."""
-    _refuse_effects(model.design)
-    if (kind := model.covariance.choice.kind) != "iid":
+    require_additive(model.design)
+    if (vcov := model.covariance.vcov).needs_rows:
         raise BetahatError(
-            f"This model has the {kind} covariance, which weighs each row by its residual. More "
-            "rows change every residual, and moments do not hold the old rows. Fit all the data "
-            "in one call, as a list or folder of parts, or use the classical covariance."
+            f"This model has the {vcov.kind} covariance, which weighs each row by its residual. "
+            "More rows change every residual, and moments do not hold the old rows. Fit all the "
+            "data in one call, as a list or folder of parts, or use the classical covariance."
         )
     return Measured(by_name(model.design), model.moments)
 
@@ -70,7 +72,7 @@ def update(model: Model, more: Any = None, **arrays: Any) -> Model:
     old = measured_by(model)
     _refuse_learnt(old.design)
     design, source = _new_rows(old.design, more, arrays)
-    return combine(old, measure(design, source)).fit(model.singular)[model.fit.response]
+    return combine(old, measure(Dataset(source, design))).fit(model.singular)[model.fit.response]
 
 
 def _new_rows(design: Design, more: Any, arrays: dict[str, Any]) -> tuple[Design, Source]:
@@ -87,15 +89,6 @@ def _new_rows(design: Design, more: Any, arrays: dict[str, Any]) -> tuple[Design
     weights, frequency = (name if name in options else None for name in ("weights", "frequency"))
     roles = Roles(weights, frequency)
     return from_arrays(X, y, design.structure.intercept, roles, options)
-
-
-def _refuse_effects(design: Design) -> None:
-    if design.effects:
-        raise BetahatError(
-            "Absorbed effects are taken out of every row by means that more rows would change, so "
-            "such moments do not add. Fit all the data in one call, as a list or folder of parts, "
-            "or write the effects as terms, as in y ~ x + C(firm)."
-        )
 
 
 def _refuse_learnt(design: Design) -> None:
@@ -126,9 +119,8 @@ def _refuse_differences(first: Measured, second: Measured) -> None:
             f"The formulas differ: {one.formula!r:.200} and {other.formula!r:.200}. "
             "Give every part the same terms, in the same order."
         )
-    options = {"weights": "weights", "frequency": "frequency", "cluster": "cluster", "time": "time"}
-    for field, option in options.items():
-        values = [getattr(design.roles, field) for design in (one, other)]
+    for option, value in asdict(one.roles).items():
+        values = [value, getattr(other.roles, option)]
         values = [None if value == () else value for value in values]
         if values[0] != values[1]:
             raise BetahatError(

@@ -1,6 +1,6 @@
 """The normal equations and their solution, in working units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,14 +14,14 @@ EXACT_ROUNDING = 1e-25  # relative rounding below this comes only from exact pro
 
 class ColumnNorms(NamedTuple):
     uncentred: np.ndarray
-    centred: np.ndarray  # about the mean where there is an anchor, and else about zero too
+    centred: np.ndarray  # about the mean where there is a constant, and else about zero too
 
 
 @dataclass(slots=True)
 class NormalEquations:
-    """[X y]'W[X y] for shifted columns: column j is x_j - lift_j x_anchor.
+    """[X y]'W[X y] for shifted columns: column j is x_j less shift_j times the constant column.
 
-    The anchor is a constant column, such as the intercept. Only columns after it are shifted, so
+    That is the intercept, or a constant of the user's own. Only columns after it are shifted, so
     each run of leading columns spans what it did before.
     """
 
@@ -30,10 +30,56 @@ class NormalEquations:
     nobs: int
     rounding: float  # the entries' error, against the product of the two columns' norms
     constant_column: int | None = None
-    shift: Double | None = None  # present where there is an anchor
+    shift: Double | None = None  # present where there is a constant column
     diagonal: slice | None = None  # many columns that are orthogonal to each other
     noise: np.ndarray | None = None  # norm of each column's error beyond that of storing it
     stored: tuple[np.ndarray, np.ndarray] | None = None  # `norms` before any projection
+
+    @property
+    def xx(self) -> np.ndarray:
+        """X'WX, rounded to float64."""
+        return self.gram.high[: self.terms, : self.terms]
+
+    @property
+    def xy(self) -> np.ndarray:
+        """X'Wy, with a column for each response."""
+        return self.gram.high[self.terms :, : self.terms].T
+
+    @property
+    def yy(self) -> np.ndarray:
+        """y'Wy, for each response."""
+        return self.gram.high.diagonal()[self.terms :]
+
+    def unshifted_xx(self) -> np.ndarray:
+        """X'WX of the original columns."""
+        if self.shift is None or not (shift := self.shift.high[: self.terms]).any():
+            return self.xx
+        gram = self.xx + self.xx[:, self.constant_column, None] * shift
+        gram += shift[:, None] * gram[self.constant_column]
+        return gram
+
+    def times(self, combinations: Double, columns: slice | list[int]) -> Double:
+        """The exact products of combinations of the leading columns with some of the columns."""
+        width = combinations.shape[1]
+        return combinations.balanced_product(
+            self.gram[:width, columns], self.gram.balance()[:width]
+        )
+
+    def extended(self, combinations: Double) -> "NormalEquations":
+        """With combinations of all the columns as further ones, for `subset` to choose from."""
+        products, loadings = self.times(combinations, slice(None)), np.abs(combinations.high)
+        own = combinations.balanced_product(products.T, self.gram.balance())
+        gram = Double.join(
+            [Double.join([self.gram, products.T], 1), Double.join([products, own], 1)]
+        )
+        shift = self.shift and Double.join([self.shift, (combinations * self.shift).T.sum()])
+
+        def carried(errors: np.ndarray) -> np.ndarray:
+            return np.append(errors, loadings @ errors)
+
+        uncentred, centred = map(carried, self.stored or self.norms())
+        noise = None if self.noise is None else carried(self.noise)
+        return replace(self, gram=gram, shift=shift, noise=noise, stored=(uncentred, centred))
 
     def unshifted(self, combinations: Double) -> Double:
         """Rows that combine the shifted columns, as combinations of the original ones."""
@@ -67,7 +113,7 @@ class NormalEquations:
         return ColumnNorms(uncentred, centred)
 
     def subset(self, terms: np.ndarray, responses: np.ndarray) -> "NormalEquations":
-        """Some columns regressed on others. Keep the anchor first wherever there is one."""
+        """Some columns regressed on others. Keep the constant first wherever there is one."""
         columns = np.concatenate([terms, responses]).astype(np.intp)
         constant_column = (
             None
@@ -93,7 +139,7 @@ class NormalEquations:
 
 
 def sheared(gram: Double, constant_column: int | None, by: Double | None) -> Double:
-    """The cross-products once by_j times the anchor is added to each column j."""
+    """The cross-products once by_j times the constant column is added to each column j."""
     assert constant_column is not None and by is not None
     gram = gram + gram[:, constant_column, None] * by
     return gram + by[:, None] * gram[constant_column]
@@ -111,18 +157,23 @@ class Relation:
 
 @dataclass(slots=True)
 class Solution:
-    """Rows are combinations of the system's shifted terms, with zeros at aliased ones."""
+    """Rows are combinations of the shifted terms, with zeros at aliased ones."""
 
     beta: Double  # responses x terms
-    whitener: Double  # rank x terms: W, with W X'X W' = I and (X'X)^-1 = W'W
+    whitener: Double  # rank x terms: R, with R X'WX R' = I and (X'WX)^-1 = R'R
     coef: np.ndarray  # responses x terms, for the original columns
     variances: np.ndarray  # the diagonal of the original columns' (X'X)^-1
     rss: np.ndarray  # one for each response
     error: np.ndarray  # one for each response, in the terms of PROMISE
-    magnification: float  # the norm of W for columns of unit length
+    magnification: float  # the norm of R for columns of unit length
     aliased: tuple[Relation, ...] = ()
     near_duplicates: tuple[Relation, ...] = ()  # kept, though within 1e-7 of other columns
 
     @property
     def rank(self) -> int:
         return len(self.whitener)
+
+    @property
+    def accurate(self) -> bool:
+        """Whether every response's solution keeps the promise."""
+        return bool(self.error.max() < PROMISE)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.numerics.double import Double
+from betahat.numerics.unit import Unit
 
 _ROUNDING = 1e-13  # of the numbers that cancelled: what writing them as decimals can explain
 
@@ -16,8 +17,8 @@ class Reduced:
     contradictory: np.ndarray  # which are such combinations on the left, but not on the right
 
 
-def reduce_restrictions(rows: np.ndarray, exponents: np.ndarray) -> Reduced:
-    """Gaussian elimination on [R q], for coefficients that vary by about 2 ** exponents.
+def reduce_restrictions(rows: np.ndarray, spreads: Unit) -> Reduced:
+    """Gaussian elimination on [R q], for coefficients that vary by about their `spreads`.
 
     Each row leads with the term that varies most in it, so that none hides a smaller one.
     """
@@ -29,7 +30,7 @@ def reduce_restrictions(rows: np.ndarray, exponents: np.ndarray) -> Reduced:
         if not len(terms := np.flatnonzero(row.high[:-1])):
             continue
         independent[index] = True
-        lead = terms[np.argmax(np.frexp(row.high[terms])[1] + exponents[terms])]
+        lead = terms[np.argmax(np.frexp(row.high[terms])[1] + spreads.exponent[terms])]
         if len(later := index + 1 + np.flatnonzero(reduced.high[index + 1 :, lead])):
             columns = np.append(terms, -1)
             cells = np.ix_(later, columns)

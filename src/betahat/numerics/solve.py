@@ -1,4 +1,4 @@
-"""The one solver of the normal equations, with an estimate of its own error.
+"""What guards the digits of beta: factors of X'WX, and an estimate of the solution's error.
 
 Well-conditioned equations are solved in float64, and refined where the coefficients need it. All
 others are eliminated in double-double. An error E in the unit-diagonal matrix moves a coefficient
@@ -7,6 +7,7 @@ the size of E's entries, give the estimate.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,43 +36,50 @@ _JITTER_ERROR = 6e-14  # what the fast kernels' row jitter can do, in standard e
 _SMALL = 64
 
 
-def solve(equations: NormalEquations) -> Solution:
-    """Solve as accurately as the system's matrix allows."""
-    return solve_if_accurate(equations) or solve_exactly(equations)
+class InverseRoot(NamedTuple):
+    matrix: np.ndarray  # R, with R'R = (X'WX)^-1
+    magnification: float  # its norm, for columns of unit length
+    norms: np.ndarray  # of the equations' columns
 
 
-def solve_if_accurate(equations: NormalEquations) -> Solution | None:
-    """The solution, if float64 factors are enough to keep the promise."""
-    terms, gram = equations.terms, equations.gram.high
-    norms = np.sqrt(gram.diagonal())
+def inverse_root(equations: NormalEquations) -> InverseRoot | None:
+    """By Cholesky's method in float64, or None where X'WX is too ill-conditioned for that."""
+    terms, norms = equations.terms, np.sqrt(equations.gram.high.diagonal())
     if equations.diagonal is not None or not 0 < terms < equations.nobs or not norms.all():
         return None
     try:
-        factor = np.linalg.cholesky(gram[:terms, :terms])
+        factor = np.linalg.cholesky(equations.xx)
     except np.linalg.LinAlgError:
         return None
     factor /= norms[:terms, None]
     if not factor.diagonal().min() > 1e-3:
         return None
-    whitener = _invert_lower(factor)
-    magnification = spectral_norm(whitener)
-    rounding = equations.rounding + _FLOAT_ROUNDING
-    if not rounding * magnification**2 < PROMISE or _near_noise(equations, norms, magnification):
+    root = _invert_lower(factor)
+    magnification = spectral_norm(root)
+    error = (equations.rounding + _FLOAT_ROUNDING) * magnification**2
+    if not error < PROMISE or _near_noise(equations, norms, magnification):
         return None
-    whitener /= norms[:terms]
-    effects = gram[terms:, :terms] @ whitener.T
-    beta = Double(effects @ whitener)
-    rss = gram.diagonal()[terms:] - np.vecdot(effects, effects)
-    variances, coef = _variances(equations, whitener), beta.high
+    root /= norms[:terms]
+    return InverseRoot(root, magnification, norms)
+
+
+def if_accurate(
+    equations: NormalEquations, root: InverseRoot, beta: np.ndarray, rss: np.ndarray
+) -> Solution | None:
+    """The float64 solution with its error, refined if need be; None if it breaks the promise."""
+    terms, rounding, coef = equations.terms, equations.rounding + _FLOAT_ROUNDING, beta
     if equations.shift is not None:
-        shift, coef = equations.shift.high, coef.copy()
-        coef[:, equations.constant_column] += shift[terms:] - coef @ shift[:terms]
-    solution = Solution(beta, Double(whitener), coef, variances, rss, rss, magnification)
-    solution.error = error_of(equations, solution, norms, rounding, rounding)
-    if not solution.error.max() < PROMISE and rss.min() > 1e-10 * gram.diagonal()[terms:].max():
-        refine(equations, solution, norms)
-        solution.error = error_of(equations, solution, norms, equations.rounding + 1e-28, rounding)
-    return solution if solution.error.max() < PROMISE and solution.rss.min() > 0 else None
+        shift, coef = equations.shift.high, beta.copy()
+        coef[:, equations.constant_column] += shift[terms:] - beta @ shift[:terms]
+    whitener, variances = Double(root.matrix), _variances(equations, root.matrix)
+    solution = Solution(Double(beta), whitener, coef, variances, rss, rss, root.magnification)
+    solution.error = error_of(equations, solution, root.norms, rounding, rounding)
+    if not solution.accurate and rss.min() > 1e-10 * equations.yy.max():
+        refine(equations, solution, root.norms)
+        solution.error = error_of(
+            equations, solution, root.norms, equations.rounding + 1e-28, rounding
+        )
+    return solution if solution.accurate and solution.rss.min() > 0 else None
 
 
 def _near_noise(equations: NormalEquations, norms: np.ndarray, magnification: float) -> bool:
@@ -115,20 +123,18 @@ def spectral_norm(matrix: np.ndarray, scales: np.ndarray | None = None) -> float
     return math.sqrt(np.linalg.norm(vector))
 
 
-def _variances(equations: NormalEquations, whitener: np.ndarray) -> np.ndarray:
-    variances = np.einsum("ij,ij->j", whitener, whitener)
+def _variances(equations: NormalEquations, root: np.ndarray) -> np.ndarray:
+    variances, constant = np.einsum("ij,ij->j", root, root), equations.constant_column
     if equations.shift is not None:
-        constant_column = (
-            whitener[:, equations.constant_column]
-            - whitener @ equations.shift.high[: equations.terms]
-        )
-        variances[equations.constant_column] = constant_column @ constant_column
+        column = root[:, constant] - root @ equations.shift.high[: equations.terms]
+        variances[constant] = column @ column
     return variances
 
 
-def residual_combinations(beta: Double) -> Double:
-    """Rows (-beta, 1): the residuals as combinations of all the system's columns."""
-    return Double.join([-beta, Double(np.eye(len(beta)))], 1)
+def residual_combinations(beta: Double, responses: slice | list[int] = slice(None)) -> Double:
+    """Rows (-beta, 1): some responses' residuals, as combinations of all the columns."""
+    chosen = np.arange(len(beta))[responses, None] == np.arange(len(beta))
+    return Double.join([-beta[responses], Double(chosen.astype(float))], 1)
 
 
 def coefficients(equations: NormalEquations, beta: Double) -> np.ndarray:
@@ -256,7 +262,7 @@ def solve_exactly(equations: NormalEquations) -> Solution:
 
 
 def _leak_of_constant(equations: NormalEquations, relation: Double, norms: np.ndarray) -> float:
-    """The error in the matrix from shifting by an anchor that is aliased only up to rounding."""
+    """The error in the matrix from shifting by a constant that is aliased only up to rounding."""
     assert equations.shift is not None and equations.constant_column is not None
     shifted = np.flatnonzero((np.arange(len(norms)) > equations.constant_column) & (norms > 0))
     products = (equations.gram[:, shifted] * relation[:, None]).sum().high / norms[shifted]
@@ -268,7 +274,7 @@ def _leak_of_constant(equations: NormalEquations, relation: Double, norms: np.nd
 def _avoid_constant(
     equations: NormalEquations, whitener: Double, left_over: Double, own: int
 ) -> None:
-    """Move what the shifts put on an aliased anchor to the earlier columns that it duplicates."""
+    """Move what the shifts put on an aliased constant to the earlier columns it duplicates."""
     relation = left_over[own].copy()
     for rows in (whitener, left_over):
         rows[:] = rows - equations.unshifted_constant(rows)[:, None] * relation[: rows.shape[1]]

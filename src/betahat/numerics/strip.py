@@ -10,3 +10,7 @@ class Strip(NamedTuple):
 
     high: np.ndarray
     low: np.ndarray | None = None  # what float64 lost in forming them: the value is high + low
+
+    def first(self, count: int) -> "Strip":
+        """Its leading columns."""
+        return Strip(self.high[:, :count], None if self.low is None else self.low[:, :count])

@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, overload
 
 import numpy as np
 
-from betahat.errors import check_choice, suggestion
+from betahat.errors import BetahatError, check_choice
 from betahat.inference import loss, prediction
-from betahat.inference.covariance import choose
-from betahat.inference.fitting import with_choice
+from betahat.inference.fitting import with_vcov
 from betahat.inference.model import Model
 from betahat.inference.residuals import own_rows
+from betahat.inference.vcov import choose
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
+    from betahat.inference.diagnostics import Diagnosis
     from betahat.inference.hypotheses import WaldTest
     from betahat.views.explain import Explanation
     from betahat.views.summary import Summary
+
+    # For Dask and Spark data, results by row are the engine's own lazy column or frame.
+    ByRow: TypeAlias = np.ndarray | Any
+    FrameByRow: TypeAlias = pd.DataFrame | Any
 
 Value = TypeVar("Value")
 
@@ -91,7 +97,11 @@ class Fit:
     dropped: _FromModel[dict[str, int]] = _FromModel("Rows left out, counted by reason.")
     digits: _FromModel[int] = _FromModel("Digits that are certain, never overstated.")
     condition: _FromModel[float] = _FromModel("The condition number, for columns of unit length.")
-    response: _FromModel[str] = _FromModel("The name of the response.")
+
+    @property
+    def response(self) -> str:
+        """The name of the response."""
+        return self.model.response
 
     @property
     def formula(self) -> str:
@@ -142,20 +152,22 @@ class Fit:
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    def predict(self, new: Any = None) -> Any:
+    def predict(self, new: Any = None) -> ByRow:
         """One value for each row of `new`, whose columns are matched by name; NaN if incomplete."""
         return self.fitted() if new is None else prediction.predict(self.model, new)
 
-    def predict_interval(self, new: Any, kind: str = "confidence", level: float = 0.95) -> Any:
+    def predict_interval(
+        self, new: Any, kind: str = "confidence", level: float = 0.95
+    ) -> FrameByRow:
         """A frame of `fit`, `se`, `lower` and `upper`, for the mean or for one new observation."""
         check_choice("kind", kind, prediction.INTERVAL_KINDS)
         return prediction.predict(self.model, new, kind, level)
 
-    def residuals(self) -> Any:
+    def residuals(self) -> ByRow:
         """y less its fitted value, for each input row; NaN where the row is incomplete."""
         return own_rows(self.model, residuals=True)
 
-    def fitted(self) -> Any:
+    def fitted(self) -> ByRow:
         """The fitted value of each input row; NaN where the row is incomplete."""
         return own_rows(self.model, residuals=False)
 
@@ -176,7 +188,7 @@ class Fit:
         time: str | None = None,
     ) -> Fit:
         """The same regression with another covariance. The options are those of `ols`."""
-        return Fit(with_choice(self.model, choose(vcov, cluster, lags, time)))
+        return Fit(with_vcov(self.model, choose(vcov, cluster=cluster, lags=lags, time=time)))
 
     def test(self, hypothesis: str) -> WaldTest:
         """The Wald test of linear restrictions, such as "a = b, c = 0"."""
@@ -196,13 +208,13 @@ class Fit:
 
         return vif(self.model)
 
-    def influence(self) -> Any:
+    def influence(self) -> FrameByRow:
         """Leverage, studentised residuals and Cook's distance, for each input row."""
         from betahat.inference.diagnostics import influence
 
         return influence(self.model)
 
-    def diagnose(self) -> Any:
+    def diagnose(self) -> Diagnosis:
         """Specification tests, each with a sentence on what it means for this fit."""
         from betahat.inference.diagnostics import diagnose
 
@@ -211,16 +223,28 @@ class Fit:
     @property
     def effects(self) -> dict[str, pd.Series]:
         """The absorbed effects by level, for each factor after the formula's `|`."""
-        from betahat.estimators.effects import effect_values
+        import pandas as pd
 
-        return effect_values(self.model)
+        from betahat.estimators.effects.values import effect_values
+
+        return {
+            name: pd.Series(values, pd.Index(levels, name=name), name=name)
+            for name, levels, values in effect_values(self.model.fit)
+        }
 
     @property
     def instrument_tests(self) -> pd.DataFrame:
         """For two-stage least squares: the first-stage F, Wu-Hausman and Sargan tests."""
-        from betahat.inference.instrument_tests import instrument_tests
+        import pandas as pd
 
-        return instrument_tests(self.model)
+        if self.model.instrumented is None:
+            raise BetahatError("This fit has no instruments. They are written as in y ~ w | x ~ z.")
+        tests, columns = (
+            self.model.instrumented.tests,
+            ("statistic", "df", "df_denominator", "pvalue"),
+        )
+        values = np.array([[getattr(test, name) for name in columns] for test in tests], float)
+        return pd.DataFrame(values, [test.name for test in tests], columns)
 
     def explain(self) -> Explanation:
         """The matrix derivation, on this data's numbers."""
@@ -228,7 +252,7 @@ class Fit:
 
         return explain(self.model)
 
-    def plot(self, kind: str | None = None, ax: Any = None, **options: Any) -> Any:
+    def plot(self, kind: str | None = None, ax: Any = None, **options: Any) -> Figure:
         """A matplotlib figure of the fit, drawn into `ax` if one is given."""
         from betahat.views.plots import plot
 
@@ -248,9 +272,9 @@ class Fit:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a JSON file that holds no rows. `betahat.load` reads it."""
-        from betahat.storage import save_model
+        from betahat.storage import save_models
 
-        save_model(self.model, path)
+        save_models([self.model], path)
 
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:
@@ -269,36 +293,3 @@ class Fit:
     @property
     def __maketables_fixef_string__(self) -> str | None:
         return "+".join(self.model.design.effects) or None
-
-
-class Fits(Mapping[str, Fit]):
-    """The fits of several responses on the same terms and rows, by response."""
-
-    def __init__(self, models: list[Model]) -> None:
-        self._fits = {model.response: Fit(model) for model in models}
-
-    def __getitem__(self, response: str) -> Fit:
-        if response not in self._fits:
-            raise KeyError(
-                f"{response!r} is not a response. {suggestion(str(response), self._fits)}"
-            )
-        return self._fits[response]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._fits)
-
-    def __len__(self) -> int:
-        return len(self._fits)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write all the fits to one JSON file that holds no rows. `betahat.load` reads it."""
-        from betahat.storage import save_models
-
-        save_models([fit.model for fit in self._fits.values()], path)
-
-    def __repr__(self) -> str:
-        return "\n\n".join(map(repr, self._fits.values()))
-
-
-def present(models: list[Model]) -> Fit | Fits:
-    return Fit(models[0]) if len(models) == 1 else Fits(models)

@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 from betahat.data.labels import spell
 from betahat.errors import BetahatError, listing
 from betahat.inference.updating import Measured, combine
-from betahat.results.fit import present
+from betahat.results.by_response import one_or_several
+from betahat.results.fit import Fit
 
 
 class Moments:
@@ -60,7 +61,7 @@ class Moments:
             from betahat.selection import select
 
             measured = Measured(*select(measured.design, measured.moments, formula))
-        return present(measured.fit(singular))
+        return one_or_several([Fit(model) for model in measured.fit(singular)])
 
     def ridge(self, alpha: Any) -> Any:
         """Ridge regression for one penalty or a list of them. The intercept is not penalised."""

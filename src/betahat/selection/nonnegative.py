@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import nnls
 
+from betahat.estimators.ols import solve
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations, sheared
-from betahat.numerics.solve import solve
 from betahat.selection.factor import whitened_columns
 
 

@@ -17,7 +17,8 @@ from betahat.selection.submodel import require_plain
 from betahat.sums.basis import Basis
 from betahat.sums.equations import normal_equations, require_rows
 from betahat.sums.layout import Layout, layout_of
-from betahat.sums.moments import Moments, Scaling
+from betahat.sums.moments import Moments
+from betahat.sums.scaling import Scaling
 
 MOST_PENALTIES = 10_000
 

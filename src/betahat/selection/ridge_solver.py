@@ -12,10 +12,11 @@ from functools import cached_property
 import numpy as np
 
 from betahat.estimators.minimum_norm import minimum_norm
+from betahat.estimators.ols import solve, solve_in_float64
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import PROMISE, NormalEquations, Solution, sheared
-from betahat.numerics.solve import refine, residual_combinations, solve, solve_if_accurate
+from betahat.numerics.solve import refine, residual_combinations
 
 _LONG_PATH = 4
 _LARGEST_PENALTY = 200  # as a power of two; a column with a larger one is scaled down
@@ -66,7 +67,7 @@ class Ridge:
             self._try_spectrum(alphas, path)
         for at in np.flatnonzero(~(path.error < PROMISE)):
             penalised, penalties, scales = self.penalised(float(alphas[at]))
-            solution = self._solve(penalised) if final else solve_if_accurate(penalised)
+            solution = self._solve(penalised) if final else solve_in_float64(penalised)
             if solution is None:
                 return None
             beta = solution.beta.ldexp(-scales[: equations.terms])
@@ -132,7 +133,7 @@ class Ridge:
     def _solve(self, penalised: NormalEquations) -> Solution:
         if penalised is self.equations:
             return self.unpenalised
-        if (solution := solve_if_accurate(penalised)) is None:
+        if (solution := solve_in_float64(penalised)) is None:
             return solve(penalised)
         # A shrunken coefficient can be far smaller than the error that the solver allows it.
         refine(penalised, solution, np.sqrt(penalised.gram.high.diagonal()))

@@ -9,18 +9,17 @@ import numpy as np
 
 from betahat.data.design import Design
 from betahat.errors import BetahatError, check_choice
+from betahat.estimators.choice import fit_moments
 from betahat.estimators.linear_fit import LinearFit
-from betahat.estimators.ols import estimates
+from betahat.estimators.ols import solve
 from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import by_name
 from betahat.formula.needs import is_factor
 from betahat.formula.syntax import read
 from betahat.formula.terms import Term
-from betahat.inference.fitting import classical_models
+from betahat.inference.fitting import models_of
 from betahat.inference.model import Model
 from betahat.inference.statistics import Statistics
-from betahat.numerics.solve import solve
-from betahat.numerics.unit import Unit
 from betahat.selection.factor import triangular, whitened_columns
 from betahat.selection.submodel import require_plain, select
 from betahat.selection.subset_search import SubsetProblem, exhaustive, stepwise
@@ -63,7 +62,7 @@ class SubsetModels:
     @cached_property
     def model(self) -> Model:
         design, moments = select(self.design, self.moments, read(self.formula(self.best), ()))
-        return classical_models(design, moments, estimates(moments), "drop", None)[0]
+        return models_of(fit_moments(design, moments))[0]
 
 
 def best_subsets(design: Design, moments: Moments, criterion: str) -> list[SubsetModels]:
@@ -77,7 +76,7 @@ def best_subsets(design: Design, moments: Moments, criterion: str) -> list[Subse
             f"The formula has {count:,} terms, and subsets are searched among {MOST_TERMS:,} at "
             "most. Use ridge regression instead."
         )
-    full = estimates(moments)
+    full = fit_moments(design, moments)
     if full[0].df_resid < 1:
         raise BetahatError(
             f"With all its terms the model fits its {moments.nobs:,} rows exactly, so AIC and BIC "
@@ -110,7 +109,7 @@ def _search(
 
     if first:
         total = rss[0]
-    unit = Unit(full.residual_exponent)
+    unit = full.residual_unit
     statistics = Statistics(nobs, ranks, first, rss, total - rss, moments.log_weights, unit)
     return SubsetModels(
         design,
@@ -160,7 +159,7 @@ def _problem(
     columns = np.array([*range(intercept, equations.terms), full.response_column])
     whitened = whitened_columns(equations, solution, intercept)[:, columns]
     factor = np.zeros((max(solution.rank + 1, len(columns)), len(columns)))
-    factor[: solution.rank], factor[solution.rank, -1] = whitened, math.sqrt(full.rss)
+    factor[: solution.rank], factor[solution.rank, -1] = whitened, math.sqrt(full.residual_squares)
     norms, tolerance = np.linalg.norm(factor, axis=0), 0.0
     for relation in solution.aliased:
         at = relation.column - intercept
@@ -174,7 +173,7 @@ def _problem(
     length = 1 + np.abs(solution.beta.high[full.response, intercept:]) @ norms[:-1] / (
         norms[-1] or 1
     )
-    floor = (1e-14 * length) ** 2 if full.rss == 0 else 1e-300
+    floor = (1e-14 * length) ** 2 if full.residual_squares == 0 else 1e-300
     deficiency, tolerance = len(solution.aliased), min(tolerance, 1e-4)
     problem = SubsetProblem(factor, widths, needs, full.nobs, penalty, deficiency, tolerance, floor)
     return problem, float(norms[-1] ** 2)

@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from betahat.data.dataset import Dataset
 from betahat.data.design import Design
 from betahat.data.fold import Source
 from betahat.errors import BetahatError, is_whole, listing, warn
+from betahat.estimators.attempts import attempts
 from betahat.estimators.digits import warn_of_few_digits
-from betahat.estimators.ols import probe
+from betahat.estimators.ols import solve_in_float64
 from betahat.numerics.double import Double
 from betahat.selection.folds import GivenFolds, SeededFolds, check_fold_count
 from betahat.selection.ridge import (
@@ -29,10 +31,10 @@ from betahat.selection.ridge import (
 )
 from betahat.selection.ridge_solver import Path, Ridge, squared_errors
 from betahat.selection.submodel import require_plain
-from betahat.sums.cross_products import CrossProducts
 from betahat.sums.equations import require_rows
 from betahat.sums.layout import Layout, layout_of
-from betahat.sums.moments import Moments, Scaling
+from betahat.sums.moments import Moments
+from betahat.sums.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,26 +68,16 @@ def fold_rule(design: Design, folds: Any, seed: Any) -> SeededFolds | GivenFolds
     return SeededFolds(int(folds), int(seed))
 
 
-def cross_validate(
-    design: Design, source: Source, rule: SeededFolds | GivenFolds, alphas: Any
-) -> list[Validation]:
+def cross_validate(data: Dataset, rule: SeededFolds | GivenFolds, alphas: Any) -> list[Validation]:
     """One for each response, from a design that is not yet surveyed."""
-    require_plain(design, "Cross-validation")
+    require_plain(data.design, "Cross-validation")
     given = as_penalties("alphas", 0 if alphas is None else alphas)
     penalties = np.append(0.0, given[given > 0])
-    if design.learnt:
-        source = source.kept(design.request)
-        design = design.surveyed(source)
-    scaling, fast = probe(design, source) if source.in_memory else (None, False)
-    fits = None
-    if fast:
-        fits = _fit(
-            rule.run(source, CrossProducts(design, False, source.rows, scaling)), penalties, False
-        )
-    if fits is None:
-        fits = _fit(
-            rule.run(source, CrossProducts(design, True, source.rows, scaling)), penalties, True
-        )
+    data = data.surveyed()
+    design, source = data.design, data.source
+    for cross_products in attempts(data, solve_in_float64):
+        if fits := _fit(rule.run(source, cross_products), penalties, cross_products.exact):
+            break
     assert fits is not None
     warn_of_few_digits(fits.error)
     if fits.gaps and not given.all():

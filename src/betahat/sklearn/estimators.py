@@ -11,11 +11,14 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from betahat.data.design import Roles
 from betahat.errors import BetahatError
-from betahat.estimators.ols import estimates
+from betahat.estimators.choice import fit_moments
+from betahat.estimators.linear_fit import LinearFit
 from betahat.formula import from_columns
 from betahat.formula.design import FormulaDesign
+from betahat.formula.matrix import matrix_design
 from betahat.inference.updating import Measured
-from betahat.results.fit import present
+from betahat.results.by_response import one_or_several
+from betahat.results.fit import Fit
 from betahat.selection.factor import whitened_columns
 from betahat.selection.ridge import as_penalties
 from betahat.sklearn.solving import Coefficients, from_moments, solve_problem
@@ -30,6 +33,13 @@ def _is_plain(values: Any, dimensions: tuple[int, ...]) -> bool:
     """Whether this is an array that scikit-learn's checks would return as it is."""
     plain = type(values) is np.ndarray and values.dtype.kind in "fiub"
     return plain and values.ndim in dimensions and values.size > 0
+
+
+def _fit_of(moments: Moments) -> LinearFit:
+    structure = moments.structure
+    columns = len(structure.numerics) - 1 - structure.responses
+    design = matrix_design(columns, structure.response_names, structure.intercept, Roles())
+    return fit_moments(design, moments)[0]
 
 
 class _LeastSquares(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -179,14 +189,14 @@ class LinearRegression(_LeastSquares):
     def rank_(self) -> int:
         """The rank of X, after any centring."""
         moments = self._moments("rank_")
-        return estimates(moments)[0].rank - moments.structure.intercept
+        return _fit_of(moments).rank - moments.structure.intercept
 
     @property
     def singular_(self) -> np.ndarray:
         """The singular values of X, after any centring and weighting."""
         moments = self._moments("singular_")
-        fit, first = estimates(moments)[0], moments.structure.intercept
-        scaling, terms = fit.scaling, fit.equations.terms
+        fit, first = _fit_of(moments), moments.structure.intercept
+        scaling, terms = fit.variables.scaling, fit.equations.terms
         factor = whitened_columns(fit.equations, fit.solution, first)[:, first:terms]
         exponents = scaling.scales[1 : 1 + terms - first] + scaling.weight_exponent // 2
         found = np.linalg.svd(np.ldexp(factor, exponents), compute_uv=False)
@@ -210,9 +220,8 @@ class LinearRegression(_LeastSquares):
         roles = Roles("weights" if self._weighted else None)
         formula = from_columns(names, targets, structure.intercept)
         design = FormulaDesign(formula, dict.fromkeys(formula.columns, "number"), roles, {})
-        return present(
-            Measured(design, replace(moments, structure=design.structure)).fit("min_norm")
-        )
+        models = Measured(design, replace(moments, structure=design.structure)).fit("min_norm")
+        return one_or_several([Fit(model) for model in models])
 
 
 class Ridge(_LeastSquares):

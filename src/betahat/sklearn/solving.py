@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from betahat.estimators.attempts import attempts
 from betahat.estimators.digits import warn_of_few_digits
-from betahat.estimators.ols import gather, least_squares, probe
+from betahat.estimators.ols import least_squares, solve_in_float64
 from betahat.selection.nonnegative import nonnegative
 from betahat.selection.ridge import ridge_of
 from betahat.sklearn.iterative import iterate
@@ -45,15 +46,16 @@ def solve_problem(
         return Coefficients(space.coefficients(solved.coef), "XX'", space.moments)
     if positive or training.is_sparse:
         return from_moments(training.exact_moments(), alphas, positive)
-    design, source = training.opened()
+    data = training.opened()
     if not alphas.any():
-        moments, estimates = least_squares(design, source, "min_norm")
-        warn_of_few_digits(estimates[0].solution.error.max())
-        return Coefficients(np.array([fit.coef for fit in estimates]), "X'X", moments)
-    scaling, fast = probe(design, source)
-    if fast and (accurate := _penalised(gather(design, source, False, scaling), alphas, False)):
-        return accurate
-    return from_moments(gather(design, source, True, scaling), alphas, False)
+        fits = least_squares(data, "min_norm")
+        warn_of_few_digits(fits[0].solution.error.max())
+        return Coefficients(np.array([fit.beta for fit in fits]), "X'X", fits[0].variables.moments)
+    for cross_products in attempts(data, solve_in_float64):
+        if found := _penalised(cross_products.over(data.source), alphas, cross_products.exact):
+            break
+    assert found is not None
+    return found
 
 
 def from_moments(moments: Moments, alphas: np.ndarray, positive: bool) -> Coefficients:

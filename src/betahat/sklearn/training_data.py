@@ -7,14 +7,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
+from betahat.data.dataset import Dataset
 from betahat.data.design import Design, Roles
-from betahat.data.fold import Source
 from betahat.data.rows import ZERO_WEIGHT
-from betahat.estimators.ols import gather
 from betahat.formula.matrix import matrix_design
 from betahat.inputs import from_arrays
 from betahat.numerics import tuning
-from betahat.sums.moments import Moments, Scaling
+from betahat.sums.cross_products import CrossProducts
+from betahat.sums.moments import Moments
+from betahat.sums.scaling import Scaling
 
 _PLAIN, _WEIGHTED = Roles(), Roles("weights")
 
@@ -41,14 +42,17 @@ class TrainingData:
         roles = _PLAIN if self.weights is None else _WEIGHTED
         return matrix_design(columns, names, self.intercept, roles)
 
-    def opened(self) -> tuple[Design, Source]:
-        if self.weights is None:
-            return from_arrays(self.X, self.y, self.intercept, _PLAIN, {})
-        return from_arrays(self.X, self.y, self.intercept, _WEIGHTED, {"weights": self.weights})
+    def opened(self) -> Dataset:
+        roles, arrays = (
+            (_PLAIN, {}) if self.weights is None else (_WEIGHTED, {"weights": self.weights})
+        )
+        design, source = from_arrays(self.X, self.y, self.intercept, roles, arrays)
+        return Dataset(source, design)
 
     def exact_moments(self) -> Moments:
         if not self.is_sparse:
-            return gather(*self.opened(), exact=True)
+            data = self.opened()
+            return CrossProducts(data.design, True, data.size).over(data.source)
         if self.X.shape[0] * self.X.shape[1] <= tuning.COMPILED_SPARSE_CELLS:
             return TrainingData(
                 self.X.toarray(), self.y, self.weights, self.intercept

@@ -1,38 +1,26 @@
-"""Models and moments as JSON files that hold no rows and no code. docs/saving.md has the format."""
+"""Models and moments as JSON files that hold no code. docs/saved-format.md describes them."""
 
 from os import PathLike
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from betahat.data.design import Design
+from betahat.codec import Damage, Entry, encode
 from betahat.errors import BetahatError, warn
+from betahat.estimators.choice import SINGULAR
+from betahat.estimators.linear_fit import LinearFit
+from betahat.estimators.saved import response_state, restore_fits, shared_state
 from betahat.files import as_path
 from betahat.formula import restore
-from betahat.inference.fitting import SINGULAR
+from betahat.inference.instrument_tests import restore_tests
 from betahat.inference.model import Model
 from betahat.inference.updating import Measured
-from betahat.storage import plain
+from betahat.inference.vcov import KINDS
 from betahat.storage.document import read_document, write_document
-from betahat.storage.moments import read_moments, write_moments
-from betahat.storage.solution import read_covariance, write_covariance
-from betahat.storage.values import Damage, Entry, write_number
+from betahat.storage.migration import migrate
+from betahat.sums.saved import moments_state, restore_moments
 
-__all__ = ["load_file", "save_model", "save_models", "save_moments"]
-
-
-def _codec(design: Design) -> ModuleType:
-    """The module whose `write_entries` and `read_entries` know this design's models."""
-    if not design.effects and not design.structure.has_instruments:
-        return plain
-    from betahat.storage import projected
-
-    return projected
-
-
-def save_model(model: Model, path: str | PathLike[str]) -> None:
-    save_models([model], path)
+__all__ = ["load_file", "save_models", "save_moments"]
 
 
 def save_models(models: list[Model], path: str | PathLike[str]) -> None:
@@ -43,28 +31,30 @@ def save_models(models: list[Model], path: str | PathLike[str]) -> None:
         "design": model.design.to_dict(),
         "singular": model.singular,
         "terms": model.names,
-        "fits": [_write_fit(each) for each in models],
+        "fits": [_model_state(each) for each in models],
     }
-    write_document(entries | _codec(model.design).write_entries(models), path)
+    write_document(entries | shared_state(model.fit), path)
     if (alone := model.covariance.undefined) is not None:
         warn(
             f"The saved file gives away the rows of leverage one ({len(alone):,} in all), because "
-            f"the {model.covariance.choice.kind} covariance must know them. If the rows are "
+            f"the {model.covariance.vcov.kind} covariance must know them. If the rows are "
             "private, leave those out and save again."
         )
 
 
-def _write_fit(model: Model) -> dict[str, Any]:
+def _model_state(model: Model) -> dict[str, Any]:
     return {
         "response": model.response,
-        "coef": [write_number(value) for value in model.coef.tolist()],
-        "se": [write_number(value) for value in model.se.tolist()],
-        "covariance": write_covariance(model.covariance),
+        "coef": model.coef.tolist(),
+        "se": model.se.tolist(),
+        "covariance": model.covariance.state(),
+        "instruments": model.instrumented and model.instrumented.state(),
+        **response_state(model.fit),
     }
 
 
 def save_moments(measured: Measured, path: str | PathLike[str]) -> None:
-    entries = {"design": measured.design.to_dict(), "moments": write_moments(measured.moments)}
+    entries = {"design": measured.design.to_dict(), "moments": moments_state(measured.moments)}
     write_document({"kind": "moments", **entries}, path)
 
 
@@ -75,7 +65,7 @@ def load_file(path: str | PathLike[str]) -> list[Model] | Measured:
         document = read_document(name)
         try:
             with np.errstate(all="ignore"):
-                return _read(document)
+                return _restore(migrate(document))
         except Damage:
             raise
         except BetahatError as error:
@@ -86,19 +76,23 @@ def load_file(path: str | PathLike[str]) -> list[Model] | Measured:
         ) from None
 
 
-def _read(document: Entry) -> list[Model] | Measured:
+def _restore(document: Entry) -> list[Model] | Measured:
     design = restore(document["design"].value)
     document["design"]["predicting"].choice(False)
     if document["kind"].choice("fit", "moments") == "moments":
         document["design"].require(not design.effects)
-        return Measured(design, read_moments(document["moments"], design.structure))
-    models = _codec(design).read_entries(document, design, document["singular"].choice(*SINGULAR))
-    document["terms"].require(document["terms"].value == models[0].names)
-    by_response, saved = {model.response: model for model in models}, document["fits"].items()
-    document["fits"].require(0 < len(saved) <= len(models), "has the wrong length")
-    return [_read_fit(fit, by_response[fit["response"].choice(*by_response)]) for fit in saved]
+        return Measured(design, restore_moments(document["moments"], design.structure))
+    singular, saved = document["singular"].choice(*SINGULAR), document["fits"].items()
+    document["fits"].require(0 < len(saved) <= design.structure.responses, "has the wrong length")
+    fits = restore_fits(document, design, singular)
+    document["terms"].require(document["terms"].value == fits[0].names)
+    return [_restore_model(entry, fit, singular) for entry, fit in zip(saved, fits, strict=True)]
 
 
-def _read_fit(entry: Entry, model: Model) -> Model:
-    entry["coef"].require(entry["coef"].value == list(map(write_number, model.coef.tolist())))
-    return model.with_covariance(read_covariance(entry["covariance"], model.fit))
+def _restore_model(entry: Entry, fit: LinearFit, singular: str) -> Model:
+    entry["coef"].require(entry["coef"].value == encode(fit.beta.tolist()))
+    saved = entry["covariance"]
+    kind, options = saved["kind"].choice(*KINDS), saved["options"].of_type(dict)
+    saved["options"].require(options.keys() <= set(KINDS[kind].option_names()))
+    covariance = KINDS[kind](kind, **options).restore(saved, fit)
+    return Model(fit, covariance, singular, restore_tests(entry["instruments"], fit))

@@ -5,11 +5,11 @@ import json
 import os
 from typing import Any, NoReturn
 
+from betahat.codec import Damage, Entry, encode
 from betahat.errors import BetahatError
 from betahat.files import replacing
-from betahat.storage.values import Damage, Entry
 
-FORMAT, VERSION = "betahat", 1
+FORMAT, VERSION = "betahat", 2
 MAX_BYTES = 2**31
 _BLOCK = 2**20
 
@@ -23,7 +23,7 @@ def checksum(document: dict[str, Any]) -> str:
 
 def write_document(entries: dict[str, Any], path: str | os.PathLike[str]) -> None:
     """An entry to a line, in ASCII."""
-    document = {"format": FORMAT, "version": VERSION, **entries}
+    document = {"format": FORMAT, "version": VERSION, **encode(entries)}
     document["checksum"] = checksum(document)
     lines = (f'"{name}": {json.dumps(value)}' for name, value in document.items())
     content = ("{\n" + ",\n".join(lines) + "\n}\n").encode()

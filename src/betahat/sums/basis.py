@@ -44,12 +44,12 @@ class Basis:
         np.add.at(dense.low, layout.numerics[layout.dense], raw.low[layout.dense])
         return Combinations(raw, dense, exact)
 
-    def encode(self, part: Rows, rows: int | None, refuse_unseen: bool = True) -> "DesignRows":
-        """`rows` is the length of the whole source. Unseen levels are refused, or marked."""
+    def encode(self, part: Rows, size: int | None, refuse_unseen: bool = True) -> "DesignRows":
+        """`size` is the length of the whole source. Unseen levels are refused, or marked."""
         width = 1 + sum(strip.high.shape[1] for strip in part.block.strips)
-        scaling, compiled = self.scaling, worth_compiling(rows, part.block.size, width)
+        scaling, compiled = self.scaling, worth_compiling(size, part.block.size, width)
         exponents = None if scaling.exponents is None else scaling.exponents[:width]
-        numbers = part.rows(scaling.shift[:width], exponents, compiled)
+        numbers = part.working(scaling.shift[:width], exponents, compiled)
         if numbers.weights is not None and scaling.weight_exponent:
             numbers.weights = np.ldexp(numbers.weights, -scaling.weight_exponent)
         codes, unseen = [], None
@@ -78,20 +78,30 @@ class Basis:
 
 @dataclass(frozen=True, slots=True)
 class DesignRows:
-    """Usable rows in a basis. A block made for prediction counts its absent columns as zero."""
+    """Complete rows in a basis. A block made for prediction counts its absent columns as zero."""
 
-    part: Rows
-    rows: WorkingRows  # weighted by weight times frequency, in working units
+    complete: Rows
+    working: WorkingRows  # weighted by weight times frequency, in working units
     indicators: list[tuple[np.ndarray, int]]  # each row's raw column, and the numeric column in it
     unseen: np.ndarray | None  # rows with a level that the fit lacks; their results mean nothing
 
+    @property
+    def single_weights(self) -> np.ndarray | float:
+        """The weight of one observation in each row, which a frequency repeats."""
+        weights, frequency = self.working.weights, self.complete.frequency
+        if weights is None:
+            return 1.0
+        return weights if frequency is None else weights / frequency
+
     def values(self, numeric: int) -> Double:
         """One numeric column."""
-        return products.combine(self.rows, Double(np.eye(1, self.rows.width, numeric)[0]), True)
+        return products.combine(
+            self.working, Double(np.eye(1, self.working.width, numeric)[0]), True
+        )
 
     def times_vector(self, vector: Combinations) -> Double:
         """Each row's value of a single combination."""
-        result = products.combine(self.rows, vector.dense[: self.rows.width, 0], vector.exact)
+        result = products.combine(self.working, vector.dense[: self.working.width, 0], vector.exact)
         for columns, numeric in self.indicators:
             if vector.exact:
                 share = vector.raw[:, 0][columns]
@@ -102,15 +112,17 @@ class DesignRows:
         return result
 
     def pieces(self, combinations: int) -> Iterator[slice]:
-        step = max(_PIECE_CELLS // max(combinations, self.rows.width), 128)
-        return (slice(at, min(at + step, self.rows.size)) for at in range(0, self.rows.size, step))
+        step = max(_PIECE_CELLS // max(combinations, self.working.width), 128)
+        return (
+            slice(at, min(at + step, self.working.size)) for at in range(0, self.working.size, step)
+        )
 
     def times(self, matrix: Combinations) -> Iterator[tuple[slice, np.ndarray]]:
         """Rows x combinations, a piece at a time."""
-        dense = matrix.dense[: self.rows.width]
+        dense = matrix.dense[: self.working.width]
         for piece in self.pieces(dense.shape[1]):
             if matrix.exact:
-                exact = self.rows.exact(piece)
+                exact = self.working.exact(piece)
                 balance = np.frexp(np.abs(exact.high).max(1))[1][:, None]
                 result = exact.ldexp(-balance).T @ dense.ldexp(balance)
                 for columns, numeric in self.indicators:
@@ -118,7 +130,7 @@ class DesignRows:
                     result = result + (share * exact[numeric, :, None] if numeric else share)
                 yield piece, result.high
             else:
-                numbers = self.rows.rounded(piece)
+                numbers = self.working.rounded(piece)
                 values = numbers.T @ dense.high
                 for columns, numeric in self.indicators:
                     plain = matrix.raw.high[columns[piece]]
@@ -131,14 +143,10 @@ class DesignRows:
 
     def without_responses(self, count: int) -> "DesignRows":
         """The same rows as a block made for prediction would give them."""
-        strips, rows = list(self.rows.strips), self.rows
+        strips, rows = list(self.working.strips), self.working
         width = rows.width - count
         while count > 0:
             count -= strips.pop().high.shape[1]
         exponents = None if rows.exponents is None else rows.exponents[:width]
         narrow = replace(rows, strips=tuple(strips), shift=rows.shift[:width], exponents=exponents)
-        return replace(self, rows=narrow)
-
-    def reweighted(self, weights: np.ndarray) -> Rows:
-        """The same rows, once each, under other weights."""
-        return replace(self.part, weights=weights, frequency=None)
+        return replace(self, working=narrow)

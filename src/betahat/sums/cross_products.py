@@ -1,14 +1,15 @@
 """From one block of rows to its moments."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import repeat, takewhile
 
 import numpy as np
 
 from betahat.data.batch import Batch
 from betahat.data.block import Block
 from betahat.data.design import Design
+from betahat.data.fold import Fold, Source
 from betahat.data.levels import Tally, check_width
 from betahat.data.rows import Rows, complete_rows
 from betahat.data.structure import MAX_COLUMNS, Structure
@@ -17,7 +18,8 @@ from betahat.numerics.double import Double
 from betahat.numerics.tuning import worth_compiling
 from betahat.numerics.working_rows import WorkingRows
 from betahat.sums.cells import CellTable, plan
-from betahat.sums.moments import Moments, Scaling
+from betahat.sums.moments import Moments
+from betahat.sums.scaling import Scaling
 
 _SAMPLE = 256  # rows whose mean is the shift; it need only be near the true mean
 _SMALLEST, _LARGEST = 2.0**-200, 2.0**200  # sums of squares outside these are rescaled
@@ -25,91 +27,108 @@ _SMALLEST, _LARGEST = 2.0**-200, 2.0**200  # sums of squares outside these are r
 
 @dataclass(frozen=True, slots=True)
 class CrossProducts:
-    """The start of the fold that makes moments."""
+    """The fold that makes a design's moments."""
 
     design: Design
     exact: bool
-    rows: int | None  # in the whole source
+    size: int | None  # rows in the whole source, which choose the kernel
     scaling: Scaling | None = None  # shared by all batches, which then add with no conversion
+
+    def over(self, source: Source) -> Moments:
+        """One pass over the rows."""
+        return (source.on_device() or source).run(self.design.request, Fold(self, Moments.merge))
 
     def __call__(self, batch: Batch) -> Moments:
         return self.of_block(self.design.encode(batch), batch.start)
 
     def of_block(self, block: Block, salt: int = 0) -> Moments:
-        # Most data is complete, and the kernel shows at no cost where it is not.
-        moments = None
-        if not block.excluded and block.offset is None:
-            moments = self._attempt(
-                complete_rows(block, self.design, check_numbers=False), False, salt
-            )
-        return moments or self.of_finite(complete_rows(block, self.design), salt)
+        return self._of_parts(block, lambda rows: [rows], salt)[0]
 
     def of_groups(self, block: Block, codes: np.ndarray, count: int, salt: int) -> list[Moments]:
         """The moments of the rows with each code. The first counts all the dropped rows."""
-        salts = range(salt, salt + count * 7919, 7919)
-        if not block.excluded and block.offset is None:
-            parts = complete_rows(block, self.design, check_numbers=False).split(codes, count)
-            attempts = map(self._attempt, parts, repeat(False), salts)
-            if len(groups := [each for each in takewhile(bool, attempts) if each]) == count:
-                return groups
-        return list(
-            map(self.of_finite, complete_rows(block, self.design).split(codes, count), salts)
-        )
+        return self._of_parts(block, lambda rows: rows.split(codes, count), salt)
 
-    @np.errstate(all="ignore")
-    def common_scaling(self, part: Rows) -> Scaling | None:
-        """A shift that other batches can share, where these rows give one."""
-        if not part.size:
-            return None
-        structure = self.design.structure
-        shift = choose_shift(part.rows(np.zeros(len(structure.numerics)), None, False), structure)
-        return Scaling(shift) if np.isfinite(shift).all() else None
+    def _of_parts(
+        self, block: Block, split: Callable[[Rows], Iterable[Rows]], salt: int
+    ) -> list[Moments]:
+        # Most data is complete, and the kernel shows at no cost where it is not.
+        for checked in (True,) if block.excluded or block.offset is not None else (False, True):
+            found: list[Moments] = []
+            for at, rows in enumerate(split(complete_rows(block, self.design, checked))):
+                options = self.exact, self.size, self.scaling, salt + 7919 * at
+                if (moments := _moments(rows, self.design.structure, checked, *options)) is None:
+                    break
+                found.append(moments)
+            else:
+                break
+        return found
 
-    def of_finite(self, part: Rows, salt: int = 0) -> Moments:
-        moments = self._attempt(part, True, salt)
-        assert moments is not None
-        return moments
 
-    @np.errstate(all="ignore")
-    def _attempt(self, part: Rows, finite: bool, salt: int) -> Moments | None:
-        """None if the values were not known to be `finite`, and perhaps are not."""
-        structure = self.design.structure
-        width = len(structure.numerics)
-        tallied = [Tally.of(part.take_labels(labels)) for labels in part.block.factors]
-        tallies = tuple(tally for tally, _ in tallied)
-        if tallies or width > MAX_COLUMNS:
-            check_width(structure, tallies)
-        if not part.size:
-            nothing = np.zeros(width)
-            return Moments(
-                structure, Scaling(nothing), Double.zeros(width, width), nothing, 0, 0, part.dropped
-            )
+def moments_of(
+    rows: Rows, structure: Structure, exact: bool, size: int | None, scaling: Scaling | None = None
+) -> Moments:
+    """Of rows whose values are all finite. The options are those of `CrossProducts`."""
+    moments = _moments(rows, structure, True, exact, size, scaling, 0)
+    assert moments is not None
+    return moments
 
-        rows = part.rows(np.zeros(width), None, worth_compiling(self.rows, part.block.size, width))
-        weight_exponent = _normalize_weights(rows)
-        scaling = self.scaling or Scaling(choose_shift(rows, structure))
-        rows.shift, rows.exponents, rows.salt = scaling.shift, scaling.exponents, salt
-        gram, rounding = products.gram(rows, self.exact)
-        squares = gram.high.diagonal() + gram.high[0, 0] * rows.working_shift**2
-        if not (squares.min() > _SMALLEST and squares.max() < _LARGEST):
-            if not finite and not np.isfinite(squares).all():
-                return None
-            if (exponents := _exponents(rows, squares)) is not None:
-                rows.exponents = exponents
-                scaling = Scaling(choose_shift(rows, structure), exponents)
-                rows.shift = scaling.shift
-                gram, rounding = products.gram(rows, self.exact)
-        if weight_exponent != scaling.weight_exponent:
-            scaling = replace(scaling, weight_exponent=weight_exponent)
 
-        tables = {
-            key: CellTable.of(rows, [tallied[f][1] for f in key], pairs, self.exact)
-            for key, pairs in (plan(structure)[0].items() if tallies else ())
-        }
-        logs = _log_weights(part)
+@np.errstate(all="ignore")
+def common_scaling(rows: Rows, structure: Structure) -> Scaling | None:
+    """A shift that other batches can share, where these rows give one."""
+    if not rows.size:
+        return None
+    shift = choose_shift(rows.working(np.zeros(len(structure.numerics)), None, False), structure)
+    return Scaling(shift) if np.isfinite(shift).all() else None
+
+
+@np.errstate(all="ignore")
+def _moments(
+    part: Rows,
+    structure: Structure,
+    finite: bool,
+    exact: bool,
+    size: int | None,
+    scaling: Scaling | None,
+    salt: int,
+) -> Moments | None:
+    """[1 X y]'W[1 X y]. None if the values were not known to be `finite`, and perhaps are not."""
+    width = len(structure.numerics)
+    tallied = [Tally.of(part.take_labels(labels)) for labels in part.block.factors]
+    tallies = tuple(tally for tally, _ in tallied)
+    if tallies or width > MAX_COLUMNS:
+        check_width(structure, tallies)
+    if not part.size:
+        nothing = np.zeros(width)
         return Moments(
-            structure, scaling, gram, rounding, part.nobs, logs, part.dropped, tallies, tables
+            structure, Scaling(nothing), Double.zeros(width, width), nothing, 0, 0, part.dropped
         )
+
+    rows = part.working(np.zeros(width), None, worth_compiling(size, part.block.size, width))
+    weight_exponent = _normalize_weights(rows)
+    scaling = scaling or Scaling(choose_shift(rows, structure))
+    rows.shift, rows.exponents, rows.salt = scaling.shift, scaling.exponents, salt
+    gram, rounding = products.gram(rows, exact)
+    squares = gram.high.diagonal() + gram.high[0, 0] * rows.working_shift**2
+    if not (squares.min() > _SMALLEST and squares.max() < _LARGEST):
+        if not finite and not np.isfinite(squares).all():
+            return None
+        if (exponents := _exponents(rows, squares)) is not None:
+            rows.exponents = exponents
+            scaling = Scaling(choose_shift(rows, structure), exponents)
+            rows.shift = scaling.shift
+            gram, rounding = products.gram(rows, exact)
+    if weight_exponent != scaling.weight_exponent:
+        scaling = replace(scaling, weight_exponent=weight_exponent)
+
+    tables = {
+        key: CellTable.of(rows, [tallied[f][1] for f in key], pairs, exact)
+        for key, pairs in (plan(structure)[0].items() if tallies else ())
+    }
+    logs = _log_weights(part)
+    return Moments(
+        structure, scaling, gram, rounding, part.nobs, logs, part.dropped, tallies, tables
+    )
 
 
 def choose_shift(rows: WorkingRows, structure: Structure) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 
 from betahat.data.labels import locate, spell
 from betahat.data.levels import as_levels
-from betahat.data.structure import Factor, FactorAxis, Part, Structure
+from betahat.data.structure import Factor, FactorAxis, Part, Role, Structure
 from betahat.errors import BetahatError, listing
 from betahat.numerics.double import Double
 from betahat.sums.cells import factor_set, plan
@@ -63,6 +63,12 @@ class Layout:
         """The level that has no column where the axis is reduced."""
         factor, levels = self.structure.factors[axis.factor], self.levels[axis.factor]
         return len(levels) - 1 if factor.contrast == "sum" else _reference(factor, levels)
+
+    def columns(self, role: Role) -> np.ndarray:
+        """The positions of the terms in one part of the formula."""
+        pairs = zip(self.structure.parts, self.spans, strict=True)
+        spans = [np.arange(span.start, span.stop) for part, span in pairs if part.role == role]
+        return np.concatenate([np.empty(0, np.intp), *spans])
 
     def _names(self, part: Part) -> list[str]:
         if not part.axes:

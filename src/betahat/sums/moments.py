@@ -14,25 +14,9 @@ from betahat.data.structure import Structure
 from betahat.numerics.arithmetic import two_sum
 from betahat.numerics.double import Double
 from betahat.sums.cells import CellTable, FactorSet, plan
+from betahat.sums.scaling import Scaling
 
 _NEVER_LARGEST = -10_000
-
-
-@dataclass(frozen=True, slots=True)
-class Scaling:
-    """Column j is (x_j - shift_j) / 2^exponents_j, and a weight is w / 2^weight_exponent."""
-
-    shift: np.ndarray
-    exponents: np.ndarray | None = None  # None: all zero
-    weight_exponent: int = 0  # even
-
-    @property
-    def scales(self) -> np.ndarray:
-        return np.zeros(len(self.shift), np.intc) if self.exponents is None else self.exponents
-
-    @property
-    def working_shift(self) -> np.ndarray:
-        return self.shift if self.exponents is None else np.ldexp(self.shift, -self.exponents)
 
 
 @dataclass(frozen=True, slots=True)

@@ -316,7 +316,7 @@ class _Derivation:
             if fit.instrumented
             else "So the residuals are orthogonal to every column, and no $beta$ does better."
         )
-        rss = brief_scaled(fit.fit.rss, 2 * fit.residual_exponent, _DIGITS)
+        rss = brief_scaled(fit.fit.residual_squares, 2 * fit.fit.residual_unit.exponent, _DIGITS)
         blocks: Blocks = [
             Paragraph("Put the solution back into the gradient."),
             Equation("g(beta_hat) =", self.vector(self.products.gradient)),
@@ -324,10 +324,12 @@ class _Derivation:
         ]
         if math.isnan(fit.sigma):
             return blocks
-        variance = brief_scaled(fit.fit.residual_variance, 2 * fit.residual_exponent, _DIGITS)
+        variance = brief_scaled(
+            fit.fit.residual_variance, 2 * fit.fit.residual_unit.exponent, _DIGITS
+        )
         errors = (
             "Times the inverse's diagonal, it gives the squared standard errors."
-            if fit.covariance.choice.kind == "iid"
+            if fit.covariance.vcov.kind == "iid"
             else "The standard errors do not assume that every row has this variance. They are "
         )
         robust = [] if errors.endswith(".") else [Name(fit.covariance.description), "."]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from betahat.estimators.reported import WEAK_F
 from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import by_name
+from betahat.inference.instrument_tests import WEAK_F
 from betahat.inference.model import Model
 from betahat.views.markup import Name
 from betahat.views.numbers import (
@@ -146,9 +146,8 @@ def _instrument_notes(model: Model) -> list[Note]:
         return []
     said = f"{some_of(instrumented.endogenous)}, by {some_of(instrumented.instruments)}."
     found = [Note("Instrumented", said)]
-    skipped = (
-        instrumented.first_stage[_MOST_RELATIONS:] + instrumented.conditional[_MOST_RELATIONS:]
-    )
+    by_term = ("First-stage F", "Conditional F")
+    skipped = [test for name in by_term for test in instrumented.named(name)[_MOST_RELATIONS:]]
     for test in (test for test in instrumented.tests if test not in skipped):
         law = f"F({test.df}, {test.df_denominator})" if test.df_denominator else f"chi2({test.df})"
         said = f"{law} = {statistic(test.statistic)}, {p_equals(test.pvalue)}."
@@ -206,7 +205,7 @@ def _fit_notes(model: Model) -> list[Note]:
     if model.df_resid < 1:
         said = "no residual degrees of freedom are left, so there are no standard errors."
         found.append(Note("Exact fit", said, True))
-    elif estimate.rss == 0:
+    elif estimate.residual_squares == 0:
         cause = "the response is constant" if estimate.constant_response else "every residual is 0"
         found.append(Note("Exact fit", f"{cause}, so the tests say nothing.", True))
     elif model.covariance.undefined is not None:

@@ -6,6 +6,7 @@ from betahat.data.labels import spell
 from betahat.data.structure import FactorAxis, Part
 from betahat.formula.nodes import Node
 from betahat.inference.model import Model
+from betahat.sums.layout import layout_of
 from betahat.views.facts import named_design, relations, short_name
 from betahat.views.numbers import brief, counted
 
@@ -51,7 +52,7 @@ class Meanings:
 
     def __init__(self, model: Model) -> None:
         self.model, self.parsed = model, named_design(model).parsed
-        self.layout = layout = (model.absorption or model.fit).basis.layout
+        self.layout = layout = layout_of(model.moments)
         self.first = int(bool(model.absorbed) and layout.structure.intercept)  # an absorbed one
         self.nodes = {node.name: node for node in self.parsed.variables.values()}
         self.lower, self.upper = model.confint(0.95)

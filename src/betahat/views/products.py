@@ -24,12 +24,12 @@ class Products:
         fit, terms = model.fit, len(model.names)
         at, response = np.array(shown, np.intp), fit.response_column
         rows = _unshifted_rows(model, np.append(at, response))
-        squares, own = 2 * model.residual_exponent, fit.term_exponents[at]
+        squares, own = 2 * model.fit.residual_unit.exponent, fit.coefficient_unit.exponent[at]
         pairs = squares - own[:, None] - own
         self.gram = Scaled(rows.high[:-1, at], pairs)
         self.cross = Scaled(rows.high[:-1, response], squares - own)
         self.squares = Scaled(rows.high[-1:, response], np.array([squares]))
-        factor = fit.factor.high[:, at]
+        factor = fit.root.high[:, at]
         self.inverse = Scaled(factor.T @ factor, -pairs)
         coef = fit.solution.coef[fit.response].copy()
         coef[fit.undefined] = 0

@@ -88,7 +88,7 @@ def _examine(model: Model) -> tuple[list[Chart], list[str], Scatter | None, Diag
         scatter = gallery.gather(model, plans)
     else:
         scatterer, tests = gallery.scatterer_for(model, plans), Specification(model)
-        scatter, evidence = model.sample("The report").run(
+        scatter, evidence = model.fit.sample("The report").fold(
             lambda encoded, errors: (scatterer(encoded, errors), tests.visit(encoded, errors)),
             lambda a, b: (a[0].merge(b[0]), tests.merge(a[1], b[1])),
         )

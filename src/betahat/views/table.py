@@ -121,12 +121,11 @@ def _described(model: Model, labels: Mapping[str, str]) -> dict[str, Cell]:
         return Cell(", ".join(labels.get(name, name) for name in columns if name))
 
     centred, covariance = model.fit.centred, model.covariance
-    lags = "" if covariance.choice.lags is None else f" ({covariance.choice.lags} lags)"
     return {
         "Instrumented": names(model.instrumented.endogenous if model.instrumented else ()),
         "Weights": names([model.design.roles.weights]),
-        "Standard errors": Cell(covariance.choice.kind + lags),
-        "Clustered by": names(covariance.choice.clusters),
+        "Standard errors": Cell(covariance.vcov.label),
+        "Clustered by": names(covariance.vcov.clustered_by),
         "Observations": Cell(f"{model.nobs:,}", True),
         "R-squared": figure(model.r2, share, centred),
         "Adj. R-squared": figure(model.adj_r2, share, centred),
@@ -137,17 +136,19 @@ def _described(model: Model, labels: Mapping[str, str]) -> dict[str, Cell]:
 
 
 def _weakest_first_stage(model: Model) -> float:
-    tests = model.instrumented.first_stage if model.instrumented else ()
+    tests = model.instrumented.named("First-stage F") if model.instrumented else ()
     return min((test.statistic for test in tests), default=math.nan)
 
 
 def maketables_statistic(model: Model, key: str) -> Any:
     """A statistic by the `maketables` package's name for it; None where the fit has none."""
-    choice = model.covariance.choice
+    choice = model.covariance.vcov
     getters: dict[str, Callable[[], Any]] = {
         "N": lambda: model.nobs,
         "n_clusters": lambda: min(model.covariance.clusters, default=None),
-        "se_type": lambda: "by: " + "+".join(choice.clusters) if choice.clusters else choice.kind,
+        "se_type": lambda: (
+            "by: " + "+".join(choice.clustered_by) if choice.clustered_by else choice.kind
+        ),
         "r2": lambda: model.r2,
         "adj_r2": lambda: model.adj_r2,
         "r2_within": lambda: model.within_r2,
@@ -158,7 +159,9 @@ def maketables_statistic(model: Model, key: str) -> Any:
         "df_resid": lambda: model.df_resid,
         "fvalue": lambda: model.fstat,
         "f_pvalue": lambda: model.f_pvalue,
-        "rmse": lambda: math.ldexp(math.sqrt(model.fit.rss / model.nobs), model.residual_exponent),
+        "rmse": lambda: (
+            model.fit.residual_unit * math.sqrt(model.fit.residual_squares / model.nobs)
+        ),
         "fstat_1st": lambda: _weakest_first_stage(model),
     }
     value = getters[key]() if key in getters else None

@@ -8,14 +8,14 @@ import numpy as np
 _FIRST_ENTRIES = 4096
 
 
-class Groups(NamedTuple):
+class Components(NamedTuple):
     """Of two effects: the group of each of their levels, or -1 for one that has no rows."""
 
     number: int
     by_level: dict[int, np.ndarray]  # by effect
 
 
-def connect(pair: tuple[int, int], table: Any, used: np.ndarray) -> Groups:
+def connect(pair: tuple[int, int], table: Any, used: np.ndarray) -> Components:
     """The columns that a row of the table meets are connected. `used` marks those that have any."""
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
@@ -39,12 +39,12 @@ def connect(pair: tuple[int, int], table: Any, used: np.ndarray) -> Groups:
     of_columns, of_rows = np.full(columns, -1, np.int32), np.full(rows, -1, np.int32)
     of_columns[used] = numbers
     of_rows[filled] = of_columns[table.indices[starts[:-1][filled]]]
-    return Groups(len(distinct), dict(zip(pair, (of_rows, of_columns), strict=True)))
+    return Components(len(distinct), dict(zip(pair, (of_rows, of_columns), strict=True)))
 
 
 def spanning_tree(
-    effects: Collection[int], groups: Mapping[tuple[int, int], Groups]
-) -> list[tuple[int, int, Groups]]:
+    effects: Collection[int], groups: Mapping[tuple[int, int], Components]
+) -> list[tuple[int, int, Components]]:
     """Each effect after the first, with the earlier one that makes most of its levels redundant."""
     between = {**groups, **{pair[::-1]: found for pair, found in groups.items()}}
     waiting = sorted(effects)
@@ -58,6 +58,6 @@ def spanning_tree(
     return tree
 
 
-def redundant_levels(effects: Collection[int], groups: Mapping[tuple[int, int], Groups]) -> int:
+def redundant_levels(effects: Collection[int], groups: Mapping[tuple[int, int], Components]) -> int:
     """Exact for two effects. With more, a relation that needs three of them is not counted."""
     return sum(found.number - 1 for _, _, found in spanning_tree(effects, groups))

@@ -1,23 +1,29 @@
-"""The design's columns with the effects taken out, as a design of its own."""
+"""The design's columns with the effects taken out, a batch at a time."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NoReturn
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from betahat.data.block import Block
-from betahat.data.design import Design
+from betahat.data.dataset import Dataset, Observations
+from betahat.data.fold import State
 from betahat.data.labels import Labels
+from betahat.data.rows import Rows
 from betahat.data.structure import Part, Structure
-from betahat.estimators.effects.coded import CodedRows
+from betahat.estimators.effects.coded import CodedData, CodedRows
 from betahat.numerics.by_level import subtract
 from betahat.numerics.strip import Strip
 from betahat.numerics.tuning import worth_compiling
 from betahat.numerics.working_rows import WorkingRows
 from betahat.sums.basis import Basis, DesignRows
+from betahat.sums.cross_products import moments_of
 from betahat.sums.layout import Layout
-from betahat.sums.moments import Scaling
+from betahat.sums.moments import Moments
+from betahat.sums.scaling import Scaling
 
 
 def demeaned_columns(layout: Layout) -> np.ndarray:
@@ -25,7 +31,7 @@ def demeaned_columns(layout: Layout) -> np.ndarray:
     return np.arange(int(layout.structure.intercept), layout.size)
 
 
-def within_structure(layout: Layout) -> Structure:
+def demeaned_structure(layout: Layout) -> Structure:
     """A plain numeric column for each demeaned one."""
     structure, first = layout.structure, int(layout.structure.intercept)
     parts = tuple(
@@ -41,39 +47,31 @@ def within_structure(layout: Layout) -> Structure:
     return Structure(numerics, structure.responses, (), parts)
 
 
-def within_units(layout: Layout, scaling: Scaling) -> Scaling:
+def demeaned_scaling(basis: Basis) -> Scaling:
     """Demeaned columns keep their scales, and need no shift."""
+    layout, scaling = basis.layout, basis.scaling
     numerics = np.append(0, layout.numerics[demeaned_columns(layout)])
     exponents = None if scaling.exponents is None else scaling.exponents[numerics]
     return Scaling(np.zeros(len(numerics)), exponents, scaling.weight_exponent)
 
 
-def _numbered(codes: np.ndarray) -> Labels:
-    return Labels(codes, np.arange(codes.max(initial=-1) + 1))
-
-
 @dataclass(frozen=True, eq=False)
-class Within(Design):
-    """It encodes CodedRows rows. With no tables yet, its columns are only shifted."""
+class Demeaning:
+    """Takes each row's effects out of its columns. With no tables yet, it only shifts them."""
 
-    original: Design
-    basis: Basis
-    rows: int
+    basis: Basis  # of the original columns
+    size: int  # rows in all
+    effects: int
     tables: tuple[np.ndarray, ...] = ()  # levels x columns: the effects, then their corrections
     exact: bool = False  # whether to keep what rounding loses in demeaning
 
-    def __post_init__(self) -> None:
-        original = self.original
-        self.__dict__.update(
-            formula=original.formula,
-            roles=original.roles,
-            request=original.request,
-            structure=within_structure(self.basis.layout),
-        )
+    @cached_property
+    def structure(self) -> Structure:
+        return demeaned_structure(self.basis.layout)
 
     @cached_property
     def scaling(self) -> Scaling:
-        return within_units(self.basis.layout, self.basis.scaling)
+        return demeaned_scaling(self.basis)
 
     @property
     def width(self) -> int:
@@ -81,16 +79,17 @@ class Within(Design):
 
     @property
     def compiled(self) -> bool:
-        return worth_compiling(self.rows, 0, self.width + len(self.original.effects))
+        return worth_compiling(self.size, 0, self.width + self.effects)
 
-    def demean(self, placed: CodedRows) -> tuple[Strip, WorkingRows]:
-        """In working units and padded, with the rows that they were made from."""
-        rows = self._expanded(self.basis.encode(placed.part, self.rows))
+    def columns(self, coded: CodedRows) -> tuple[Strip, np.ndarray | None]:
+        """The demeaned columns, padded, and the rows' weights, both in working units."""
+        rows = self._expanded(self.basis.encode(coded.rows, self.size))
         rows.compiled = self.compiled
-        return subtract(rows, placed.codes, list(self.tables), self.exact), rows
+        return subtract(rows, coded.codes, list(self.tables), self.exact), rows.weights
 
     def _expanded(self, design_rows: DesignRows) -> WorkingRows:
-        layout, rows = self.basis.layout, design_rows.rows
+        """With a factor's indicators as dense columns."""
+        layout, rows = self.basis.layout, design_rows.working
         columns = demeaned_columns(layout)
         if not layout.slots and np.array_equal(layout.numerics[columns], np.arange(1, rows.width)):
             return rows
@@ -112,27 +111,71 @@ class Within(Design):
         shift = np.zeros(len(columns) + 1)
         return replace(rows, strips=(Strip(*expanded),), kept=None, shift=shift, exponents=None)
 
-    def encode(self, batch: Any) -> Block:
-        """Only the rows that the fit uses, with their clusters as numbers."""
-        part, exponents = batch.part, self.scaling.exponents
-        columns = [
-            values[:, : self.width] for values in self.demean(batch)[0] if values is not None
-        ]
-        if exponents is not None:
-            columns = [np.ldexp(values, exponents[1:]) for values in columns]
-        block = part.block
-        return Block(
-            part.size,
-            (Strip(*columns),),
-            (),
-            part.where,
-            part.weights,
-            part.frequency,
-            labels=dict(zip(self.roles.cluster, map(_numbered, batch.clusters), strict=True)),
-            time=None if block.time is None else part.take(block.time),
+    def __call__(self, coded: CodedRows) -> Rows:
+        """The demeaned rows in the user's units, with numbers for their labels."""
+        rows, unit = coded.rows, self.scaling.unit(slice(1, None))
+        high, low = self.columns(coded)[0].first(self.width)
+        strip = Strip(unit * high, None if low is None else unit * low)
+        labels = {
+            name: Labels(codes, np.arange(codes.max(initial=-1) + 1))
+            for name, codes in coded.labels.items()
+        }
+        block = Block(rows.size, (strip,), (), rows.where, labels=labels, time=rows.times)
+        return Rows(block, rows.size, None, {}, rows.weights, rows.frequency)
+
+
+@dataclass(frozen=True, slots=True)
+class DemeanedData(Observations):
+    """Its closures are sent to workers, so none of them holds `self`."""
+
+    coded: CodedData
+    demeaning: Demeaning
+
+    @property
+    def data(self) -> Dataset:
+        return self.coded.data
+
+    @property
+    def structure(self) -> Structure:
+        return self.demeaning.structure
+
+    @property
+    def size(self) -> int:
+        return self.coded.size
+
+    def moments(self) -> Moments:
+        options = self.structure, True, self.size, self.demeaning.scaling
+        return self.fold(lambda rows: moments_of(rows, *options), Moments.merge).rescaled(
+            options[3]
         )
 
-    def _only_original(self, *_: Any, **__: Any) -> NoReturn:
-        raise TypeError("Only the original design reads other data, or is saved.")
+    def sorted_by(self, name: str) -> "DemeanedData":
+        return replace(self, coded=replace(self.coded, data=self.data.sorted_by(name), held=[]))
 
-    with_roles = for_prediction = check = to_dict = _only_original
+    def fold(self, start: Callable[[Rows], State], merge: Callable[[State, State], State]) -> State:
+        demeaning = self.demeaning
+        return self.coded.fold(lambda coded: start(demeaning(coded)), merge)
+
+    def each(self, function: Callable[[Rows], State]) -> Iterator[State]:
+        by_pieces = self._by_pieces(function)
+        return chain.from_iterable(self.data.each(lambda rows: by_pieces(rows)[1]))
+
+    def per_row(self, function: Callable[[Rows], np.ndarray], names: tuple[str, ...]) -> Any:
+        by_pieces = self._by_pieces(function)
+
+        def with_singletons(rows: Rows) -> np.ndarray:
+            used, pieces = by_pieces(rows)
+            return rows.take(used.spread(np.concatenate(pieces)))
+
+        return self.data.per_row(with_singletons, names)
+
+    def _by_pieces(
+        self, function: Callable[[Rows], State]
+    ) -> Callable[[Rows], tuple[Rows, list[State]]]:
+        numbering, demeaning = self.coded.numbering, self.demeaning
+
+        def apply(rows: Rows) -> tuple[Rows, list[State]]:
+            coded = numbering.code(rows)
+            return coded.rows, [function(demeaning(each)) for each in coded.pieces(demeaning.width)]
+
+        return apply

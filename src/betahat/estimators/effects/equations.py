@@ -29,7 +29,7 @@ _MOST_TASKS = 8
 _FEW_LEVELS = 64  # an effect this small can cost no more iterations than it has levels
 
 
-class Solved(NamedTuple):
+class SolvedEffects(NamedTuple):
     values: np.ndarray  # levels x columns
     errors: np.ndarray  # the weighted norm of the error in each column's fitted effects
     iterations: int
@@ -154,13 +154,13 @@ class EffectEquations:
             raise not_converged(result.iterations)
         return result._replace(iterations=spent + result.iterations)
 
-    def solve(self, sums: np.ndarray, mapper: Mapper = map) -> Solved:
+    def solve(self, sums: np.ndarray, mapper: Mapper = map) -> SolvedEffects:
         """The effects whose weighted sums by level are `sums`. `mapper` may use threads."""
         largest, values = self.spans[self.largest], np.zeros(sums.shape)
         values[largest] = means = sums[largest] * self.inverses[:, None]
         errors, iterations = np.zeros(sums.shape[1]), 0
         if not self.others:
-            return Solved(values, errors, iterations)
+            return SolvedEffects(values, errors, iterations)
         scales = np.sqrt(np.einsum("ij,ij,i->j", sums, sums, _inverted(self.weights)))
         steps = (lambda: sums[self.rest] - self.border.T @ means, self._inverse_diagonal)
         right, diagonal = (mapper if self.compiled else map)(operator.call, steps)
@@ -173,7 +173,7 @@ class EffectEquations:
             values[self.rest, group], errors[group] = result.values, result.errors
             iterations = max(iterations, result.iterations)
         values[largest] -= self.inverses[:, None] * (self.border @ values[self.rest])
-        return Solved(values, errors, iterations)
+        return SolvedEffects(values, errors, iterations)
 
     def null_vectors(self, mapper: Mapper = map) -> np.ndarray:
         """Four random sets of effects that sum to zero in every row. For two effects or more."""

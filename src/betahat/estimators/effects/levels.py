@@ -2,100 +2,112 @@
 
 import operator
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
-from betahat.data.batch import Batch
-from betahat.data.design import Design
-from betahat.data.fold import Fold, Source, merge_each
+from betahat.data.dataset import Dataset
+from betahat.data.fold import merge_each
 from betahat.data.labels import Labels, LevelIndex, pool
-from betahat.data.rows import Rows, complete_rows
-from betahat.estimators.effects.coded import CodedData, CodedRows, Levels
+from betahat.data.rows import Rows
+from betahat.estimators.effects.coded import CodedData, CodedRows, Numbering
 from betahat.estimators.effects.tables import level_sums
 from betahat.numerics import tuning
 from betahat.numerics.by_level import padded
 from betahat.numerics.tuning import worth_compiling
-from betahat.sums.group_sums import GroupSums, LabelledSums, by_label
+from betahat.sums.group_sums import GroupSums, by_label
 
 
 @dataclass(frozen=True, slots=True)
-class _Parts:
+class _Batches:
     """The number of rows, and the batches themselves where they are few enough to hold."""
 
     size: int
-    parts: list[Rows]
+    held: list[Rows]
 
-    def merge(self, later: "_Parts") -> "_Parts":
-        return _Parts(self.size + later.size, self.parts + later.parts)
-
-
-def _count(design: Design, hold: bool, batch: Batch) -> list:
-    part = complete_rows(design.encode(batch), design)
-    states: list = [_Parts(part.size, [part] if hold else [])]
-    for name in dict.fromkeys(design.effects + design.roles.cluster):
-        labels = part.labels(name)
-        counts = np.bincount(labels.codes, part.frequency, len(labels.levels))
-        seen = slice(None) if counts.all() else np.flatnonzero(counts)
-        levels = labels.levels[seen]
-        states.append(by_label((Labels(np.arange(len(levels)), levels),), counts[seen]))
-    return states
+    def merge(self, later: "_Batches") -> "_Batches":
+        return _Batches(self.size + later.size, self.held + later.held)
 
 
-def _ordered(counted: LabelledSums) -> tuple[np.ndarray, np.ndarray]:
-    levels, (positions,) = pool([counted.labels[0].levels])
-    return levels, np.bincount(positions, counted.sums, len(levels))
-
-
-def count_levels(design: Design, source: Source) -> tuple[CodedData, np.ndarray]:
+def count_levels(data: Dataset) -> tuple[CodedData, np.ndarray]:
     """The rows without their singletons, and how many observations are left in each level."""
+    design = data.design
     width = len(design.structure.numerics) + len(design.request.labels) + len(design.effects)
-    hold = source.rows is not None and source.rows * width <= tuning.HELD_CELLS
-    hold &= not source.distributed
-    parts, *piles = source.run(design.request, Fold(partial(_count, design, hold), merge_each))
-    names = dict.fromkeys(design.effects + design.roles.cluster)
-    totals = {name: _ordered(pile.total()) for name, pile in zip(names, piles, strict=True)}
-    indexes = {name: LevelIndex(levels) for name, (levels, _) in totals.items()}
-    clusters = tuple(indexes[name] for name in design.roles.cluster)
-    levels = Levels(design, tuple(indexes[name] for name in design.effects), clusters)
-    counts = np.concatenate([totals[name][1] for name in design.effects]).astype(np.int64)
-    rows = CodedData(source, levels, parts.size)
-    if hold:
-        rows = replace(rows, held=list(rows.map(levels.place_part, parts.parts)))
+    small = data.size is not None and data.size * width <= tuning.HELD_CELLS
+    names = dict.fromkeys(design.effects + design.roles.labelled)
+    batches, found = _count(data, list(names), small and not data.source.distributed)
+    effects, roles = (
+        {n: found[n][0] for n in some} for some in (design.effects, design.roles.labelled)
+    )
+    counts = np.concatenate([found[name][1] for name in effects]).astype(np.int64)
+    coded = CodedData(data, Numbering(effects, roles), batches.size)
+    coded = replace(coded, held=list(coded.map(coded.numbering.code, batches.held)))
     if (counts == 1).any():
-        counts = counts - _in_singletons(rows, counts == 1)
-        rows = _without(rows, counts == 0)
+        counts = counts - _in_singletons(coded, counts == 1)
+        coded = _without(coded, counts == 0)
     if (counts == 1).any():
-        counts = _peel(counts, _neighbours(rows))
-        rows = _without(rows, counts == 0)
-    return rows, counts
+        counts = _peel(counts, _neighbours(coded))
+        coded = _without(coded, counts == 0)
+    return coded, counts
 
 
-def _without(rows: CodedData, alone: np.ndarray) -> CodedData:
-    levels = replace(rows.levels, alone=alone)
-    held = rows.held and list(rows.map(levels.without_singletons, rows.held))
-    return replace(rows, levels=levels, held=held)
+def with_roles_numbered(coded: CodedData, data: Dataset) -> CodedData:
+    """The same rows of a dataset that has other roles."""
+    known, names = coded.numbering.roles | coded.numbering.effects, data.design.roles.labelled
+    if new := [name for name in names if name not in known]:
+        known |= {name: index for name, (index, _) in _count(data, new, False)[1].items()}
+    numbering = replace(coded.numbering, roles={name: known[name] for name in names})
+    return replace(coded, data=data, numbering=numbering, held=[])
 
 
-def _in_singletons(rows: CodedData, single: np.ndarray) -> np.ndarray:
+def _count(
+    data: Dataset, names: list[str], hold: bool
+) -> tuple[_Batches, dict[str, tuple[LevelIndex, np.ndarray]]]:
+    """The batches, and for each name its levels with the number of observations in each."""
+
+    def start(rows: Rows) -> list[Any]:
+        states: list[Any] = [_Batches(rows.size, [rows] if hold else [])]
+        for labels in map(rows.labels, names):
+            counts = np.bincount(labels.codes, rows.frequency, len(labels.levels))
+            seen = slice(None) if counts.all() else np.flatnonzero(counts)
+            levels = labels.levels[seen]
+            states.append(by_label((Labels(np.arange(len(levels)), levels),), counts[seen]))
+        return states
+
+    batches, *counted = data.fold(start, merge_each)
+    found = {}
+    for name, state in zip(names, counted, strict=True):
+        (labels,), counts = state.total()
+        levels, (positions,) = pool([labels.levels])
+        found[name] = LevelIndex(levels), np.bincount(positions, counts, len(levels))
+    return batches, found
+
+
+def _without(coded: CodedData, singletons: np.ndarray) -> CodedData:
+    numbering = replace(coded.numbering, singletons=singletons)
+    held = list(coded.map(numbering.without_singletons, coded.held))
+    return replace(coded, numbering=numbering, held=held)
+
+
+def _in_singletons(coded: CodedData, single: np.ndarray) -> np.ndarray:
     """How many of each level's rows are in a `single` level. Dropping those is often enough."""
-    if len(rows.levels.indexes) == 1:
+    if len(coded.numbering.effects) == 1:
         return single
-    found = rows.fold(lambda placed: [placed.codes[:, placed.among(single)].ravel()], operator.add)
+    found = coded.fold(lambda each: [each.codes[:, each.among(single)].ravel()], operator.add)
     return np.bincount(np.concatenate(found), minlength=len(single))
 
 
-def _neighbours(rows: CodedData) -> np.ndarray:
+def _neighbours(coded: CodedData) -> np.ndarray:
     """For each level, the sums of its rows' codes: of a level with one row, that row's levels."""
-    count, effects = rows.levels.count, len(rows.levels.indexes)
-    compiled = worth_compiling(rows.rows, 0, len(rows.levels.design.structure.numerics) + effects)
+    count, effects = coded.numbering.count, len(coded.numbering.effects)
+    compiled = worth_compiling(coded.size, 0, len(coded.data.structure.numerics) + effects)
 
-    def start(placed: CodedRows) -> GroupSums:
-        values = np.zeros((placed.part.size, padded(effects)))
-        values[:, :effects] = placed.codes.T
-        return level_sums(values, placed.codes, count, compiled)
+    def start(each: CodedRows) -> GroupSums:
+        values = np.zeros((each.rows.size, padded(effects)))
+        values[:, :effects] = each.codes.T
+        return level_sums(values, each.codes, count, compiled)
 
-    return rows.fold(start, GroupSums.merge).total()[0][:, :effects].astype(np.int64)
+    return coded.fold(start, GroupSums.merge).total()[0][:, :effects].astype(np.int64)
 
 
 def _peel(counts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:

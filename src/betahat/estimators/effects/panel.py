@@ -7,8 +7,8 @@ import numpy as np
 
 from betahat.data.fold import merge_each
 from betahat.estimators.effects.coded import CodedData, CodedRows
-from betahat.estimators.effects.connections import Groups, connect, redundant_levels
-from betahat.estimators.effects.demeaning import Within
+from betahat.estimators.effects.connections import Components, connect, redundant_levels
+from betahat.estimators.effects.demeaning import Demeaning
 from betahat.estimators.effects.equations import EffectEquations
 from betahat.estimators.effects.tables import Nesting, level_sums, pair_cells, pair_table, pairs_of
 from betahat.numerics.double import Double
@@ -20,7 +20,7 @@ from betahat.sums.group_sums import GroupSums
 class Panel:
     used: np.ndarray  # which levels have rows, once the singletons are gone
     sizes: tuple[int, ...]  # how many of each effect's do
-    groups: dict[tuple[int, int], Groups]
+    groups: dict[tuple[int, int], Components]
     nested: frozenset[int]  # the effects that are nested in a cluster
 
     def parameters(self, clustered: bool = False) -> int:
@@ -31,37 +31,31 @@ class Panel:
 
 
 def tabulate(
-    rows: CodedData, counts: np.ndarray, within: Within
+    coded: CodedData, counts: np.ndarray, demeaning: Demeaning
 ) -> tuple[Panel, EffectEquations, np.ndarray]:
-    """The last is the weighted sum of each column by level."""
-    levels, clusters = rows.levels, rows.levels.design.roles.cluster
-    spans, count, effects = levels.spans, levels.count, levels.design.effects
-    pairs = pairs_of(spans)
-    weighted = levels.design.roles.weights is not None or within.scaling.weight_exponent != 0
+    """The panel, the equations D'WD of its effects, and D'W[X y] as levels x columns."""
+    spans, count = coded.numbering.spans, coded.numbering.count
+    pairs, trials = pairs_of(spans), _NestingTrials(coded)
+    weighted = coded.data.design.roles.weights is not None or demeaning.scaling.weight_exponent != 0
     tabled: list[tuple[int, ...]] = [*pairs] or ([(0,)] if weighted else [])
-    trials = [(e, name) for name in clusters for e in range(len(spans)) if effects[e] != name]
 
-    def start(placed: CodedRows) -> list[Any]:
-        (values, _), numbers = within.demean(placed)
-        codes, weights = placed.codes, numbers.weights
+    def start(each: CodedRows) -> list[Any]:
+        (values, _), weights = demeaning.columns(each)
         if weights is not None:
             values *= weights[:, None]
-        states: list[Any] = [level_sums(values, codes, count, numbers.compiled)]
-        states += [pair_cells(codes, spans, pair, weights) for pair in tabled]
-        owners = dict(zip(clusters, placed.clusters, strict=True))
-        return states + [Nesting.of(codes[e], spans[e], owners[name]) for e, name in trials]
+        states: list[Any] = [level_sums(values, each.codes, count, demeaning.compiled)]
+        states += [pair_cells(each.codes, spans, pair, weights) for pair in tabled]
+        return states + trials.start(each)
 
-    sums, *states = rows.fold(start, merge_each)
-    cells, nestings = states[: len(tabled)], states[len(tabled) :]
-    nested = {e for (e, _), found in zip(trials, nestings, strict=True) if found.owners is not None}
-    nested |= {effects.index(name) for name in clusters if name in effects}
+    sums, *states = coded.fold(start, merge_each)
+    cells, nested = states[: len(tabled)], trials.nested(states[len(tabled) :])
     sizes, used = [span.stop - span.start for span in spans], counts > 0
 
-    def finish(at: int) -> tuple[Any, Groups]:
+    def finish(at: int) -> tuple[Any, Components]:
         table = pair_table(cells[at], sizes[pairs[at][0]], sizes[pairs[at][1]])
         return table, connect(pairs[at], table, used[spans[pairs[at][1]]])
 
-    threaded = rows.map if within.compiled else map
+    threaded = coded.map if demeaning.compiled else map
     finished = dict(zip(pairs, threaded(finish, range(len(pairs))), strict=True))
     tables = {pair: table for pair, (table, _) in finished.items()}
     weights = counts.astype(np.float64)
@@ -76,30 +70,58 @@ def tabulate(
         used,
         tuple(int(np.count_nonzero(used[span])) for span in spans),
         {pair: groups for pair, (_, groups) in finished.items()},
-        frozenset(nested),
+        nested,
     )
     # An effect such as industry beside firm: each of its levels is a connected group.
     spare = {
         pair[1] for pair, found in panel.groups.items() if found.number == panel.sizes[pair[1]]
     }
-    return panel, EffectEquations(spans, weights, tables, spare, within.compiled), sums.total()[0]
+    return (
+        panel,
+        EffectEquations(spans, weights, tables, spare, demeaning.compiled),
+        sums.total()[0],
+    )
 
 
-def exact_sums(rows: CodedData, within: Within, bounds: np.ndarray) -> np.ndarray:
+def exact_sums(coded: CodedData, demeaning: Demeaning, bounds: np.ndarray) -> np.ndarray:
     """The weighted sums by level of what is left of each column, which nearly cancel.
 
     No sum of absolute values exceeds its column's bound. So the leading bits of every term lie on
     one grid and add exactly, and the rest is too small for its rounding to matter.
     """
-    count, ceilings = rows.levels.count, power_above(4 * bounds)
+    count, ceilings = coded.numbering.count, power_above(4 * bounds)
 
-    def start(placed: CodedRows) -> GroupSums:
-        strip, numbers = within.demean(placed)
-        values = Double(*strip)
-        if numbers.weights is not None:
-            values = values * numbers.weights[:, None]
+    def start(each: CodedRows) -> GroupSums:
+        strip, weights = demeaning.columns(each)
+        values = Double(*strip) if weights is None else Double(*strip) * weights[:, None]
         leading = leading_bits(values.high, np.resize(ceilings, values.shape[1]), 51)
         both = np.hstack([leading, (values.high - leading) + values.low])
-        return level_sums(both, placed.codes, count, numbers.compiled)
+        return level_sums(both, each.codes, count, demeaning.compiled)
 
-    return np.add(*np.hsplit(rows.fold(start, GroupSums.merge).total()[0], 2))
+    return np.add(*np.hsplit(coded.fold(start, GroupSums.merge).total()[0], 2))
+
+
+class _NestingTrials:
+    """The fold that finds which effects are nested in a cluster."""
+
+    def __init__(self, coded: CodedData) -> None:
+        effects, clusters = list(coded.numbering.effects), coded.data.design.roles.cluster
+        self.spans = coded.numbering.spans
+        self.same = {at for at, effect in enumerate(effects) if effect in clusters}
+        self.pairs = [
+            (at, name) for at in range(len(effects)) if at not in self.same for name in clusters
+        ]
+
+    def start(self, each: CodedRows) -> list[Nesting]:
+        return [
+            Nesting.of(each.codes[at], self.spans[at], each.labels[name]) for at, name in self.pairs
+        ]
+
+    def nested(self, states: list[Nesting]) -> frozenset[int]:
+        found = zip(self.pairs, states, strict=True)
+        return frozenset(self.same | {at for (at, _), state in found if state.owners is not None})
+
+
+def nested_effects(coded: CodedData) -> frozenset[int]:
+    trials = _NestingTrials(coded)
+    return trials.nested(coded.fold(trials.start, merge_each) if trials.pairs else [])

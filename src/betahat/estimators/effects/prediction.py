@@ -60,8 +60,8 @@ class EffectBasis(Basis):
     design: Design
     effects: tuple[Effect, ...]
 
-    def encode(self, part: Rows, rows: int | None, refuse_unseen: bool = True) -> WithEffects:
-        design_rows = Basis.encode(self, part, rows, refuse_unseen)
+    def encode(self, part: Rows, size: int | None, refuse_unseen: bool = True) -> WithEffects:
+        design_rows = Basis.encode(self, part, size, refuse_unseen)
         codes, unseen = [], design_rows.unseen
         for name, effect in zip(self.design.effects, self.effects, strict=True):
             labels = part.labels(name)
@@ -78,5 +78,5 @@ class EffectBasis(Basis):
                     "such rows out; fit.effects lists the fitted levels."
                 )
         return WithEffects(
-            part, design_rows.rows, design_rows.indicators, unseen, self.effects, codes
+            part, design_rows.working, design_rows.indicators, unseen, self.effects, codes
         )

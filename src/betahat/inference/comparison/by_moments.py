@@ -3,7 +3,7 @@
 import numpy as np
 
 from betahat.estimators.linear_fit import LinearFit
-from betahat.inference.increments import Increment, between, times_gram, whitened
+from betahat.inference.increments import Increment, between
 from betahat.numerics.directions import complement
 from betahat.numerics.double import Double
 
@@ -11,19 +11,19 @@ from betahat.numerics.double import Double
 def by_moments(small: LinearFit, large: LinearFit, robust: bool) -> Increment | None:
     """In the larger fit's working units; None unless the columns agree in name and in value."""
     names = set(large.names)
-    if any(small.names[at] not in names for at in np.flatnonzero(small.variances)):
+    if any(small.names[at] not in names for at in np.flatnonzero(small.solution.variances)):
         return None
     own = Double.join([_widened(small, probes(small)), small.residual_combination])
     with np.errstate(all="ignore"):
         moved = _translated(small, large, own)
         (expected, error), (found, other) = _products(small, own), _products(large, moved)
-        by = 2 * (small.residual_exponent - large.residual_exponent)
-        if not (np.abs(found - np.ldexp(expected, by)) <= np.ldexp(error, by) + other).all():
+        unit = (small.residual_unit / large.residual_unit) ** 2
+        if not (np.abs(found - unit * expected) <= unit * error + other).all():
             return None
     directions = None
     if robust:
         axes = _translated(small, large, _widened(small, small.solution.whitener))
-        directions = complement(whitened(large, axes))
+        directions = complement(large.whitened(axes))
     gap = (moved[-1:] - large.residual_combination)[:, : large.equations.terms]
     return between(large, gap, large.rank - small.rank, directions)
 
@@ -48,13 +48,13 @@ def _translated(smaller: LinearFit, larger: LinearFit, combinations: Double) -> 
     position = {name: at for at, name in enumerate(larger.names)}
     own = [at for at, name in enumerate(smaller.names) if name in position]
     targets = [*(position[smaller.names[at]] for at in own), larger.response_column]
-    exponents = smaller.term_exponents[own] - larger.term_exponents[targets[:-1]]
+    unit = smaller.coefficient_unit[own] / larger.coefficient_unit[targets[:-1]]
     original = smaller.equations.unshifted(combinations)[:, [*own, smaller.response_column]]
     result, equations = (
         Double.zeros(len(combinations), len(larger.equations.gram)),
         larger.equations,
     )
-    result[:, targets] = original.ldexp(np.append(exponents, 0))
+    result[:, targets] = Double.join([unit * original[:, :-1], original[:, -1:]], 1)
     if equations.shift is not None:
         result[:, equations.constant_column] += (result * equations.shift).T.sum()
     return result
@@ -63,9 +63,7 @@ def _translated(smaller: LinearFit, larger: LinearFit, combinations: Double) -> 
 def _products(fit: LinearFit, combinations: Double) -> tuple[np.ndarray, np.ndarray]:
     """Of the combinations with each other, and a bound on each one's error."""
     equations = fit.equations
-    products = (
-        (times_gram(equations, combinations, slice(None))[:, None] * combinations).T.sum().high
-    )
+    products = (equations.times(combinations, slice(None))[:, None] * combinations).T.sum().high
     sizes = np.abs(combinations.high) @ np.sqrt(equations.gram.high.diagonal())
     norms = np.sqrt(np.abs(products.diagonal()))
     error = 30 * (equations.rounding + 1e-30) * np.outer(sizes, sizes) + 1e-12 * np.outer(

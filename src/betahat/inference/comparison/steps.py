@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from betahat.errors import BetahatError
-from betahat.estimators.ols import estimates
+from betahat.estimators.choice import fit_moments
 from betahat.formula.matrix import by_name
 from betahat.inference.comparison.by_moments import by_moments
 from betahat.inference.comparison.by_rows import by_rows
-from betahat.inference.covariance import classical
 from betahat.inference.increments import Increment
 from betahat.inference.model import Model
+from betahat.inference.vcov.classical import CLASSICAL
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,14 +28,13 @@ def compare(models: Sequence[Model]) -> "pd.DataFrame":
     import pandas as pd
 
     for model in models:
-        if model.instrumented:
-            model.require_plain("compare()")
+        model.fit.require_projection("compare()")
     models = sorted(models, key=lambda model: model.fit.parameters)
     steps: list[tuple[float, ...]] = [(math.nan,) * 4]
     for smaller, larger in pairwise(models):
         _check_same_data(smaller, larger)
         gain = _increment(smaller, larger)
-        if not gain.df or not smaller.fit.rss:  # what is left is rounding
+        if not gain.df or not smaller.fit.residual_squares:  # what is left is rounding
             gain = replace(gain, squares=0.0)
         steps.append(_step(gain, larger, models[-1]))
     columns = {
@@ -47,7 +46,7 @@ def compare(models: Sequence[Model]) -> "pd.DataFrame":
 
 
 def _increment(smaller: Model, larger: Model) -> Increment:
-    robust = isinstance(larger.covariance.meat, np.ndarray)
+    robust = not larger.covariance.spherical
     small, large = (
         set(zip(model.absorbed.names, model.absorbed.levels, strict=True))
         if model.absorbed
@@ -58,7 +57,9 @@ def _increment(smaller: Model, larger: Model) -> Increment:
         return gain
     if not small and not large:
         return by_rows(smaller, larger, robust)
-    plain = [estimates(model.moments)[model.fit.response] for model in (smaller, larger)]
+    plain = [
+        fit_moments(model.design, model.moments)[model.fit.response] for model in (smaller, larger)
+    ]
     if not small < large or not by_moments(plain[0], plain[1], False):
         raise BetahatError(
             f"{larger.design.formula!r} does not have all the terms and effects of "
@@ -69,19 +70,20 @@ def _increment(smaller: Model, larger: Model) -> Increment:
             "Absorbed effects have no robust covariance to be tested with. Compare fits that have "
             "the same effects, or classical errors."
         )
-    rss = math.ldexp(smaller.fit.rss, 2 * (smaller.residual_exponent - larger.residual_exponent))
-    return Increment(smaller.df_resid - larger.df_resid, max(rss - larger.fit.rss, 0.0))
+    rss = (smaller.fit.residual_unit / larger.fit.residual_unit) ** 2 * smaller.fit.residual_squares
+    return Increment(
+        smaller.df_resid - larger.df_resid, max(rss - larger.fit.residual_squares, 0.0)
+    )
 
 
-@np.errstate(over="ignore")
 def _step(gain: Increment, model: Model, largest: Model) -> tuple[float, ...]:
     """A robust test uses the fit's covariance; a classical one, as in R, the largest's sigma."""
-    if model.covariance.choice.kind == "iid":
-        by = 2 * (model.residual_exponent - largest.residual_exponent)
-        test = Increment(gain.df, math.ldexp(gain.squares, by)).test(classical(largest.fit))
+    if model.covariance.vcov == CLASSICAL:
+        squares = (model.fit.residual_unit / largest.fit.residual_unit) ** 2 * gain.squares
+        test = Increment(gain.df, squares).test(CLASSICAL.of(largest.fit))
     else:
         test = gain.test(model.covariance)
-    return gain.df, float(np.ldexp(gain.squares, 2 * model.residual_exponent)), *test
+    return gain.df, model.fit.residual_unit**2 * gain.squares, *test
 
 
 def _check_same_data(first: Model, second: Model) -> None:
@@ -92,7 +94,7 @@ def _check_same_data(first: Model, second: Model) -> None:
             "rows that either one lacks a value for, and fit both again."
         )
     weights = [
-        (math.log(m.moments.gram.high[0, 0]) + m.moments.scaling.weight_exponent * math.log(2))
+        (math.log(m.moments.gram.high[0, 0]) + 2 * m.moments.scaling.root_weight_unit.log)
         for m in (first, second)
     ]
     logs = [model.moments.log_weights / model.nobs for model in (first, second)]
@@ -120,14 +122,14 @@ def _offsets(model: Model) -> set[str]:
 
 def _same_response(first: Model, second: Model) -> bool:
     """Whether its weighted mean and spread agree."""
-    exponent = max(model.fit.response_exponent for model in (first, second))
+    common = max((model.fit.response_unit for model in (first, second)), key=lambda unit: unit.log)
     means, spreads = [], []
     for model in (first, second):
         gram, scaling = model.moments.gram, model.moments.scaling
         at = len(gram) - model.moments.structure.responses + model.fit.response
-        mean, by = gram[0, at] / gram[0, 0], int(scaling.scales[at]) - exponent
+        mean, unit = gram[0, at] / gram[0, 0], scaling.unit(at) / common
         variance = max(float((gram[at, at] / gram[0, 0] - mean * mean).high), 0.0)
-        means.append((mean + scaling.working_shift[at]).ldexp(by))
-        spreads.append(math.ldexp(math.sqrt(variance), by))
+        means.append(unit * (mean + scaling.working_shift[at]))
+        spreads.append(unit * math.sqrt(variance))
     slack = _ROUNDING * max(spreads) + 1e-20 * abs(means[0].high)
     return bool(max(abs((means[0] - means[1]).high), abs(spreads[0] - spreads[1])) <= slack)

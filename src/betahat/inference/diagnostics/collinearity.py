@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from betahat.estimators.ols import solve
 from betahat.inference.model import Model
-from betahat.numerics.solve import solve
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,7 +15,7 @@ def vif(model: Model) -> "pd.Series":
     """One for each term but the constant; NaN where it is aliased. No row is read."""
     import pandas as pd
 
-    model.require_plain("vif()")
+    model.fit.require_plain("vif()")
     fit, equations = model.fit, model.fit.equations
     solution = solve(equations) if fit.minimum_norm else fit.solution
     aliased, (uncentred, centred) = [each.column for each in solution.aliased], equations.norms()

@@ -78,7 +78,7 @@ def breusch_pagan(model: Model, statistic: float, df: int) -> Finding:
         return _untested(BREUSCH_PAGAN, "There is no regressor for the spread to change with.")
     if math.isnan(statistic):
         return _untested(BREUSCH_PAGAN, "Every residual has the same size.")
-    pvalue, kind = chi2_pvalue(statistic, df), model.covariance.choice.kind
+    pvalue, kind = chi2_pvalue(statistic, df), model.covariance.vcov.kind
     spread = f"spread of the {'weighted ' * bool(model.design.roles.weights)}residuals"
     if pvalue >= _LEVEL:
         meaning = f"There is no sign that the {spread} changes with the regressors."
@@ -97,10 +97,13 @@ def breusch_pagan(model: Model, statistic: float, df: int) -> Finding:
 
 def durbin_watson(model: Model, statistic: float) -> Finding:
     """With independent errors, the statistic's mean is within 2 k / (n - k) of 2 on any design."""
-    if model.design.roles.time is None and not model.rows_for("diagnose()").ordered:
+    if (
+        model.design.roles.time is None
+        and not model.fit.variables.data("diagnose()").source.ordered
+    ):
         remedy = "Fit with vcov='HAC' and time='column' to give it one."
         return _untested(DURBIN_WATSON, f"A Spark frame has no order. {remedy}")
-    correlation, kind = 1 - statistic / 2, model.covariance.choice.kind
+    correlation, kind = 1 - statistic / 2, model.covariance.vcov.kind
     limit = _NORMAL_QUANTILE / math.sqrt(model.nobs) + model.rank / model.df_resid
     flagged, time = abs(correlation) > limit, model.design.roles.time
     order = "In the order of the rows" if time is None else f"In the order of {time}"

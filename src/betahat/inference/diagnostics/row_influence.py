@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from betahat.estimators.leverage import Leverages, single_weights
 from betahat.estimators.linear_fit import LinearFit
 from betahat.inference.model import Model
 from betahat.sums.basis import DesignRows
@@ -13,10 +12,10 @@ COLUMNS = ("leverage", "standardised", "studentised", "cooks_distance")
 
 
 class Influence:
-    """Maps rows and their residuals to rows x COLUMNS. It holds no source, so it can travel."""
+    """Maps rows and their residuals to rows x COLUMNS. It keeps no reference to the data."""
 
     def __init__(self, fit: LinearFit) -> None:
-        self.leverages = Leverages(fit)
+        self.leverages = fit.leverages()
         self.variance, self.df = fit.residual_variance, fit.df_resid
         self.parameters = fit.parameters
 
@@ -24,7 +23,7 @@ class Influence:
     def __call__(self, design_rows: DesignRows, errors: np.ndarray) -> np.ndarray:
         leverage = self.leverages(design_rows)
         rest = np.where(leverage < 1, 1 - leverage, np.nan)
-        standardised = errors * np.sqrt(single_weights(design_rows) / (self.variance * rest))
+        standardised = errors * np.sqrt(design_rows.single_weights / (self.variance * rest))
         squares = standardised**2
         # Without the row, RSS falls from df to df - squares, in units of the variance.
         studentised = standardised * np.sqrt((self.df - 1) / (self.df - squares).clip(0))
@@ -36,5 +35,5 @@ class Influence:
 
 def influence(model: Model) -> Any:
     """A frame with a row for each input row, NaN where the fit left it out."""
-    model.require_plain("influence()")
-    return model.sample("influence()").per_row(Influence(model.fit), COLUMNS)
+    model.fit.require_plain("influence()")
+    return model.fit.sample("influence()").per_row(Influence(model.fit), COLUMNS)

@@ -9,17 +9,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat.data.structure import CONSTANT, Part
-from betahat.estimators.leverage import single_weights
+from betahat.estimators.choice import fit_moments
 from betahat.estimators.linear_fit import LinearFit
-from betahat.estimators.ols import estimates
-from betahat.estimators.sample import Sample
+from betahat.estimators.ols import solve
+from betahat.estimators.variables import Variables
 from betahat.inference.auxiliary import Auxiliary
 from betahat.inference.diagnostics import findings
 from betahat.inference.diagnostics.findings import Diagnosis, Finding
 from betahat.inference.diagnostics.residual_sums import Powers, Steps
 from betahat.inference.model import Model
-from betahat.inference.ordering import Span, in_time_order
-from betahat.numerics.solve import solve
+from betahat.scores.ordering import TimeRange, in_time_order
+from betahat.scores.sample import Sample
 from betahat.sums.basis import DesignRows
 from betahat.sums.equations import normal_equations
 from betahat.sums.layout import layout_of
@@ -37,7 +37,7 @@ class Evidence:
     unweighted: Moments | None  # of the regressors and those squares, where the fit has weights
     powers: Powers
     steps: Steps
-    span: Span
+    span: TimeRange
 
     def merge(self, later: "Evidence") -> "Evidence":
         return Evidence(
@@ -55,18 +55,18 @@ class Specification:
     merge = staticmethod(Evidence.merge)
 
     def __init__(self, model: Model) -> None:
-        model.require_plain("diagnose()")
-        fit, rows = model.fit, model.rows_for("diagnose()").rows
-        self._scale = math.sqrt(fit.nobs / fit.rss) if fit.rss else 0.0
+        model.fit.require_plain("diagnose()")
+        fit, observations = model.fit, model.fit.variables.observations("diagnose()")
+        self._scale = math.sqrt(fit.nobs / fit.residual_squares) if fit.residual_squares else 0.0
         self._bends = _Bends(model)
-        self._weighted = Auxiliary(model.design, rows, 4)
-        self._unweighted = Auxiliary(model.design, rows, 1)
+        self._weighted = Auxiliary(observations, 4)
+        self._unweighted = Auxiliary(observations, 1)
 
     def _residuals(self, design_rows: DesignRows, errors: np.ndarray) -> np.ndarray:
-        return errors * (self._scale * np.sqrt(single_weights(design_rows)))
+        return errors * (self._scale * np.sqrt(design_rows.single_weights))
 
     def visit(self, design_rows: DesignRows, errors: np.ndarray) -> Evidence:
-        part, residuals = design_rows.part, self._residuals(design_rows, errors)
+        part, residuals = design_rows.complete, self._residuals(design_rows, errors)
         columns = np.array([*self._bends(design_rows), errors * self._scale, residuals**2]).T
         unweighted = None
         if part.weights is not None:
@@ -76,12 +76,12 @@ class Specification:
             unweighted,
             Powers.of(residuals, part.frequency),
             Steps.of(residuals),
-            Span.of(design_rows),
+            TimeRange.of(part),
         )
 
     def finish(self, model: Model, evidence: Evidence) -> Diagnosis:
         """Rows that are out of `time` order take one more pass."""
-        if not model.fit.rss:
+        if not model.fit.residual_squares:
             return findings.without_residuals()
         steps, squares = evidence.steps, evidence.powers.about(0.0)[2]
         if not evidence.span.rising:
@@ -96,11 +96,11 @@ class Specification:
 
 def diagnose(model: Model) -> Diagnosis:
     fold = Specification(model)
-    return fold.finish(model, _sample(model).run(fold.visit, fold.merge))
+    return fold.finish(model, _sample(model).fold(fold.visit, fold.merge))
 
 
 def _sample(model: Model) -> Sample:
-    return model.sample("diagnose()")
+    return model.fit.sample("diagnose()")
 
 
 class _Bends:
@@ -113,19 +113,19 @@ class _Bends:
     def __init__(self, model: Model) -> None:
         fit, equations = model.fit, model.fit.equations
         beta = -fit.in_basis(fit.residual_combination)[:, : equations.terms]
-        spans_constant, size = True, np.abs(beta.high[0]) @ fit.basis_norms[: equations.terms]
+        spans_constant, size = True, np.abs(beta.high[0]) @ fit.variables.norms[: equations.terms]
         if fit.layout.structure.intercept:
-            weight, squares = equations.gram[0, 0], fit.explained
+            weight, squares = equations.gram[0, 0], fit.explained_squares
             self.mean = equations.gram[0, fit.response_column] / weight
         else:
             moments, terms = _with_constant(model.moments), slice(1, equations.terms + 1)
-            gram = layout_of(moments).gram(moments.rescaled(fit.basis.scaling))
+            gram = layout_of(moments).gram(moments.rescaled(fit.variables.basis.scaling))
             weight, total = gram[0, 0], (gram[0, terms] * beta[0]).sum()
             self.mean = total / weight
             about_zero = (gram[terms.stop + fit.response, terms] * beta[0]).sum()
             squares = max(float((about_zero - total * self.mean).high), 0.0)
-            spans_constant = fit.centred or estimates(moments)[0].rank == fit.rank
-        self.fitted = fit.basis.prepare(beta, bool(size**2 > _CANCELLATION**2 * squares))
+            spans_constant = fit.centred or fit_moments(model.design, moments)[0].rank == fit.rank
+        self.fitted = fit.variables.basis.prepare(beta, bool(size**2 > _CANCELLATION**2 * squares))
         self.scale = math.sqrt(weight.high / squares) if squares > (1e-15 * size) ** 2 else 0.0
         self.level = 0.0 if spans_constant else float(self.mean.high) * self.scale
 
@@ -148,12 +148,16 @@ def _with_constant(moments: Moments) -> Moments:
 def _breusch_pagan(model: Model, moments: Moments) -> Finding:
     """Koenker's form: n R2 of the squared residuals on a constant and the regressors."""
     moments = _with_constant(moments)
-    layout = layout_of(moments)
-    equations, scaling = normal_equations(moments, layout)
-    equations = equations.subset(np.arange(equations.terms), np.array([layout.size - 1]))
-    fit = LinearFit(layout, scaling, equations, solve(equations), 0)
-    varies = fit.total > _NOISE**2 * model.nobs
-    statistic = model.nobs * fit.explained / fit.total if varies and fit.rank > 1 else math.nan
+    variables = Variables.of(model.design, moments)
+    terms, last = np.arange(variables.layout.terms), np.array([variables.layout.size - 1])
+    equations = variables.equations.subset(terms, last)
+    fit = LinearFit(variables, equations, solve(equations), 0)
+    varies = fit.total_squares > _NOISE**2 * model.nobs
+    statistic = (
+        model.nobs * fit.explained_squares / fit.total_squares
+        if varies and fit.rank > 1
+        else math.nan
+    )
     return findings.breusch_pagan(model, statistic, fit.rank - 1)
 
 

@@ -1,1 +1,33 @@
-"""Covariances."""
+"""The covariances, a file for each kind. A new kind is a `Vcov`, listed in `KINDS`."""
+
+from typing import Any
+
+from betahat.errors import BetahatError, Option, check_choice
+from betahat.inference.vcov.classical import CLASSICAL, Classical
+from betahat.inference.vcov.clustered import Clustered
+from betahat.inference.vcov.covariance import Vcov
+from betahat.inference.vcov.driscoll_kraay import DriscollKraay
+from betahat.inference.vcov.heteroskedastic import Heteroskedastic
+from betahat.inference.vcov.newey_west import NeweyWest
+
+_CLASSES: tuple[type[Vcov], ...] = (Classical, Heteroskedastic, NeweyWest, DriscollKraay, Clustered)
+KINDS = {kind: each for each in _CLASSES for kind in each.KINDS}
+OPTIONS = tuple(dict.fromkeys(name for each in _CLASSES for name in each.option_names()))
+_BY_FOLDED = {kind.casefold(): kind for kind in KINDS}
+
+
+def choose(vcov: Any = None, **options: Any) -> Vcov:
+    """The covariance that a call's options ask for. An option that is None was not given."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if vcov is None and not given:
+        return CLASSICAL
+    if vcov is None:
+        vcov = "cluster" if "cluster" in given else "iid"
+    kind = _BY_FOLDED.get(vcov.casefold(), vcov) if isinstance(vcov, str) else vcov
+    check_choice("vcov", kind, KINDS)
+    for name in given:
+        if name not in KINDS[kind].option_names():
+            takers = [other for other, each in KINDS.items() if name in each.option_names()]
+            misplaced = f" does not apply to {kind} errors. Leave it out, or pass "
+            raise BetahatError(Option(name, given[name]), misplaced, Option("vcov", *takers), ".")
+    return KINDS[kind](kind, **given)

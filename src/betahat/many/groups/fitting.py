@@ -6,14 +6,16 @@ from functools import partial
 import numpy as np
 
 from betahat.data.batch import Batch
+from betahat.data.dataset import Dataset
 from betahat.data.design import Design
 from betahat.data.fold import Fold, Source
 from betahat.data.labels import Labels, spell
 from betahat.data.rows import complete_rows
-from betahat.errors import BetahatError
-from betahat.estimators.ols import estimates, least_squares
+from betahat.errors import DataChanged
+from betahat.estimators.choice import fit_moments
+from betahat.estimators.ols import least_squares
 from betahat.inference.distributions import f_pvalues
-from betahat.inference.fitting import classical_models
+from betahat.inference.fitting import models_of
 from betahat.inference.model import Model
 from betahat.many.columns import DenseColumns, FactorLevels, check_plain
 from betahat.many.fits import BatchedFits, warn_of_troubles
@@ -28,7 +30,8 @@ from betahat.numerics.batched.sweep import ROUNDING
 from betahat.numerics.unit import Unit
 from betahat.sums.equations import require_some
 from betahat.sums.layout import Layout
-from betahat.sums.moments import Moments, Scaling
+from betahat.sums.moments import Moments
+from betahat.sums.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,13 +83,12 @@ class GroupModels:
         nobs = int(self.fits.nobs[group])
         source = GroupSource(self.partition, group, nobs)
         if design.structure.factors:
-            moments, found = least_squares(design, source, "drop")
-            if moments.nobs != nobs:
-                raise BetahatError("The data has changed since it was fitted. Fit it again.")
+            fits = least_squares(Dataset(source, design), "drop")
+            if fits[0].nobs != nobs:
+                raise DataChanged
         else:
-            moments = self._moments(group)
-            found = estimates(moments)
-        return classical_models(design, moments, found, "drop", source)[self.fits.response]
+            fits = fit_moments(design, self._moments(group), source=source)
+        return models_of(fits)[self.fits.response]
 
     def _moments(self, group: int) -> Moments:
         structure, sums, place = self.design.structure, self.moments, self.places[group]

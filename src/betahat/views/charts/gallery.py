@@ -36,7 +36,7 @@ def scatterer_for(model: Model, plans: Sequence[Plan]) -> Scatterer:
 def gather(model: Model, plans: Sequence[Plan]) -> Scatter | None:
     if not any(plan.reads_rows for plan in plans):
         return None
-    return model.sample("This plot").run(scatterer_for(model, plans), Scatter.merge)
+    return model.fit.sample("This plot").fold(scatterer_for(model, plans), Scatter.merge)
 
 
 def slopes(model: Model) -> list[int]:
@@ -82,7 +82,7 @@ def line(model: Model, term: str | None = None, level: float = 0.95) -> Plan:
         "With absorbed effects every level has a line of its own. The partial regression plot "
         "shows the slope that they share.",
     )
-    model.rows_for("The fitted line")
+    model.fit.variables.data("The fitted line")
     columns = focus_columns(model)
     _require(columns, "The fitted line needs a column of numbers or dates among the terms.")
     if term is not None and term not in columns:
@@ -97,7 +97,7 @@ def line(model: Model, term: str | None = None, level: float = 0.95) -> Plan:
 
 
 def _of_residuals(model: Model, kind: str, chart: Callable[[Model, Scatter], Chart]) -> Plan:
-    model.rows_for("A plot of residuals")
+    model.fit.variables.data("A plot of residuals")
     _require(
         of_rows.PAIRS[kind][0] != "fitted" or slopes(model),
         "With no slope the fitted values do not vary, so there is nothing to plot against.",
@@ -122,14 +122,14 @@ def scale_location(model: Model) -> Plan:
 
 
 def leverage(model: Model) -> Plan:
-    model.require_plain("The leverage plot")
+    model.fit.require_plain("The leverage plot")
     _require(model.rank, "The fit has no terms, so no row has any leverage.")
     return _of_residuals(model, "leverage", of_rows.leverage)
 
 
 def partial(model: Model, term: str | None = None) -> Plan:
     _require(not model.instrumented, "Two-stage least squares has no partial regression plot.")
-    model.rows_for("A partial regression plot")
+    model.fit.variables.data("A partial regression plot")
     allowed = separable(model)
     chosen = allowed[:1] if term is None else _positions(model, [term])
     _require(

@@ -34,13 +34,13 @@ def loss(model: Model, terms: Sequence[int]) -> Chart:
     """With the others refitted, e'e rises by d'V^-1 d, for V these terms' block of (X'X)^-1."""
     estimate, pair = model.fit, list(terms)
     # V = R'R, from the factor itself, so that a needle of an ellipse keeps its width.
-    root = np.linalg.qr(estimate.factor.high[:, pair], "r")
+    root = np.linalg.qr(estimate.root.high[:, pair], "r")
     unit = estimate.residual_variance if estimate.residual_variance > 0 else 0.0
-    unit = unit or estimate.total / model.nobs or 1.0
+    unit = unit or estimate.total_squares / model.nobs or 1.0
     angles = np.linspace(0, 2 * math.pi, 121)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
-    outline = np.ldexp(circle @ root * math.sqrt(unit), estimate.term_exponents[pair])
-    centre, squares = model.coef[pair], 2 * model.residual_exponent
+    outline = np.ldexp(circle @ root * math.sqrt(unit), estimate.coefficient_unit.exponent[pair])
+    centre, squares = model.coef[pair], 2 * model.fit.residual_unit.exponent
     layers: list[Layer] = []
     for radius in reversed(_RADII):
         x, y = (centre + radius * outline).T
@@ -55,6 +55,6 @@ def loss(model: Model, terms: Sequence[int]) -> Chart:
         f"The bowl that least squares descends, seen from above. The dot, at ({brief(centre[0])}, "
         f"{brief(centre[1])}), is the estimate. A narrow valley means that the two coefficients "
         "can stand in for each other.",
-        f"It is {brief_scaled(estimate.rss, squares, 5)} at the dot. Rings show its rise, in units "
-        f"of {brief_scaled(unit, squares, 3)}{others}.",
+        f"It is {brief_scaled(estimate.residual_squares, squares, 5)} at the dot. Rings show its "
+        f"rise, in units of {brief_scaled(unit, squares, 3)}{others}.",
     )

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.data.batch import Batch
-from betahat.estimators.leverage import single_weights
 from betahat.inference.model import Model
 from betahat.sums.basis import DesignRows
 from betahat.views.charts.density import Bins, Histogram, count
@@ -91,19 +90,22 @@ class Scatterer:
         self.pairs, self.focus = [*pairs, *map(partial_pair, terms)], focus
         self.geometry = Geometry(estimate, terms, leverages=plain and estimate.rank > 0)
         self.response = int(estimate.layout.numerics[estimate.response_column])
-        self.exponent, self.parameters = estimate.response_exponent, max(estimate.parameters, 1)
-        self.weight_scale = 2.0 ** (estimate.scaling.weight_exponent // 2)
+        self.exponent, self.parameters = (
+            estimate.response_unit.exponent,
+            max(estimate.parameters, 1),
+        )
+        self.weight_scale = 2.0 ** (estimate.variables.scaling.weight_exponent // 2)
         self.sigma = math.sqrt(estimate.residual_variance) or math.nan
         self.terms, self.slopes = terms, model.coef[list(terms)]
-        self.term_exponents = self.exponent - estimate.term_exponents[list(terms)]
+        self.term_exponents = self.exponent - estimate.coefficient_unit.exponent[list(terms)]
 
     @np.errstate(all="ignore")
     def __call__(self, encoded: DesignRows, errors: np.ndarray) -> Scatter:
-        part, columns = encoded.part, self._columns(encoded, errors)
+        part, columns = encoded.complete, self._columns(encoded, errors)
         axes = {name: Bins.of(columns[name]) for name in {name for p in self.pairs for name in p}}
         grids = {
             (x, y): count(
-                columns[x], columns[y], (across, up), part.frequency, encoded.rows.compiled
+                columns[x], columns[y], (across, up), part.frequency, encoded.working.compiled
             )
             for x, y in self.pairs
             if (across := axes[x]) and (up := axes[y])
@@ -121,7 +123,7 @@ class Scatterer:
         return Scatter(part.block.size, part.size, kept, grids, central)
 
     def _columns(self, encoded: DesignRows, errors: np.ndarray) -> Columns:
-        part, weights = encoded.part, single_weights(encoded)
+        part, weights = encoded.complete, encoded.single_weights
         # One allocation, filled in place: fresh memory for each step costs more than its sums.
         work = np.empty((4 + 2 * len(self.terms), part.size))
         fitted, standardised, root, influence = work[:4]

@@ -1,28 +1,29 @@
-"""Moments, and the units that they are in, as entries of a saved file."""
+"""Moments as a state to save, and back from a saved file's entry."""
 
 from typing import Any
 
 import numpy as np
 
+from betahat.codec import Entry, labels_state, squares
 from betahat.data.levels import Tally, check_width
 from betahat.data.structure import MAX_COLUMNS, Structure
 from betahat.numerics.double import Double
-from betahat.storage.values import Entry, squares, write_array, write_double, write_labels
 from betahat.sums.cells import CellTable, FactorSet, Pairs, plan
-from betahat.sums.moments import Moments, Scaling
+from betahat.sums.moments import Moments
+from betahat.sums.scaling import Scaling
 
 _LARGEST_EXPONENT = 1100  # float64 spans 2 ** -1074 to 2 ** 1024
 
 
-def write_units(scaling: Scaling) -> dict[str, Any]:
+def _scaling_state(scaling: Scaling) -> dict[str, Any]:
     return {
-        "shift": write_array(scaling.shift),
-        "exponents": None if scaling.exponents is None else scaling.exponents.tolist(),
-        "weight_exponent": int(scaling.weight_exponent),
+        "shift": scaling.shift,
+        "exponents": scaling.exponents,
+        "weight_exponent": scaling.weight_exponent,
     }
 
 
-def read_units(entry: Entry, width: int) -> Scaling:
+def _restore_scaling(entry: Entry, width: int) -> Scaling:
     exponents, limits = entry["exponents"], (-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
     weight_exponent = entry["weight_exponent"].whole(*limits)
     entry["weight_exponent"].require(weight_exponent % 2 == 0, "is odd")
@@ -32,39 +33,39 @@ def read_units(entry: Entry, width: int) -> Scaling:
     return scaling
 
 
-def write_moments(moments: Moments) -> dict[str, Any]:
+def moments_state(moments: Moments) -> dict[str, Any]:
     structure = moments.structure
     pairs = plan(structure)[0]
     return {
-        "nobs": int(moments.nobs),
+        "nobs": moments.nobs,
         "dropped": dict(sorted(moments.dropped.items())),
         "log_weights": float(moments.log_weights),
-        "columns": list(structure.numerics),
-        "units": write_units(moments.scaling),
-        "gram": write_double(moments.gram),
-        "rounding": write_array(moments.rounding),
+        "columns": structure.numerics,
+        "units": _scaling_state(moments.scaling),
+        "gram": moments.gram,
+        "rounding": moments.rounding,
         "factors": [
             {
                 "name": factor.name,
-                "levels": write_labels(tally.levels),
-                "counts": tally.counts.tolist(),
-                "declared": None if tally.declared is None else write_labels(tally.declared),
+                "levels": labels_state(tally.levels),
+                "counts": tally.counts,
+                "declared": None if tally.declared is None else labels_state(tally.declared),
             }
             for factor, tally in zip(structure.factors, moments.tallies, strict=False)
         ],
         "tables": [
             {
-                "factors": list(key),
-                "cells": table.cells.tolist(),
+                "factors": key,
+                "cells": table.cells,
                 "products": [list(pair) for pair in pairs[key].position],
-                "sums": write_double(table.sums),
+                "sums": table.sums,
             }
             for key, table in moments.tables.items()
         ],
     }
 
 
-def read_moments(entry: Entry, structure: Structure) -> Moments:
+def restore_moments(entry: Entry, structure: Structure) -> Moments:
     width, nobs = len(structure.numerics), entry["nobs"].whole()
     entry["columns"].require(entry["columns"].value == list(structure.numerics))
     entry["columns"].require(width <= 2 * MAX_COLUMNS, "is too long")
@@ -79,12 +80,12 @@ def read_moments(entry: Entry, structure: Structure) -> Moments:
         factors = zip(
             entry["factors"].items(len(structure.factors)), structure.factors, strict=True
         )
-        tallies = tuple(_read_tally(saved, factor.name) for saved, factor in factors)
+        tallies = tuple(_restore_tally(saved, factor.name) for saved, factor in factors)
         check_width(structure, tallies)
-        tables = _read_tables(entry["tables"], structure, tallies)
+        tables = _restore_tables(entry["tables"], structure, tallies)
     return Moments(
         structure,
-        read_units(entry["units"], width),
+        _restore_scaling(entry["units"], width),
         gram,
         rounding,
         nobs,
@@ -95,7 +96,7 @@ def read_moments(entry: Entry, structure: Structure) -> Moments:
     )
 
 
-def _read_tally(entry: Entry, name: str) -> Tally:
+def _restore_tally(entry: Entry, name: str) -> Tally:
     entry["name"].choice(name)
     levels, declared = entry["levels"].labels(), entry["declared"]
     entry["levels"].require(len(levels), "is empty")
@@ -103,19 +104,19 @@ def _read_tally(entry: Entry, name: str) -> Tally:
     return Tally(levels, counts, declared.labels() if declared.given else None)
 
 
-def _read_tables(
+def _restore_tables(
     entry: Entry, structure: Structure, tallies: tuple[Tally, ...]
 ) -> dict[FactorSet, CellTable]:
     wanted = plan(structure)[0]
     saved = {tuple(table["factors"].wholes().tolist()): table for table in entry.items()}
     entry.require(saved.keys() == wanted.keys())
     return {
-        key: _read_table(saved[key], pairs, [len(tallies[f].levels) for f in key])
+        key: _restore_table(saved[key], pairs, [len(tallies[f].levels) for f in key])
         for key, pairs in wanted.items()
     }
 
 
-def _read_table(entry: Entry, pairs: Pairs, sizes: list[int]) -> CellTable:
+def _restore_table(entry: Entry, pairs: Pairs, sizes: list[int]) -> CellTable:
     axes = entry["cells"].items(len(sizes))
     count = len(axes[0].of_type(list))
     cells = np.array([axis.wholes(count, 0, n - 1) for axis, n in zip(axes, sizes, strict=True)])

@@ -8,7 +8,6 @@ import numpy as np
 
 from betahat.data.structure import CONSTANT
 from betahat.estimators.effects.demeaning import demeaned_columns
-from betahat.estimators.linear_fit import LinearFit
 from betahat.numerics.normal_equations import ALIAS_TOLERANCE, NormalEquations, Solution
 from betahat.numerics.solve import residual_combinations
 from betahat.sums.layout import Layout
@@ -53,7 +52,7 @@ def without_absorbed(demeaned: Moments, norms: Norms, errors: np.ndarray) -> Mom
     return replace(demeaned, gram=gram, rounding=rounding)
 
 
-def within_system(demeaned: Moments, norms: Norms, errors: np.ndarray) -> NormalEquations:
+def within_equations(demeaned: Moments, norms: Norms, errors: np.ndarray) -> NormalEquations:
     terms = len(errors) - demeaned.structure.responses
     return NormalEquations(
         demeaned.gram[1:, 1:],
@@ -82,17 +81,12 @@ def is_settled(solution: Solution, norms: Norms, errors: np.ndarray) -> bool:
     return bool((_NOISE * errors <= ALIAS_TOLERANCE * norms.shifted / 16).all())
 
 
-def add_errors(fit: LinearFit, errors: np.ndarray, rounding: np.ndarray) -> None:
+def add_errors(
+    equations: NormalEquations, solution: Solution, errors: np.ndarray, rounding: np.ndarray
+) -> None:
     """The solver's errors lie in the span of the effects, to which the true demeaned columns are
     orthogonal. So they reach the coefficients only squared, unlike those of `rounding`."""
-    equations, solution = fit.equations, fit.solution
     columns = np.r_[: equations.terms, len(errors) - len(solution.rss) : len(errors)]
     solver, rounded = (relative_errors(equations, solution, e[columns]) for e in (errors, rounding))
     squared = (solver[0] + solver[1:]) ** 2 + solver[0] * solver[1:] * math.sqrt(equations.nobs)
     solution.error = solution.error + squared + rounded[0] + rounded[1:]
-
-
-def set_totals(estimates: list[LinearFit], norms: Norms) -> None:
-    """R2 is measured against each response's variation before the effects were taken out."""
-    for fit in estimates:
-        fit.overall = float(norms.centred[fit.response - len(fit.solution.rss)] ** 2)

@@ -21,11 +21,33 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _FEWEST_ZEROS = 3  # a shorter run takes more room to count than to store
 
 
-def write_number(value: float) -> float | str:
-    return float(value) if math.isfinite(value) else str(float(value))
+class _Encoded(dict[str, Any]):
+    """An entry that is JSON already, and may be too long to walk through."""
 
 
-def write_array(array: np.ndarray) -> dict[str, Any]:
+def encode(state: Any) -> Any:
+    """A type's state as strict JSON. An `Entry` reads each kind of value back."""
+    if isinstance(state, dict) and not isinstance(state, _Encoded):
+        return {name: encode(value) for name, value in state.items()}
+    if isinstance(state, list | tuple):
+        return [encode(value) for value in state]
+    if isinstance(state, Double):
+        return {"high": _array(state.high), "low": _array(state.low)}
+    if isinstance(state, np.ndarray):
+        return _array(state) if state.dtype.kind == "f" else state.tolist()
+    if isinstance(state, float | np.floating):
+        return float(state) if math.isfinite(state) else str(float(state))
+    return int(state) if isinstance(state, np.integer) else state
+
+
+def labels_state(levels: np.ndarray) -> dict[str, Any]:
+    kind = levels.dtype.kind
+    values = (levels.astype(np.int64) if kind in "Mm" else levels).tolist()
+    name = "text" if kind == "O" else levels.dtype.name
+    return _Encoded(type=name, values=encode(values) if kind == "f" else values)
+
+
+def _array(array: np.ndarray) -> dict[str, Any]:
     """Runs of zeros are only counted. The order is kept because BLAS rounds differently by it."""
     by_column = array.ndim == 2 and array.strides[0] < array.strides[1]
     flat = array.ravel("F" if by_column else "C")
@@ -43,19 +65,6 @@ def write_array(array: np.ndarray) -> dict[str, Any]:
 
 def _stored(runs: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(runs)) % 2 == 0, runs)
-
-
-def write_double(array: Double) -> dict[str, Any]:
-    return {"high": write_array(array.high), "low": write_array(array.low)}
-
-
-def write_labels(levels: np.ndarray) -> dict[str, Any]:
-    kind = levels.dtype.kind
-    values = (levels.astype(np.int64) if kind in "Mm" else levels).tolist()
-    return {
-        "type": "text" if kind == "O" else levels.dtype.name,
-        "values": [write_number(value) for value in values] if kind == "f" else values,
-    }
 
 
 def squares(array: np.ndarray) -> float:

@@ -1,0 +1,52 @@
+"""Which estimator a formula asks for."""
+
+from betahat.data.dataset import Dataset
+from betahat.data.design import Design
+from betahat.data.fold import Source
+from betahat.errors import BetahatError
+from betahat.estimators.effects.absorbing import absorb
+from betahat.estimators.instruments import two_stage_fits, two_stage_least_squares
+from betahat.estimators.linear_fit import LinearFit
+from betahat.estimators.ols import fits_of, least_squares, solve
+from betahat.estimators.variables import Variables
+from betahat.sums.moments import Moments
+
+SINGULAR = ("drop", "min_norm", "error")
+
+
+def fit_rows(data: Dataset, singular: str = "drop") -> list[LinearFit]:
+    """A fit for each response, from a design that has been surveyed."""
+    if data.design.effects:
+        return absorb(data, lambda demeaned: _fit_variables(demeaned, singular))
+    try:
+        if data.structure.has_instruments:
+            return two_stage_least_squares(data, singular)
+        return least_squares(data, singular)
+    except MemoryError as error:
+        raise BetahatError(
+            "There is not enough memory for this fit. Thousands of columns can take 70 bytes "
+            "times their number squared. Ask for fewer, or absorb a factor: y ~ x | firm."
+        ) from error
+
+
+def fit_moments(
+    design: Design, moments: Moments, singular: str = "drop", source: Source | None = None
+) -> list[LinearFit]:
+    """A fit for each response, as accurate as the moments allow. No effect is absorbed."""
+    return _fit_variables(Variables.of(design, moments, source), singular)
+
+
+def _fit_variables(variables: Variables, singular: str) -> list[LinearFit]:
+    if variables.layout.structure.has_instruments:
+        return two_stage_fits(variables, singular)
+    return fits_of(variables, solve(variables.equations), singular)
+
+
+def require_additive(design: Design) -> None:
+    """Refuse a design whose fit on more rows does not follow from the sum of their moments."""
+    if design.effects:
+        raise BetahatError(
+            "Absorbed effects are taken out of every row by means that more rows would change, so "
+            "such moments do not add. Fit all the data in one call, as a list or folder of parts, "
+            "or write the effects as terms, as in y ~ x + C(firm)."
+        )

@@ -1,0 +1,142 @@
+"""Variables with the effects taken out, and the fitted effects that predictions put back."""
+
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Self
+
+import numpy as np
+
+from betahat.data.dataset import Dataset, Observations
+from betahat.data.design import Design
+from betahat.data.labels import LevelIndex
+from betahat.estimators.effects.connections import spanning_tree
+from betahat.estimators.effects.demeaning import DemeanedData, demeaned_scaling
+from betahat.estimators.effects.equations import EffectEquations
+from betahat.estimators.effects.levels import with_roles_numbered
+from betahat.estimators.effects.panel import Panel, nested_effects
+from betahat.estimators.effects.prediction import Effect, EffectBasis
+from betahat.estimators.variables import Absorbed, Variables
+from betahat.numerics.double import Double
+from betahat.numerics.normal_equations import NormalEquations
+from betahat.sums.basis import Basis
+from betahat.sums.layout import Layout, layout_of
+from betahat.sums.moments import Moments
+
+
+@dataclass(frozen=True, slots=True)
+class EffectTables:
+    """Every column's effects, and the rows. A loaded model has neither."""
+
+    demeaned: DemeanedData
+    panel: Panel
+    equations: EffectEquations | None  # of three effects or more, whose gaps take another solve
+
+    def effects(self, combinations: Double) -> tuple[Effect, ...]:
+        """Of combinations of the demeaned columns. Each effect but the first is made zero at its
+        first level, in every connected group."""
+        panel, numbering = self.panel, self.demeaned.coded.numbering
+        values = Double.zeros(numbering.count, len(combinations))
+        for row, column in zip(*np.nonzero(combinations.high), strict=True):
+            rounds = [table[:, column] for table in self.demeaned.demeaning.tables]
+            total = reduce(Double.__add__, rounds[1:], Double(rounds[0]))
+            values[:, row] += total * combinations[row, column]
+        used = [panel.used[span] for span in numbering.spans]
+        pairs = zip(numbering.effects.values(), used, strict=True)
+        indexes = [LevelIndex(index.levels[kept]) for index, kept in pairs]
+        tables = [values[span][kept] for span, kept in zip(numbering.spans, used, strict=True)]
+        for child, parent, groups in reversed(spanning_tree(range(len(used)), panel.groups)):
+            own, other = (groups.by_level[effect][used[effect]] for effect in (child, parent))
+            order = np.argsort(indexes[child].levels, kind="stable")
+            firsts = tables[child][order[np.unique(own[order], return_index=True)[1]]]
+            tables[child] = tables[child] - firsts[own]
+            tables[parent] = tables[parent] + firsts[other]
+        gaps = [gap[kept] for gap, kept in zip(self._gaps(), used, strict=True)]
+        return tuple(map(Effect, indexes, tables, gaps))
+
+    def _gaps(self) -> list[np.ndarray]:
+        """Effects that change no fitted value. Any row that they do change has no estimate."""
+        coded, count = self.demeaned.coded, len(self.panel.used)
+        spans, columns = coded.numbering.spans, [np.empty((count, 0))]
+        for groups in self.panel.groups.values():
+            if groups.number > 1:
+                columns.append(np.zeros((count, 1)))
+                for sign, (effect, numbers) in zip((1, -1), groups.by_level.items(), strict=True):
+                    columns[-1][spans[effect], 0] = sign * numbers
+        if self.equations is not None:
+            columns.append(self.equations.null_vectors(coded.map))
+        gaps = np.hstack(columns)
+        return [gaps[span] for span in spans]
+
+
+@dataclass(frozen=True, eq=False)
+class DemeanedVariables(Variables):
+    """`layout`, `scaling` and `equations` are of the demeaned columns."""
+
+    demeaned_moments: Moments
+    original_basis: Basis
+    summary: Absorbed
+    tables: EffectTables | None
+    fitted_effects: dict[int, tuple[Effect, ...]] = field(default_factory=dict)  # by response
+
+    @classmethod
+    def after(
+        cls,
+        design: Design,
+        moments: Moments,
+        demeaned: Moments,
+        equations: NormalEquations,
+        absorbed: Absorbed,
+        tables: EffectTables | None,
+    ) -> Self:
+        """From the moments before and after demeaning."""
+        basis = (
+            tables.demeaned.demeaning.basis
+            if tables
+            else Basis(layout_of(moments), moments.scaling)
+        )
+        source = tables.demeaned.data.source if tables else None
+        layout, scaling = Layout(demeaned.structure, ()), demeaned_scaling(basis)
+        return cls(
+            design, moments, source, layout, scaling, equations, demeaned, basis, absorbed, tables
+        )
+
+    def observations(self, purpose: str) -> Observations:
+        self.data(purpose)
+        assert self.tables is not None
+        return self.tables.demeaned
+
+    def reading(self, data: Dataset) -> "DemeanedVariables":
+        assert self.tables is not None
+        coded = with_roles_numbered(self.tables.demeaned.coded, data)
+        tables = replace(
+            self.tables,
+            demeaned=replace(self.tables.demeaned, coded=coded),
+            panel=replace(self.tables.panel, nested=nested_effects(coded)),
+        )
+        return replace(self, design=data.design, source=data.source, tables=tables)
+
+    def release(self) -> None:
+        if self.tables is not None:
+            self.tables.demeaned.coded.held.clear()
+
+    @property
+    def absorbed(self) -> Absorbed:
+        return self.summary
+
+    def absorbed_parameters(self, clustered: bool = False) -> int:
+        if clustered and self.tables is not None:
+            return self.tables.panel.parameters(clustered)
+        return self.summary.parameters
+
+    def squares_before_absorbing(self, response: int) -> float:
+        assert self.equations.stored is not None
+        return float(self.equations.stored[1][self.layout.terms + response] ** 2)
+
+    def original(self, response: int, combinations: Double) -> tuple[Basis, Double]:
+        if response not in self.fitted_effects:
+            assert self.tables is not None
+            self.fitted_effects[response] = self.tables.effects(combinations)
+        basis, effects = self.original_basis, self.fitted_effects[response]
+        intercept = Double.zeros(len(combinations), int(basis.layout.structure.intercept))
+        with_effects = EffectBasis(basis.layout, basis.scaling, self.design, effects)
+        return with_effects, Double.join([intercept, combinations], 1)

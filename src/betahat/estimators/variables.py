@@ -1,0 +1,111 @@
+"""What an estimator is given: the columns of a regression, as their cross-products."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from betahat.data.dataset import Dataset, Observations
+from betahat.data.design import Design
+from betahat.data.fold import Source
+from betahat.errors import BetahatError
+from betahat.numerics.double import Double
+from betahat.numerics.normal_equations import NormalEquations
+from betahat.sums.basis import Basis
+from betahat.sums.equations import normal_equations, require_rows
+from betahat.sums.layout import Layout, layout_of
+from betahat.sums.moments import Moments
+from betahat.sums.scaling import Scaling
+
+
+@dataclass(frozen=True, slots=True)
+class Absorbed:
+    """What a fit reports of its absorbed effects."""
+
+    names: tuple[str, ...]  # as in the formula: "firm", "industry^year"
+    levels: tuple[int, ...]  # how many each effect has in the rows used
+    redundant: int  # levels that disconnected groups make redundant, beyond one for each effect
+    iterations: int  # of the solver; 0 where the effects came from a direct solution
+    tolerance: float  # the error left in the demeaned columns, against their norms
+
+    @property
+    def parameters(self) -> int:
+        """What the effects add to K, the constant included."""
+        return 1 + sum(self.levels) - len(self.levels) - self.redundant
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    """The terms, any instruments and the responses, as they are in the data.
+
+    `DemeanedVariables` are those with absorbed effects taken out. An estimator cannot tell which
+    it has, and that is the theorem of Frisch, Waugh and Lovell.
+    """
+
+    design: Design
+    moments: Moments  # of the columns as they are in the data
+    source: Source | None  # None where the rows are gone, as after loading or merging
+    layout: Layout
+    scaling: Scaling
+    equations: NormalEquations
+
+    @staticmethod
+    def of(design: Design, moments: Moments, source: Source | None = None) -> "Variables":
+        require_rows(moments)
+        layout = layout_of(moments)
+        equations, scaling = normal_equations(moments, layout)
+        return Variables(design, moments, source, layout, scaling, equations)
+
+    @cached_property
+    def basis(self) -> Basis:
+        """How rows are read. A constant column of the user's own could vary in new rows, so only
+        an intercept allows a shift."""
+        shifted = self.layout.structure.intercept
+        return Basis(self.layout, self.scaling if shifted else self.scaling.unshifted())
+
+    def in_basis(self, combinations: Double) -> Double:
+        """Combinations of the equations' columns, as combinations of the basis's."""
+        shifted = self.layout.structure.intercept
+        return combinations if shifted else self.equations.unshifted(combinations)
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        """Of the basis's columns."""
+        if self.layout.structure.intercept:
+            return np.sqrt(self.equations.gram.high.diagonal())
+        return self.equations.norms().uncentred
+
+    def data(self, purpose: str) -> Dataset:
+        """The rows, or a refusal that says what needed them."""
+        if self.source is None:
+            raise BetahatError(
+                f"{purpose} needs the rows, and this model holds only their moments: it was "
+                "loaded, merged or updated. Fit it on the data itself."
+            )
+        return Dataset(self.source, self.design, not self.moments.dropped)
+
+    def observations(self, purpose: str) -> Observations:
+        """The rows of these columns."""
+        return self.data(purpose)
+
+    def reading(self, data: Dataset) -> "Variables":
+        """The same rows, read with other roles."""
+        return replace(self, design=data.design, source=data.source)
+
+    def release(self) -> None:
+        """Let go of any rows that were held for the passes of the fit."""
+
+    @property
+    def absorbed(self) -> Absorbed | None:
+        return None
+
+    def absorbed_parameters(self, clustered: bool = False) -> int:
+        """What effects add to K. A `clustered` correction leaves out those nested in a cluster."""
+        return 0
+
+    def squares_before_absorbing(self, response: int) -> float | None:
+        return None
+
+    def original(self, response: int, combinations: Double) -> tuple[Basis, Double]:
+        """Combinations of the basis's columns, as they apply to rows of the data itself."""
+        return self.basis, combinations

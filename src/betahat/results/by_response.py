@@ -1,0 +1,57 @@
+"""What every call returns for a formula with several responses."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from typing import Any, Protocol, TypeVar
+
+from betahat.errors import BetahatError, listing, suggestion
+from betahat.results.fit import Fit
+
+
+class _OfOneResponse(Protocol):
+    @property
+    def response(self) -> str: ...
+
+
+Result = TypeVar("Result", bound=_OfOneResponse, covariant=True)
+
+
+class ByResponse(Mapping[str, Result]):
+    """A result for each response, by its name."""
+
+    def __init__(self, results: Sequence[Result]) -> None:
+        self._results = {result.response: result for result in results}
+
+    def __getitem__(self, response: str) -> Result:
+        if response not in self._results:
+            raise KeyError(f"{response!r} is not a response. {suggestion(str(response), self)}")
+        return self._results[response]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise AttributeError(
+            f"There is a result for each of {listing(self)}. Choose one first, as in "
+            f"results[{next(iter(self))!r}].{name}."
+        )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write all the fits to one JSON file. `betahat.load` reads it."""
+        from betahat.storage import save_models
+
+        if not (models := [each.model for each in self.values() if isinstance(each, Fit)]):
+            raise BetahatError("Only the fits of several responses can be saved in one file.")
+        save_models(models, path)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self.values()))
+
+
+def one_or_several(results: Sequence[Result]) -> Result | ByResponse[Result]:
+    return results[0] if len(results) == 1 else ByResponse(results)
