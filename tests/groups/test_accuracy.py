@@ -29,3 +29,6 @@ def test_digits_are_never_overstated(seed):
         error = exact.error_of(result.coef.iloc[-1], result.se.iloc[-1])
         assert error <= 10.0 ** -digits.iloc[-1]
         assert error <= max(1e-12, 10.0**-fit.digits)
+    own = quietly(groups.get, 1)
+    assert own.digits == groups.stats.digits[1]
+    assert exact.error_of(own.coef, own.se) <= 10.0**-own.digits

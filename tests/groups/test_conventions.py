@@ -137,3 +137,19 @@ def test_no_rows():
     for call, option in ((bh.ols_by, "g"), (bh.rolling, 5)):
         with pytest.raises(bh.BetahatError, match="no rows"):
             call("y ~ a", sample(9)[:0], option)
+
+
+def test_several_responses_give_the_mapping_that_ols_gives():
+    data, formula = sample(60, groups=2), "y + b ~ a"
+    moments = bh.moments(formula, data)
+    results = [
+        bh.ols_by(formula, data, by="g"),
+        bh.rolling(formula, data, 20),
+        bh.cross_validate(formula, data),
+        moments.fit(),
+        moments.ridge(1.0),
+        moments.best_subsets(),
+    ]
+    for result in results:
+        assert type(result) is type(bh.ols(formula, data))
+        assert {name: each.response for name, each in result.items()} == {"y": "y", "b": "b"}

@@ -20,6 +20,7 @@ def check(formula, data, source=None, **options):
         assert_promise(own.coef, own.se, fit)
         assert (own.dropped, own.aliased.keys()) == (fit.dropped, fit.aliased.keys())
         np.testing.assert_allclose(groups.pvalue.loc[label, fit.coef.index], fit.pvalue, rtol=1e-8)
+        assert own.digits == stats.digits[label] or (own.digits < 12 and "f" in formula)
         for name in stats.columns.drop("digits"):
             wanted = pytest.approx(getattr(fit, name), rel=1e-9, abs=1e-14, nan_ok=True)
             assert stats.loc[label, name] == wanted, name

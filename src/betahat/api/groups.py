@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from betahat.api.arguments import refuse_unknown
-from betahat.data.design import Design, Roles
-from betahat.data.fold import Source
+from betahat.data.dataset import Dataset
+from betahat.data.design import Roles
 from betahat.errors import BetahatError
 from betahat.inputs import column_name, from_formula
 from betahat.many.groups.fitting import fit_groups
 from betahat.many.windows.bounds import is_row_count, parse_window
 from betahat.many.windows.fitting import fit_windows
+from betahat.results.by_response import ByResponse, one_or_several
 from betahat.results.groups import Groups
 from betahat.results.windows import Windows
 from betahat.sources import as_source
@@ -29,8 +30,8 @@ def ols_by(
     progress: bool | None = None,
     threads: int | None = None,
     **unknown: Any,
-) -> Any:
-    """Fit one regression for each group. Returns Groups, or a dict of them by response.
+) -> Groups | ByResponse[Groups]:
+    """Fit one regression for each group. Returns Groups, or a mapping of them by response.
 
     `by` names the column or columns whose labels make the groups. The rows can lie in any order,
     in anything that `ols` reads. The result has frames such as `coef`, `se` and `stats`, with a
@@ -40,8 +41,8 @@ def ols_by(
     refuse_unknown(unknown, ols_by)
     if by is None:
         raise BetahatError("Name the column of groups: ols_by('y ~ x', data, by='ticker').")
-    design, source = _bind(formula, data, weights, frequency, by, None, threads, progress)
-    return _present([Groups(models) for models in fit_groups(design, source, threads)])
+    dataset = _bind(formula, data, weights, frequency, by, None, threads, progress)
+    return one_or_several([Groups(models) for models in fit_groups(dataset, threads)])
 
 
 def rolling(
@@ -57,13 +58,14 @@ def rolling(
     progress: bool | None = None,
     threads: int | None = None,
     **unknown: Any,
-) -> Any:
-    """Fit a regression to the window that ends at each row. Returns Windows, or a dict of them.
+) -> Windows | ByResponse[Windows]:
+    """Fit a regression to the window that ends at each row. Returns Windows.
 
     `window` is a number of rows, a duration such as "90d", or None for all rows so far. `time`
     names the column that orders the rows; without it they are taken as they lie. With `by`, each
     group has its own windows. A window with fewer than `min_rows` usable rows is NaN. By default
     it needs as many as there are terms, and a window of rows must have reached its full length.
+    Several responses give a mapping of Windows by response.
     """
     _classical_only(unknown, "For one window's, call ols on its rows.")
     refuse_unknown(unknown, rolling)
@@ -82,10 +84,10 @@ def rolling(
             raise BetahatError(
                 f"No window of {length.rows:,} rows can reach min_rows={min_rows:,}."
             )
-    design, source = _bind(formula, data, weights, frequency, by, time, threads, progress)
+    dataset = _bind(formula, data, weights, frequency, by, time, threads, progress)
     index = data.index if is_instance(data, "pandas", "DataFrame") else None
-    fitted = fit_windows(design, source, length, min_rows, threads)
-    return _present([Windows(models, index) for models in fitted])
+    fitted = fit_windows(dataset, length, min_rows, threads)
+    return one_or_several([Windows(models, index) for models in fitted])
 
 
 def _classical_only(options: Mapping[str, Any], remedy: str) -> None:
@@ -104,7 +106,7 @@ def _bind(
     time: Any,
     threads: int | None,
     progress: bool | None,
-) -> tuple[Design, Source]:
+) -> Dataset:
     keys = (by,) if isinstance(by, str) else () if by is None else by
     named = isinstance(keys, list | tuple) and all(isinstance(name, str) for name in keys)
     if not named or len(set(keys)) < len(keys) or (by is not None and not keys):
@@ -120,8 +122,5 @@ def _bind(
         by=tuple(keys),
         time=column_name("time", time),
     )
-    return from_formula(formula, as_source(data, threads, progress), roles)
-
-
-def _present(results: list[Any]) -> Any:
-    return results[0] if len(results) == 1 else {each.models.response: each for each in results}
+    design, source = from_formula(formula, as_source(data, threads, progress), roles)
+    return Dataset(source, design)

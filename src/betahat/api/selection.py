@@ -1,10 +1,16 @@
 """`cross_validate`: the error on rows that the fit has not seen."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from betahat.api.arguments import Inputs, prepare, refuse_unknown
+from betahat.results.by_response import ByResponse, one_or_several
+
+if TYPE_CHECKING:
+    from betahat.results.selection import CrossValidation
 
 
 def cross_validate(
@@ -22,14 +28,14 @@ def cross_validate(
     progress: bool | None = None,
     threads: int | None = None,
     **unknown: Any,
-) -> Any:
+) -> CrossValidation | ByResponse[CrossValidation]:
     """Exact k-fold error for least squares and for each ridge penalty in `alphas`, in one pass.
 
     `folds` is their number, dealt by `seed`, or gives each row's fold: a column's name with a
     formula, an array with `X` and `y`. The other options are `ols`'s. Returns a CrossValidation,
-    or a dict of them by response.
+    or a mapping of them by response.
     """
-    from betahat.results.selection import CrossValidation, by_response
+    from betahat.results.selection import CrossValidation
     from betahat.selection import validation
 
     refuse_unknown(unknown, cross_validate)
@@ -38,4 +44,4 @@ def cross_validate(
     dataset, _ = prepare("cross_validate", inputs, fold=folds if labelled else None)
     rule = validation.fold_rule(dataset.design, folds, seed)
     results = validation.cross_validate(dataset, rule, alphas)
-    return by_response([CrossValidation(result) for result in results])
+    return one_or_several([CrossValidation(result) for result in results])

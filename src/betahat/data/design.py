@@ -8,6 +8,7 @@ from betahat.data.batch import Batch, Request
 from betahat.data.block import Block
 from betahat.data.fold import Source
 from betahat.data.structure import Structure
+from betahat.errors import BetahatError
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,14 @@ class Design(ABC):
     def surveyed(self, source: Source) -> "Design":
         """This design with the state of its `learnt` variables taken from all of the source."""
         return self
+
+    def require_plain(self, purpose: str) -> None:
+        """Refuse absorbed effects and instruments, for what works from [X y]'W[X y] alone."""
+        if self.effects or self.structure.has_instruments:
+            raise BetahatError(
+                f"{purpose} takes no absorbed effects or instruments. Remove what follows '|' in "
+                "the formula; an effect with few levels can be a term, as in y ~ x + C(year)."
+            )
 
     @abstractmethod
     def encode(self, batch: Batch) -> Block:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from betahat.numerics.tolerances import relation_bound
 from betahat.numerics.unit import Unit
 from betahat.sums.basis import Basis, Combinations, DesignRows
 
@@ -45,7 +46,6 @@ class FittedEquation:
         broken = np.empty(rows.working.size, bool)
         sizes = np.abs(self.relations.dense.high[: rows.working.width])
         for piece, values in rows.times(self.relations):
-            # A new row may be far larger than the fitted ones, and so may its rounding.
-            rounding = 1e-13 * np.abs(rows.working.unshifted(piece)).T @ sizes
-            broken[piece] = (np.abs(values) > 100 * self.tolerances + rounding).any(1)
+            size = np.abs(rows.working.unshifted(piece)).T @ sizes
+            broken[piece] = (np.abs(values) > relation_bound(self.tolerances, size)).any(1)
         return broken

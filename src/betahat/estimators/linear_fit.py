@@ -29,6 +29,7 @@ from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations, Relation, Solution
 from betahat.numerics.restrictions import Reduced
 from betahat.numerics.solve import spectral_norm
+from betahat.numerics.tolerances import CONSTANT_SPREAD
 from betahat.numerics.unit import Unit
 from betahat.scores.whitening import Whitening
 from betahat.sums.layout import Layout
@@ -187,7 +188,7 @@ class LinearFit(Regression):
             return False
         at = self.response_column
         centred = self.equations.norms().centred[at]
-        return bool(centred**2 <= 1e-28 * self.equations.gram.high[at, at])
+        return bool(centred**2 <= CONSTANT_SPREAD**2 * self.equations.gram.high[at, at])
 
     @cached_property
     def slope_squares(self) -> float:

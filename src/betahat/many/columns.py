@@ -21,12 +21,8 @@ MAX_TERMS = 500
 _PIECE_CELLS = 65_536  # columns are interleaved within the cache
 
 
-def check_plain(design: Design, call: str) -> None:
-    if design.effects or design.structure.has_instruments:
-        raise BetahatError(
-            f"{call} takes no absorbed effects or instruments. Leave out the part after '|', and "
-            "write an effect with few levels as C(name)."
-        )
+def check_design(design: Design, call: str) -> None:
+    design.require_plain(call)
     if not design.structure.parts:
         raise BetahatError(f"{design.formula!r} has no term to fit.")
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from os import PathLike
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from betahat.data.labels import spell
 from betahat.errors import BetahatError, listing
 from betahat.inference.updating import Measured, combine
-from betahat.results.by_response import one_or_several
+from betahat.results.by_response import ByResponse, one_or_several
 from betahat.results.fit import Fit
+
+if TYPE_CHECKING:
+    from betahat.results.selection import RidgePath, Subsets
 
 
 class Moments:
@@ -54,7 +57,7 @@ class Moments:
         starts_a_sum = isinstance(other, int) and other == 0
         return self if starts_a_sum else self + other
 
-    def fit(self, formula: str | None = None, *, singular: str = "drop") -> Any:
+    def fit(self, formula: str | None = None, *, singular: str = "drop") -> Fit | ByResponse[Fit]:
         """A Fit, or a mapping of them by response. A `formula` takes only some of the variables."""
         measured = self.measured
         if formula is not None:
@@ -63,21 +66,21 @@ class Moments:
             measured = Measured(*select(measured.design, measured.moments, formula))
         return one_or_several([Fit(model) for model in measured.fit(singular)])
 
-    def ridge(self, alpha: Any) -> Any:
+    def ridge(self, alpha: Any) -> RidgePath | ByResponse[RidgePath]:
         """Ridge regression for one penalty or a list of them. The intercept is not penalised."""
-        from betahat.results.selection import RidgePath, by_response
+        from betahat.results.selection import RidgePath
         from betahat.selection import ridge_path
 
         paths = ridge_path(self.measured.design, self.measured.moments, alpha)
-        return by_response([RidgePath(path) for path in paths])
+        return one_or_several([RidgePath(path) for path in paths])
 
-    def best_subsets(self, criterion: str = "bic") -> Any:
+    def best_subsets(self, criterion: str = "bic") -> Subsets | ByResponse[Subsets]:
         """The best terms by "bic" or "aic": exact up to 25 terms, and stepwise beyond."""
-        from betahat.results.selection import Subsets, by_response
+        from betahat.results.selection import Subsets
         from betahat.selection import best_subsets
 
         searches = best_subsets(self.measured.design, self.measured.moments, criterion)
-        return by_response([Subsets(search) for search in searches])
+        return one_or_several([Subsets(search) for search in searches])
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the moments to a JSON file that holds no rows. `betahat.load` reads it."""

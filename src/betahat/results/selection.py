@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import TYPE_CHECKING, Any
@@ -23,11 +22,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_SHOWN = 26
-
-
-def by_response(results: Sequence[Any]) -> Any:
-    """The only result, or a dict of them by response."""
-    return results[0] if len(results) == 1 else {result.response: result for result in results}
 
 
 def _frame(values: Any, index: Any, index_name: str, columns: Any = None) -> pd.DataFrame:
@@ -155,18 +149,18 @@ class Subsets:
         """By number of terms: `formula`, `rank`, `rss`, `r2`, `aic` and `bic`."""
         models = self.models
         formulas = [models.formula(row) for row in range(len(models.chosen))]
-        numbers = {name: getattr(models, name) for name in ("rss", "r2", "aic", "bic")}
-        columns = {"formula": formulas, "rank": models.ranks} | numbers
+        numbers = {name: getattr(models.statistics, name) for name in ("rss", "r2", "aic", "bic")}
+        columns = {"formula": formulas, "rank": models.statistics.parameters} | numbers
         return _frame(columns, models.chosen.sum(1), "terms")
 
     def __repr__(self) -> str:
         models, name = self.models, self.criterion.upper()
-        best, scores = models.best, getattr(models, self.criterion)
+        best, scores = models.best, getattr(models.statistics, self.criterion)
         rows = [
             [
                 shorten(" + ".join(self._terms(row)) or "(intercept only)", 200),
                 str(models.chosen[row].sum()),
-                share(models.r2[row]),
+                share(models.statistics.r2[row]),
                 statistic(scores[row]),
                 "<- best" if row == best else "",
             ]

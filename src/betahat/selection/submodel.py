@@ -20,20 +20,11 @@ from betahat.sums.group_sums import LabelledSums
 from betahat.sums.moments import Moments
 
 
-def require_plain(design: Design, purpose: str) -> None:
-    """Refuse absorbed effects and instruments, which moments alone do not describe."""
-    if design.effects or design.structure.has_instruments:
-        raise BetahatError(
-            f"{purpose} takes no absorbed effects or instruments. Remove what follows '|' in the "
-            "formula; an effect with few levels can be a term, as in y ~ x + C(year)."
-        )
-
-
 def select(design: Design, moments: Moments, formula: str | Formula) -> tuple[Design, Moments]:
     """The design and moments of a formula over some of the design's columns."""
-    require_plain(design, "A sub-model")
+    design.require_plain("A sub-model")
     narrowed = narrow(by_name(design), formula if isinstance(formula, Formula) else parse(formula))
-    require_plain(narrowed, "A sub-model")
+    narrowed.require_plain("A sub-model")
     wide, structure = design.structure, narrowed.structure
     columns = _numeric_positions(wide, structure)
     scaling = moments.scaling

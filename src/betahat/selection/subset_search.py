@@ -55,17 +55,17 @@ class BestSets:
 
 def stepwise(problem: SubsetProblem) -> BestSets:
     """The better of forward selection and, where no column is aliased, backward elimination."""
-    records = BestSets(len(problem.widths))
-    _walk(problem, records, problem.factor.copy(), forward=True)
+    best_sets = BestSets(len(problem.widths))
+    _walk(problem, best_sets, problem.factor.copy(), forward=True)
     if not problem.deficiency:
         # Dropping a term from a regression adds it to one on the columns of R^-T.
         dual = problem.factor[:-1].copy()
         dual[:, :-1] = np.linalg.inv(dual[:, :-1]).T
-        _walk(problem, records, dual, forward=False)
-    return records
+        _walk(problem, best_sets, dual, forward=False)
+    return best_sets
 
 
-def _walk(problem: SubsetProblem, records: BestSets, columns: np.ndarray, forward: bool) -> None:
+def _walk(problem: SubsetProblem, best_sets: BestSets, columns: np.ndarray, forward: bool) -> None:
     """Move the best term at each step, and project it out of the other columns."""
     spans, count = problem.spans, len(problem.widths)
     waits = np.zeros((count, count), bool)  # term i cannot move until term j has
@@ -78,7 +78,7 @@ def _walk(problem: SubsetProblem, records: BestSets, columns: np.ndarray, forwar
     while True:
         if forward:
             rss = columns[:, -1] @ columns[:, -1]
-        records.offer(problem, left != forward, rss, rank)
+        best_sets.offer(problem, left != forward, rss, rank)
         ready = left & ~waits[:, left].any(1)
         if not ready.any():
             return
@@ -102,19 +102,19 @@ def _basis(columns: np.ndarray, tolerance: float) -> np.ndarray:
 
 def exhaustive(problem: SubsetProblem) -> BestSets:
     """The best of all sets of each size."""
-    records = stepwise(problem)
-    order = _search_order(problem, records)
+    best_sets = stepwise(problem)
+    order = _search_order(problem, best_sets)
     spans = problem.spans
     columns = [j for term in order for j in range(spans[term].start, spans[term].stop)]
     factor = triangular(problem.factor[:, [*columns, -1]])
     none = np.zeros(1, np.int32)
-    _Search(problem, records, order).descend(0, factor[:, :, None], none, none)
-    return records
+    _Search(problem, best_sets, order).descend(0, factor[:, :, None], none, none)
+    return best_sets
 
 
-def _search_order(problem: SubsetProblem, records: BestSets) -> list[int]:
+def _search_order(problem: SubsetProblem, best_sets: BestSets) -> list[int]:
     """Wide terms first, to keep deep nodes small; then those that matter most, to prune early."""
-    popularity = records.chosen.sum(0)
+    popularity = best_sets.chosen.sum(0)
     order: list[int] = []
     for term in sorted(
         range(len(problem.widths)),
@@ -133,8 +133,8 @@ def _search_order(problem: SubsetProblem, records: BestSets) -> list[int]:
 class _Search:
     """Each node has a factor, a rank, and a mask with one bit for each chosen term."""
 
-    def __init__(self, problem: SubsetProblem, records: BestSets, order: list[int]) -> None:
-        self.problem, self.records, self.order = problem, records, order
+    def __init__(self, problem: SubsetProblem, best_sets: BestSets, order: list[int]) -> None:
+        self.problem, self.best_sets, self.order = problem, best_sets, order
         widths = np.array(problem.widths)[order]
         # By depth, the least that adding one, two... of the undecided terms can cost.
         self.costs = [
@@ -148,7 +148,7 @@ class _Search:
         problem = self.problem
         if depth == len(self.order):
             return
-        scores, costs = self.records.scores, self.costs[depth]
+        scores, costs = self.best_sets.scores, self.costs[depth]
         limits = [(scores[size + 1 :][: len(costs)] - costs).max() for size in range(depth + 1)]
         bounds = problem.score(factors[-1, -1] ** 2, ranks)
         alive = np.flatnonzero(bounds < np.array(limits)[np.bitwise_count(masks)])
@@ -189,12 +189,12 @@ class _Search:
 
     def _record(self, rss: np.ndarray, ranks: np.ndarray, masks: np.ndarray) -> None:
         scores, sizes = self.problem.score(rss, ranks), np.bitwise_count(masks)
-        better = np.flatnonzero(scores < self.records.scores[sizes])
+        better = np.flatnonzero(scores < self.best_sets.scores[sizes])
         for size in set(sizes[better].tolist()):
             rivals = better[sizes[better] == size]
             at = rivals[scores[rivals].argmin()]
             chosen = masks[at] >> np.arange(len(self.order)) & 1 == 1
-            self.records.offer(self.problem, chosen, rss[at], ranks[at])
+            self.best_sets.offer(self.problem, chosen, rss[at], ranks[at])
 
 
 def _without_first(factors: np.ndarray, width: int) -> np.ndarray:

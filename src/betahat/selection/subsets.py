@@ -1,4 +1,8 @@
-"""Best subsets of a formula's terms, by AIC or BIC."""
+"""Best subsets of a formula's terms: the least of n log(RSS) + penalty * rank.
+
+The penalty is 2 for AIC and log n for BIC. `subset_search` finds the best set of each size in
+float64. Where that search was exhaustive, each winner is then solved as any other fit is.
+"""
 
 import itertools
 import math
@@ -21,7 +25,7 @@ from betahat.inference.fitting import models_of
 from betahat.inference.model import Model
 from betahat.inference.statistics import Statistics
 from betahat.selection.factor import triangular, whitened_columns
-from betahat.selection.submodel import require_plain, select
+from betahat.selection.submodel import select
 from betahat.selection.subset_search import SubsetProblem, exhaustive, stepwise
 from betahat.sums.moments import Moments
 
@@ -40,16 +44,12 @@ class SubsetModels:
     terms: list[Term]  # the candidates: all but the intercept
     names: list[str]
     chosen: np.ndarray  # models x terms
-    ranks: np.ndarray
-    rss: np.ndarray
-    r2: np.ndarray
-    aic: np.ndarray
-    bic: np.ndarray
+    statistics: Statistics  # an array for each, by model
 
     @property
     def best(self) -> int:
         """The row with the least criterion. Of equals, the smallest model wins."""
-        return int(getattr(self, self.criterion).argmin())
+        return int(getattr(self.statistics, self.criterion).argmin())
 
     def formula(self, row: int) -> str:
         parsed = self.design.parsed
@@ -67,7 +67,7 @@ class SubsetModels:
 
 def best_subsets(design: Design, moments: Moments, criterion: str) -> list[SubsetModels]:
     """One for each response."""
-    require_plain(design, "Best subsets")
+    design.require_plain("Best subsets")
     criterion = criterion.lower() if isinstance(criterion, str) else criterion
     check_choice("criterion", criterion, ("aic", "bic"))
     named = by_name(design)
@@ -96,11 +96,11 @@ def _search(
     penalty = 2 if criterion == "aic" else math.log(nobs)
     problem, total = _problem(full, list(widths.values()), _needs(design, terms), penalty)
     exact = len(terms) <= MOST_EXACT
-    records = exhaustive(problem) if exact else stepwise(problem)
+    best_sets = exhaustive(problem) if exact else stepwise(problem)
 
     sizes = slice(1 - first, None)  # a model needs one term at least
-    chosen, ranks = records.chosen[sizes], records.ranks[sizes] + first
-    rss = np.where(records.rss > problem.floor, records.rss * total, 0)[sizes]
+    chosen, ranks = best_sets.chosen[sizes], best_sets.ranks[sizes] + first
+    rss = np.where(best_sets.rss > problem.floor, best_sets.rss * total, 0)[sizes]
     for row, flags in enumerate(chosen if exact else ()):
         columns = np.flatnonzero(np.append(np.ones(first, bool), flags.repeat(problem.widths)))
         if full.equations.constant_column is None or full.equations.constant_column in columns:
@@ -109,22 +109,10 @@ def _search(
 
     if first:
         total = rss[0]
-    unit = full.residual_unit
-    statistics = Statistics(nobs, ranks, first, rss, total - rss, moments.log_weights, unit)
+    explained, unit = (total - rss).clip(0), full.residual_unit
+    statistics = Statistics(nobs, ranks, first, rss, explained, moments.log_weights, unit)
     return SubsetModels(
-        design,
-        moments,
-        full.response,
-        criterion,
-        exact,
-        terms,
-        list(widths),
-        chosen,
-        ranks,
-        statistics.rss,
-        statistics.r2.clip(0),
-        statistics.aic,
-        statistics.bic,
+        design, moments, full.response, criterion, exact, terms, list(widths), chosen, statistics
     )
 
 

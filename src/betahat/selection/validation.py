@@ -1,10 +1,10 @@
 """Cross-validation from the moments of each fold.
 
 A fold's training moments are those before it merged with those after it. Nothing is subtracted,
-so a huge value in one fold leaves no trace in the fit that holds it out.
+so a huge value in one fold leaves no trace in the fit that holds it out. The fold's own moments G
+then give its error, e'We = v'Gv with v = (-beta, 1).
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -22,17 +22,11 @@ from betahat.estimators.digits import warn_of_few_digits
 from betahat.estimators.ols import solve_in_float64
 from betahat.numerics.double import Double
 from betahat.selection.folds import GivenFolds, SeededFolds, check_fold_count
-from betahat.selection.ridge import (
-    RidgeModels,
-    as_penalties,
-    for_other_rows,
-    ridge_models,
-    ridge_of,
-)
-from betahat.selection.ridge_solver import Path, Ridge, squared_errors
-from betahat.selection.submodel import require_plain
+from betahat.selection.ridge import RidgeModels, as_penalties, ridge_models
+from betahat.selection.ridge_solver import RidgeEquations, squared_errors
+from betahat.selection.ridge_spectrum import RidgeSolutions
 from betahat.sums.equations import require_rows
-from betahat.sums.layout import Layout, layout_of
+from betahat.sums.layout import layout_of
 from betahat.sums.moments import Moments
 from betahat.sums.scaling import Scaling
 
@@ -54,7 +48,7 @@ class Validation:
 
 
 def fold_rule(design: Design, folds: Any, seed: Any) -> SeededFolds | GivenFolds:
-    """The design has a key if a column gives the folds."""
+    """What puts rows in folds: the design's column of folds if it has one, and else a seed."""
     if not is_whole(seed) or not 0 <= int(seed) < 2**64:
         raise BetahatError(f"seed={seed!r:.80} is not a whole number from 0 to 2**64 - 1.")
     if design.roles.fold is not None:
@@ -70,43 +64,40 @@ def fold_rule(design: Design, folds: Any, seed: Any) -> SeededFolds | GivenFolds
 
 def cross_validate(data: Dataset, rule: SeededFolds | GivenFolds, alphas: Any) -> list[Validation]:
     """One for each response, from a design that is not yet surveyed."""
-    require_plain(data.design, "Cross-validation")
+    data.design.require_plain("Cross-validation")
     given = as_penalties("alphas", 0 if alphas is None else alphas)
-    penalties = np.append(0.0, given[given > 0])
-    data = data.surveyed()
-    design, source = data.design, data.source
-    for cross_products in attempts(data, solve_in_float64):
-        if fits := _fit(rule.run(source, cross_products), penalties, cross_products.exact):
-            break
-    assert fits is not None
+    penalties, data = np.append(0.0, given[given > 0]), data.surveyed()
+    tries = (
+        _fit_folds(rule.run(data.source, cross_products), penalties, cross_products.exact)
+        for cross_products in attempts(data, solve_in_float64)
+    )
+    fits = next(filter(None, tries))
     warn_of_few_digits(fits.error)
-    if fits.gaps and not given.all():
-        fold, terms = next(iter(fits.gaps.items()))
+    if fits.inestimable and not given.all():
+        fold, terms = next(iter(fits.inestimable.items()))
         warn(
             f"Least squares has no cross-validated error, so it is NaN: without fold {fold}, the "
             f"other rows cannot estimate {listing(terms)}. Merge rare levels, remove the term, or "
             "give a small penalty in alphas."
         )
-    paths = ridge_models(design, fits.layout, fits.scaling, fits.ridge, fits.path, False)
-    return [_summarise(fits, at, path, rule, source) for at, path in enumerate(paths)]
+    paths = ridge_models(data.design, fits.whole, penalties, fits.path, single=False)
+    return [_summarise(fits, at, path, rule, data.source) for at, path in enumerate(paths)]
 
 
 @dataclass(slots=True)
-class _Fits:
+class _FoldFits:
     """In the working units of all rows together."""
 
     total: Moments
-    layout: Layout
-    scaling: Scaling
-    ridge: Ridge
-    path: Path
+    whole: RidgeEquations
+    path: RidgeSolutions  # on all rows
     folds: dict[str, Moments]
-    losses: list[np.ndarray]  # for each fold, penalties x responses
-    gaps: dict[str, list[str]]  # folds whose rows alone determine some terms
-    error: float
+    losses: list[np.ndarray]  # each fold's e'We when held out, penalties x responses
+    inestimable: dict[str, list[str]]  # by fold, the terms that only its rows determine
+    error: float  # the largest of any training fit
 
 
-def _fit(folds: dict[str, Moments], alphas: np.ndarray, exact: bool) -> _Fits | None:
+def _fit_folds(folds: dict[str, Moments], alphas: np.ndarray, exact: bool) -> _FoldFits | None:
     """None if the moments are not `exact`, and some fit needs them to be."""
     *earlier, total = accumulate(folds.values(), Moments.merge)
     require_rows(total)
@@ -118,18 +109,18 @@ def _fit(folds: dict[str, Moments], alphas: np.ndarray, exact: bool) -> _Fits | 
         )
     layout = layout_of(total)
     check_fold_count(len(folds), layout.size)
-    whole, scaling = ridge_of(total, layout)
+    whole = RidgeEquations.of(total, layout)
     if (path := whole.path_if_accurate(alphas, exact)) is None:
         return None
-    fits = _Fits(total, layout, scaling, whole, path, folds, [], {}, 0.0)
+    fits = _FoldFits(total, whole, path, folds, [], {}, 0.0)
     for name, training in _training(folds, before):
-        ridge, scaling = ridge_of(training, layout)
+        ridge = RidgeEquations.of(training, layout)
         if (path := ridge.path_if_accurate(alphas, exact)) is None:
             return None
-        losses = _held_out(ridge, scaling, path.beta, folds[name], total.scaling, layout)
+        losses = _held_out(ridge, path.beta, folds[name], total.scaling)
         if exact and ridge.unpenalised.rank < whole.unpenalised.rank:
             lost, always = ({r.column for r in x.unpenalised.aliased} for x in (ridge, whole))
-            fits.gaps[name] = [layout.names[column] for column in sorted(lost - always)]
+            fits.inestimable[name] = [layout.names[column] for column in sorted(lost - always)]
             losses[0], path.error[0] = np.nan, 0
         fits.losses.insert(0, losses)
         fits.error = max(fits.error, path.error.max())
@@ -146,33 +137,31 @@ def _training(
         after = folds[name] if after is None else folds[name].merge(after)
 
 
-def _held_out(
-    ridge: Ridge, scaling: Scaling, beta: Double, fold: Moments, total: Scaling, layout: Layout
-) -> np.ndarray:
-    """The fold's e'We under a fit in `units`, on the scale of the `total`."""
-    scaling, beta = for_other_rows(ridge, scaling, beta)
-    common = replace(total, shift=scaling.shift)
-    exponents = ridge.exponents - common.scales[layout.numerics]
-    beta = beta.ldexp(exponents[layout.terms :, None] - exponents[: layout.terms])
-    return squared_errors(layout.gram(fold.rescaled(common)), beta)
+def _held_out(ridge: RidgeEquations, beta: Double, fold: Moments, total: Scaling) -> np.ndarray:
+    """The fold's e'We under a training fit, in the units of the `total`."""
+    scaling, beta = ridge.for_other_rows(beta)
+    gram = ridge.layout.gram(fold.rescaled(replace(total, shift=scaling.shift)))
+    conversion = ridge.coefficient_units(ridge.units / total.unit(ridge.layout.numerics))
+    return squared_errors(gram, conversion * beta)
 
 
 def _summarise(
-    fits: _Fits, response: int, path: RidgeModels, rule: SeededFolds | GivenFolds, source: Source
+    fits: _FoldFits,
+    response: int,
+    path: RidgeModels,
+    rule: SeededFolds | GivenFolds,
+    source: Source,
 ) -> Validation:
-    total, losses = fits.total, np.array(fits.losses)[:, :, response]
+    losses, folds = np.array(fits.losses)[:, :, response], fits.folds.values()
+    common = fits.total.scaling.root_weight_unit
     weights = np.array(
-        [
-            math.ldexp(m.gram.high[0, 0], m.scaling.weight_exponent - total.scaling.weight_exponent)
-            for m in fits.folds.values()
-        ]
+        [(m.scaling.root_weight_unit / common) ** 2 * m.gram.high[0, 0] for m in folds]
     )
     errors, mse = losses / weights[:, None], losses.sum(0) / weights.sum()
     se = np.sqrt(weights @ (errors - mse) ** 2 / weights.sum() / (len(weights) - 1))
     best = None if np.isnan(mse).all() else int(np.nanargmin(mse))
-    with np.errstate(over="ignore"):
-        exponent = 2 * fits.ridge.exponents[fits.layout.terms + response]
-        errors, mse, se = (np.ldexp(values, exponent) for values in (errors, mse, se))
-    sizes = np.array([moments.nobs for moments in fits.folds.values()])
-    dropped = dict(sorted(total.dropped.items()))
+    squared = fits.whole.units[fits.whole.layout.terms + response] ** 2
+    errors, mse, se = squared * errors, squared * mse, squared * se
+    sizes = np.array([moments.nobs for moments in folds])
+    dropped = dict(sorted(fits.total.dropped.items()))
     return Validation(path, list(fits.folds), sizes, errors, mse, se, best, dropped, rule, source)

@@ -11,17 +11,15 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from betahat.data.design import Roles
 from betahat.errors import BetahatError
-from betahat.estimators.choice import fit_moments
-from betahat.estimators.linear_fit import LinearFit
 from betahat.formula import from_columns
 from betahat.formula.design import FormulaDesign
-from betahat.formula.matrix import matrix_design
 from betahat.inference.updating import Measured
-from betahat.results.by_response import one_or_several
+from betahat.results.by_response import ByResponse, one_or_several
 from betahat.results.fit import Fit
 from betahat.selection.factor import whitened_columns
 from betahat.selection.ridge import as_penalties
-from betahat.sklearn.solving import Coefficients, from_moments, solve_problem
+from betahat.selection.ridge_solver import RidgeEquations
+from betahat.sklearn.solving import Coefficients, from_moments, from_rows
 from betahat.sklearn.training_data import TrainingData
 from betahat.sums.moments import Moments
 
@@ -35,13 +33,6 @@ def _is_plain(values: Any, dimensions: tuple[int, ...]) -> bool:
     return plain and values.ndim in dimensions and values.size > 0
 
 
-def _fit_of(moments: Moments) -> LinearFit:
-    structure = moments.structure
-    columns = len(structure.numerics) - 1 - structure.responses
-    design = matrix_design(columns, structure.response_names, structure.intercept, Roles())
-    return fit_moments(design, moments)[0]
-
-
 class _LeastSquares(MultiOutputMixin, RegressorMixin, BaseEstimator):
     fit_intercept: bool
     positive: bool
@@ -51,10 +42,10 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to these rows alone. A sample's weight multiplies its squared error."""
-        training, vector = self._problem(X, y, sample_weight, reset=True)
+        training, vector = self._training_data(X, y, sample_weight, reset=True)
         alphas, name = self._penalties(training.y.shape[1]), type(self).__name__
         try:
-            solved = solve_problem(training, alphas, self.positive, name)
+            solved = from_rows(training, alphas, self.positive, name)
         except BetahatError:
             training.refuse_not_finite(name)
             raise
@@ -65,7 +56,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The result is that of one `fit` on all the rows so far."""
         earlier = self._mergeable() if hasattr(self, "_solved") else None
-        training, vector = self._problem(X, y, sample_weight, reset=earlier is None)
+        training, vector = self._training_data(X, y, sample_weight, reset=earlier is None)
         training.refuse_not_finite(type(self).__name__)
         moments = training.exact_moments()
         if earlier is not None:
@@ -86,8 +77,10 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, BaseEstimator):
             )
         return self._solved.moments
 
-    def _problem(self, X: Any, y: Any, weights: Any, reset: bool) -> tuple[TrainingData, bool]:
-        """The checked data, and whether y was a vector. The kernel will show any NaN in X."""
+    def _training_data(
+        self, X: Any, y: Any, weights: Any, reset: bool
+    ) -> tuple[TrainingData, bool]:
+        """The checked data, and whether y was a vector. NaN in a dense X shows in its sums."""
         self._validate_params()
         if _is_plain(X, (2,)) and _is_plain(y, (1, 2)) and len(X) == len(y):
             self._match_features(X, reset)
@@ -189,23 +182,22 @@ class LinearRegression(_LeastSquares):
     def rank_(self) -> int:
         """The rank of X, after any centring."""
         moments = self._moments("rank_")
-        return _fit_of(moments).rank - moments.structure.intercept
+        return RidgeEquations.of(moments).unpenalised.rank - moments.structure.intercept
 
     @property
     def singular_(self) -> np.ndarray:
         """The singular values of X, after any centring and weighting."""
         moments = self._moments("singular_")
-        fit, first = _fit_of(moments), moments.structure.intercept
-        scaling, terms = fit.variables.scaling, fit.equations.terms
-        factor = whitened_columns(fit.equations, fit.solution, first)[:, first:terms]
-        exponents = scaling.scales[1 : 1 + terms - first] + scaling.weight_exponent // 2
-        found = np.linalg.svd(np.ldexp(factor, exponents), compute_uv=False)
+        ridge, first = RidgeEquations.of(moments), moments.structure.intercept
+        slopes, rank = slice(first, ridge.equations.terms), ridge.unpenalised.rank - first
+        factor = whitened_columns(ridge.equations, ridge.unpenalised, first)[:, slopes]
+        unit = ridge.units[slopes].times(ridge.scaling.root_weight_unit)
         values = np.zeros(min(moments.nobs + sum(moments.dropped.values()), self.n_features_in_))
-        values[: fit.rank - first] = found[: fit.rank - first]
+        values[:rank] = np.linalg.svd(unit * factor, compute_uv=False)[:rank]
         return values
 
     @property
-    def fit_(self) -> Any:
+    def fit_(self) -> Fit | ByResponse[Fit]:
         """The Fit, or a mapping of them by target. It holds moments, and no rows."""
         moments = self._moments("fit_")
         if self._positive or self._solved.route != "X'X":

@@ -8,12 +8,10 @@ from betahat.estimators.attempts import attempts
 from betahat.estimators.digits import warn_of_few_digits
 from betahat.estimators.ols import least_squares, solve_in_float64
 from betahat.selection.nonnegative import nonnegative
-from betahat.selection.ridge import ridge_of
+from betahat.selection.ridge_solver import RidgeEquations
 from betahat.sklearn.iterative import iterate
 from betahat.sklearn.training_data import TrainingData
 from betahat.sklearn.wide import RowSpace
-from betahat.sums.equations import require_rows
-from betahat.sums.layout import layout_of
 from betahat.sums.moments import Moments
 
 _NARROW = 256  # columns that always go through X'X
@@ -28,7 +26,7 @@ class Coefficients:
     iterations: int = 1
 
 
-def solve_problem(
+def from_rows(
     training: TrainingData, alphas: np.ndarray, positive: bool, estimator: str
 ) -> Coefficients:
     """`alphas` has a penalty for each target."""
@@ -46,40 +44,38 @@ def solve_problem(
         return Coefficients(space.coefficients(solved.coef), "XX'", space.moments)
     if positive or training.is_sparse:
         return from_moments(training.exact_moments(), alphas, positive)
-    data = training.opened()
+    data = training.dataset()
     if not alphas.any():
         fits = least_squares(data, "min_norm")
         warn_of_few_digits(fits[0].solution.error.max())
         return Coefficients(np.array([fit.beta for fit in fits]), "X'X", fits[0].variables.moments)
-    for cross_products in attempts(data, solve_in_float64):
-        if found := _penalised(cross_products.over(data.source), alphas, cross_products.exact):
-            break
-    assert found is not None
-    return found
+    tries = (
+        _ridge_if_accurate(cross_products.over(data.source), alphas, cross_products.exact)
+        for cross_products in attempts(data, solve_in_float64)
+    )
+    return next(filter(None, tries))
 
 
 def from_moments(moments: Moments, alphas: np.ndarray, positive: bool) -> Coefficients:
+    """The coefficients from exact moments."""
     if not positive:
-        solved = _penalised(moments, alphas, True)
+        solved = _ridge_if_accurate(moments, alphas, exact=True)
         assert solved is not None
         return solved
-    require_rows(moments)
-    ridge, _ = ridge_of(moments, layout_of(moments))
+    ridge = RidgeEquations.of(moments)
     coef = np.empty((len(alphas), ridge.equations.terms))
     for target, alpha in enumerate(alphas.tolist()):
-        equations, _, scales = ridge.penalised(alpha)
-        found = nonnegative(equations, ridge.intercept, target)
-        coef[target] = ridge.in_original_units(found, scales)[target]
+        equations, _, further = ridge.penalised(alpha)
+        unit = ridge.coefficient_units(ridge.units.times(further))[target]
+        coef[target] = unit * nonnegative(equations, ridge.intercept, target)
     return Coefficients(coef, "X'X", moments)
 
 
-def _penalised(moments: Moments, alphas: np.ndarray, final: bool) -> Coefficients | None:
-    require_rows(moments)
+def _ridge_if_accurate(moments: Moments, alphas: np.ndarray, exact: bool) -> Coefficients | None:
     distinct = sorted(set(alphas.tolist()))
-    path = ridge_of(moments, layout_of(moments))[0].path_if_accurate(np.array(distinct), final)
+    path = RidgeEquations.of(moments).path_if_accurate(np.array(distinct), exact)
     if path is None:
         return None
     warn_of_few_digits(path.error.max())
-    return Coefficients(
-        path.coef[np.searchsorted(distinct, alphas), range(len(alphas))], "X'X", moments
-    )
+    coef = path.coef[np.searchsorted(distinct, alphas), range(len(alphas))]
+    return Coefficients(coef, "X'X", moments)

@@ -18,6 +18,7 @@ from betahat.numerics.products import combine
 from betahat.numerics.solve import spectral_norm
 from betahat.numerics.strip import Strip
 from betahat.numerics.tuning import worth_compiling
+from betahat.numerics.unit import Unit
 from betahat.numerics.working_rows import WorkingRows
 from betahat.sklearn.training_data import TrainingData
 from betahat.sums.cross_products import CrossProducts
@@ -33,8 +34,8 @@ class RowSpace:
         self.training, (rows, columns) = training, training.X.shape
         self.X, self.offsets = _without_offsets(training)
         measured = TrainingData(self.X.T, np.zeros((columns, 1)), None, False).exact_moments()
-        self.exponent = int(measured.scaling.scales[1:-1].max())
-        self.exponents = np.array([0, *[self.exponent] * rows], np.intc)
+        exponent = int(measured.scaling.scales[1:-1].max())
+        self.exponents = np.array([0, *[exponent] * rows], np.intc)
         plain = Scaling(np.zeros(rows + 2), np.append(self.exponents, self.exponents[:1]))
         kernel = measured.rescaled(plain).gram[1:-1, 1:-1]
         norms = np.sqrt(kernel.high.diagonal().clip(0))
@@ -42,15 +43,15 @@ class RowSpace:
             kernel, norms = kernel - kernel[:1], norms + norms[0]
             kernel = kernel - kernel[:, :1]
 
-        balance, rounding = np.frexp(norms)[1], measured.relative_rounding
-        balanced = kernel.ldexp(-balance[:, None] - balance)
+        units, rounding = Unit.near(norms), measured.relative_rounding
+        balanced = units[:, None].times(units) ** -1 * kernel
         tolerance = max(ALIAS_TOLERANCE, (2 * rounding) ** 0.5)
         whitener = eliminate(balanced, rows, lambda row: tolerance * np.abs(row).sum()).whitened
         warn_of_few_digits(rounding * spectral_norm(whitener.high) ** 2)
         if not len(whitener):  # the rows span nothing
             whitener = Double.zeros(1, rows)
-        self.whitener, self.balance = whitener, balance
-        scores = (balanced @ whitener.T).ldexp(balance[:, None] + self.exponent)
+        self.whitener, self.row_units = whitener, units
+        scores = units[:, None].times(Unit(exponent)) * (balanced @ whitener.T)
         strips = (Strip(scores.high, scores.low), Strip(training.y))
         block = Block(rows, strips, (), "row {}".format, training.weights)
         self.moments = CrossProducts(training.design(len(whitener)), True, rows).of_block(block)
@@ -59,7 +60,7 @@ class RowSpace:
         """From those of XQ' to those of X, each after any intercept."""
         (rows, columns), first = self.X.shape, int(self.training.intercept)
         duals = Double.zeros(len(gamma), 1 + rows)
-        duals[:, 1:] = (Double(gamma[:, first:]) @ self.whitener).ldexp(-self.balance)
+        duals[:, 1:] = self.row_units**-1 * (Double(gamma[:, first:]) @ self.whitener)
         if first:
             duals[:, 1] = -duals[:, 2:].T.sum()
         coef, step = np.empty((len(gamma), columns)), max(_PIECE_CELLS // rows, 1)

@@ -5,19 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from betahat.data.batch import Batch
 from betahat.data.dataset import Dataset
 from betahat.data.design import Design
-from betahat.data.fold import Fold, Source
 from betahat.data.labels import Labels, spell
-from betahat.data.rows import complete_rows
 from betahat.errors import DataChanged
-from betahat.estimators.choice import fit_moments
-from betahat.estimators.ols import least_squares
+from betahat.estimators.attempts import attempts
+from betahat.estimators.ols import fits_of
+from betahat.estimators.variables import Variables
 from betahat.inference.distributions import f_pvalues
 from betahat.inference.fitting import models_of
 from betahat.inference.model import Model
-from betahat.many.columns import DenseColumns, FactorLevels, check_plain
+from betahat.many.columns import DenseColumns, FactorLevels, check_design
 from betahat.many.fits import BatchedFits, warn_of_troubles
 from betahat.many.groups.pooling import LOG_WEIGHTS, NOBS, Counts, gather_groups
 from betahat.many.groups.source import GroupSource, Partition
@@ -27,6 +25,7 @@ from betahat.numerics.batched import kernels
 from betahat.numerics.batched.records import BatchedMoments
 from betahat.numerics.batched.scaling import NO_SCALE
 from betahat.numerics.batched.sweep import ROUNDING
+from betahat.numerics.solve import solve_exactly
 from betahat.numerics.unit import Unit
 from betahat.sums.equations import require_some
 from betahat.sums.layout import Layout
@@ -78,19 +77,30 @@ class GroupModels:
         }
 
     def model(self, group: int) -> Model:
-        """One group's whole fit. With factors it takes a pass, and has the group's own levels."""
+        """One group's whole fit. With factors it takes a pass, and has the group's own levels.
+
+        It is solved in double-double, as the group's row of the frames was, and has its digits.
+        """
         design = self.design.with_roles(replace(self.design.roles, by=()))
-        nobs = int(self.fits.nobs[group])
-        source = GroupSource(self.partition, group, nobs)
+        nobs, response = int(self.fits.nobs[group]), self.fits.response
+        source, error = GroupSource(self.partition, group, nobs), self.fits.error[group]
         if design.structure.factors:
-            fits = least_squares(Dataset(source, design), "drop")
-            if fits[0].nobs != nobs:
+            for cross_products in attempts(Dataset(source, design), None):
+                variables = Variables.of(design, cross_products.over(source), source)
+                if (solution := solve_exactly(variables.equations)).accurate:
+                    break
+            if variables.moments.nobs != nobs:
                 raise DataChanged
+            # Sums by cell shift fewer columns, so they can have fewer digits than dense ones.
+            error = max(error, solution.error[response])
         else:
-            fits = fit_moments(design, self._moments(group), source=source)
-        return models_of(fits)[self.fits.response]
+            variables = Variables.of(design, self._moments(group), source)
+            solution = solve_exactly(variables.equations)
+        solution.error[response] = error
+        return models_of(fits_of(variables, solution, "drop"))[response]
 
     def _moments(self, group: int) -> Moments:
+        """The sums that the group's row was solved from. The design has no factor."""
         structure, sums, place = self.design.structure, self.moments, self.places[group]
         (first, _, width), triangle, scales = self.fits.shape, sums.gram(place), sums.exponents
         # A numeric column can be in several of the design's; any one of them has its sums.
@@ -113,18 +123,12 @@ class GroupModels:
         )
 
 
-def fit_groups(design: Design, source: Source, threads: int | None) -> list[GroupModels]:
+def fit_groups(dataset: Dataset, threads: int | None) -> list[GroupModels]:
     """One for each response, from a design that is not yet surveyed."""
-    check_plain(design, "ols_by")
-    if design.learnt or design.structure.factors:
-        source = source.kept(design.request)
-        design = design.surveyed(source)
-    columns = _columns(design, source)
-    data, shape, names = (
-        gather_groups(design, source, columns, threads),
-        columns.shape,
-        columns.names,
-    )
+    check_design(dataset.design, "ols_by")
+    dataset = (dataset.kept() if dataset.structure.factors else dataset).surveyed()
+    design, columns = dataset.design, _columns(dataset)
+    data, shape, names = gather_groups(dataset, columns, threads), columns.shape, columns.names
     dropped = dict(sorted((+data.dropped).items()))
     require_some(data.rows, dropped)
     large = tuning.worth_compiling_many(data.rows, data.groups, shape.width)
@@ -144,7 +148,7 @@ def fit_groups(design: Design, source: Source, threads: int | None) -> list[Grou
     counts = {name: values[order] for name, values in data.counts.items()}
     nobs, log_weights = counts[NOBS], counts.get(LOG_WEIGHTS, 0.0)
     exponents = None if moments.exponents is None else moments.exponents[order]
-    partition = Partition(source, design.roles.by, keys)
+    partition = Partition(dataset.source, design.roles.by, keys)
     fits = [
         BatchedFits(names, shape, response, table[:, response], exponents, nobs, log_weights)
         for response in range(design.structure.responses)
@@ -152,17 +156,14 @@ def fit_groups(design: Design, source: Source, threads: int | None) -> list[Grou
     return [GroupModels(design, partition, each, counts, dropped, moments, order) for each in fits]
 
 
-def _columns(design: Design, source: Source) -> DenseColumns:
+def _columns(dataset: Dataset) -> DenseColumns:
     """Every group has the columns of the whole data, so factors take a pass for their levels."""
-    if not design.structure.factors:
-        return DenseColumns(design.structure)
-
-    def start(batch: Batch) -> FactorLevels:
-        return FactorLevels.of(design.structure, complete_rows(design.encode(batch), design))
-
-    levels = source.run(design.request, Fold(start, FactorLevels.merge))
+    structure = dataset.structure
+    if not structure.factors:
+        return DenseColumns(structure)
+    levels = dataset.fold(partial(FactorLevels.of, structure), FactorLevels.merge)
     require_some(levels.rows, levels.dropped)
-    return DenseColumns(design.structure, levels.tallies)
+    return DenseColumns(structure, levels.tallies)
 
 
 def _sorted_levels(labels: Labels) -> Labels:

@@ -10,11 +10,9 @@ from functools import partial, reduce
 
 import numpy as np
 
-from betahat.data.batch import Batch
-from betahat.data.design import Design
-from betahat.data.fold import Fold, Source
+from betahat.data.dataset import Dataset
 from betahat.data.labels import Labels, cell_labels, concatenate, cross
-from betahat.data.rows import Rows, complete_rows
+from betahat.data.rows import Rows
 from betahat.errors import BetahatError
 from betahat.many.columns import DenseColumns, has_low, total_weights
 from betahat.many.groups.summing import GroupedMoments, GroupedRows, add_groups, sum_groups
@@ -91,25 +89,24 @@ class GroupData:
         return replace(self, unsummed=(), summed=(total,))
 
 
-def gather_groups(
-    design: Design, source: Source, columns: DenseColumns, threads: int | None
-) -> GroupData:
+def gather_groups(data: Dataset, columns: DenseColumns, threads: int | None) -> GroupData:
     """The data of all the groups, in the order met."""
-    add = partial(_add, 1 if source.distributed else threads)
+    add = partial(_add, 1 if data.source.distributed else threads)
+    by = data.design.roles.by
 
-    def start(batch: Batch) -> GroupSums[GroupData]:
-        rows = complete_rows(design.encode(batch), design)
-        used = None if rows.kept is None else np.bincount(rows.kept, minlength=batch.size) > 0
+    def start(rows: Rows) -> GroupSums[GroupData]:
+        size = rows.block.size
+        used = None if rows.kept is None else np.bincount(rows.kept, minlength=size) > 0
         step = _PIECE_CELLS // columns.shape.width
 
         def sums_from(first: int) -> GroupSums[GroupData]:
-            piece = slice(first, min(first + step, batch.size))
-            data = _group_data(design.roles.by, columns, rows, used, piece).condensed(1)
-            return GroupSums(add, _room, [data], _allowance)
+            piece = slice(first, min(first + step, size))
+            found = _group_data(by, columns, rows, used, piece).condensed(1)
+            return GroupSums(add, _room, [found], _allowance)
 
-        return reduce(GroupSums.merge, map(sums_from, range(0, max(batch.size, 1), step)))
+        return reduce(GroupSums.merge, map(sums_from, range(0, max(size, 1), step)))
 
-    return _joined(source.run(design.request, Fold(start, GroupSums.merge)).pieces)
+    return _joined(data.fold(start, GroupSums.merge).pieces)
 
 
 def _group_data(

@@ -5,13 +5,12 @@ from functools import reduce
 
 import numpy as np
 
-from betahat.data.batch import Batch
+from betahat.data.dataset import Dataset
 from betahat.data.design import Design
-from betahat.data.fold import Source
 from betahat.data.labels import Labels, cross
-from betahat.data.rows import Rows, complete_rows
+from betahat.data.rows import Rows
 from betahat.errors import BetahatError, listing
-from betahat.many.columns import DenseColumns, FactorLevels, check_plain, has_low, total_weights
+from betahat.many.columns import DenseColumns, FactorLevels, check_design, has_low, total_weights
 from betahat.many.fits import BatchedFits, warn_of_troubles
 from betahat.many.windows.bounds import Bounds, WindowLength, find_bounds, order_rows
 from betahat.many.windows.solving import WindowBatch, solve_windows, window_totals
@@ -79,11 +78,12 @@ class _AllRows:
 
 
 def fit_windows(
-    design: Design, source: Source, length: WindowLength, min_rows: int | None, threads: int | None
+    data: Dataset, length: WindowLength, min_rows: int | None, threads: int | None
 ) -> list[WindowModels]:
     """One for each response. `roles.by` makes the groups, and `roles.time` orders the rows."""
-    check_plain(design, "rolling")
-    if source.distributed:
+    design = data.design
+    check_design(design, "rolling")
+    if data.source.distributed:
         raise BetahatError(
             "rolling holds every row and its results in memory, so it would put the whole Dask or "
             "Spark frame on the driver. If the columns that it needs fit there, collect them with "
@@ -95,10 +95,7 @@ def fit_windows(
             "the windows would look ahead. Use the plain column, or powers such as I(x^2)."
         )
 
-    def encode(batch: Batch) -> Rows:
-        return complete_rows(design.encode(batch), design)
-
-    parts = list(source.each(design.request, encode))
+    parts = list(data.each(lambda rows: rows))
     levels = reduce(FactorLevels.merge, (FactorLevels.of(design.structure, part) for part in parts))
     require_some(levels.rows, levels.dropped)
     columns, blocks = DenseColumns(design.structure, levels.tallies), [part.block for part in parts]
