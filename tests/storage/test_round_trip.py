@@ -118,3 +118,15 @@ def test_version_one_files_still_load():
     theirs = peer.get_prediction(data)
     np.testing.assert_allclose(robust["fit"], theirs.predicted_mean, rtol=1e-10)
     np.testing.assert_allclose(robust["se"], theirs.se_mean, rtol=1e-9)
+
+
+def test_version_one_files_with_effects_and_instruments_still_load():
+    data = pd.read_csv(Path(__file__).parents[2] / "examples/penguins.csv").dropna()
+    for response, loaded in bh.load(SAVED / "projected-1.json").items():
+        right = "sex | species + year | flipper_length_mm ~ bill_depth_mm + island"
+        fresh = bh.ols(f"{response} ~ {right}", data, vcov="HC1")
+        np.testing.assert_allclose(loaded.tidy(), fresh.tidy(), rtol=1e-8)
+        np.testing.assert_allclose(loaded.predict(data), fresh.predict(data), rtol=1e-10)
+        classical = fresh.with_vcov("iid").instrument_tests.statistic
+        for name in ("First-stage F (flipper_length_mm)", "Wu-Hausman"):
+            assert loaded.instrument_tests.statistic[name] == pytest.approx(classical[name])
