@@ -37,6 +37,15 @@ class Rows:
     def take(self, values: np.ndarray) -> np.ndarray:
         return values if self.kept is None else values[self.kept]
 
+    def numeric(self, index: int) -> np.ndarray:
+        """One of the structure's numeric columns, as contiguous float64."""
+        position = index - 1
+        for strip in self.block.strips:
+            if position < strip.high.shape[1]:
+                break
+            position -= strip.high.shape[1]
+        return np.ascontiguousarray(self.take(strip.high[:, position]), np.float64)
+
     def take_labels(self, labels: Labels) -> Labels:
         return labels if self.kept is None else labels.take(self.kept)
 

@@ -99,6 +99,10 @@ class TwoStageFit(LinearFit):
         total = self.equations.norms().centred[self.response_column] ** 2
         return 0.0 if self.constant_response else total - self.residual_squares
 
+    @property
+    def plain(self) -> bool:
+        return False
+
     def require_projection(self, purpose: str) -> None:
         raise BetahatError(
             f"{purpose} is not defined for two-stage least squares. Fit the formula without "

@@ -255,6 +255,11 @@ class LinearFit(Regression):
             return qty
         return qty + equations.times(whitener, [constant])[:, 0] * equations.shift[response]
 
+    @property
+    def plain(self) -> bool:
+        """Whether `require_plain` passes, so that leverages and tests of residuals are defined."""
+        return not self.variables.absorbed
+
     def require_projection(self, purpose: str) -> None:
         """Refuse what needs residuals that are orthogonal to the terms, as least squares' are."""
 

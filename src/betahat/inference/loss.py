@@ -1,7 +1,7 @@
 """The sum of squared errors and its gradient at any coefficients, from the moments alone."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from betahat.errors import BetahatError, listing
 from betahat.estimators.linear_fit import LinearFit
 from betahat.inference.model import Model
 from betahat.numerics.double import Double
+from betahat.numerics.unit import Scaled
 
 
 def _as_vector(fit: LinearFit, beta: Any) -> np.ndarray:
@@ -55,3 +56,26 @@ def gradient(model: Model, beta: Any) -> np.ndarray:
         products = products + equations.shift * products[equations.constant_column]
     unit = model.fit.residual_unit**2 / model.fit.coefficient_unit
     return unit * (-2 * products.high[: equations.terms])
+
+
+class Contour(NamedTuple):
+    outline: np.ndarray  # points x 2, as steps from the estimate
+    least: Scaled  # the loss at the estimate
+    rise: Scaled  # how much higher it is on the outline: the residual variance, if there is one
+
+
+def loss_contour(fit: LinearFit, pair: list[int]) -> Contour:
+    """An ellipse of equal loss in two coefficients, with the others refitted.
+
+    A step d raises the loss by d'V^-1 d, where V is the pair's block of (X'WX)^-1.
+    """
+    # V = R'R, taken from the fit's own root so that a very thin ellipse keeps its width.
+    root = np.linalg.qr(fit.root.high[:, pair], "r")
+    rise = fit.residual_variance
+    if not rise > 0:
+        rise = fit.total_squares / fit.nobs or 1.0
+    angles = np.linspace(0, 2 * np.pi, 121)
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    outline = fit.coefficient_unit[pair] * (circle @ root * np.sqrt(rise))
+    unit = fit.residual_unit**2
+    return Contour(outline, Scaled(fit.residual_squares, unit), Scaled(rise, unit))

@@ -36,6 +36,10 @@ class Statistics:
         return self.residual_unit * np.sqrt(self._variance)
 
     @property
+    def rmse(self) -> Any:
+        return self.residual_unit * np.sqrt(_ratio(self.residual_squares, self.nobs))
+
+    @property
     def r2(self) -> Any:
         return _ratio(self.explained_squares, self._total)
 

@@ -5,6 +5,8 @@ number to the user's units: rss = residual_unit**2 * working_rss.
 """
 
 import math
+from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, TypeVar
 
 import numpy as np
@@ -64,3 +66,20 @@ class Unit:
 
 
 ONE = Unit()
+
+
+@dataclass(frozen=True, slots=True)
+class Scaled:
+    """unit * values, not multiplied out, because the square of 1e160 is not a float64."""
+
+    values: Any
+    unit: Unit
+
+    def __getitem__(self, index: Any) -> "Scaled":
+        return Scaled(self.values[index], self.unit[index])
+
+    def __float__(self) -> float:
+        return float(self.unit * self.values)
+
+    def as_decimal(self) -> Decimal:
+        return Decimal(float(self.values)) * Decimal(2) ** int(self.unit.exponent)

@@ -35,6 +35,12 @@ class Moments:
     def relative_rounding(self) -> float:
         return float((self.rounding / (self.gram.high.diagonal() + 1e-300)).max())
 
+    @property
+    def means(self) -> np.ndarray:
+        """The weighted mean of each numeric column, in the user's units."""
+        sums = self.gram.high[0]
+        return self.scaling.unit(slice(None)) * (sums / sums[0]) + self.scaling.shift
+
     def rescaled(self, scaling: Scaling) -> "Moments":
         """The same moments with another shift and scale."""
         if scaling is self.scaling:

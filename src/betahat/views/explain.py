@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+from betahat.estimators.products import Products
 from betahat.inference.model import Model
+from betahat.numerics.unit import Scaled
 from betahat.views import facts, mathematics
 from betahat.views.facts import short_name
 from betahat.views.markup import Name, Shown
@@ -18,7 +20,6 @@ from betahat.views.mathematics import (
     Step,
 )
 from betahat.views.numbers import brief, brief_scaled, counted
-from betahat.views.products import Products, Scaled
 
 _MOST_SHOWN = 5
 _DIGITS = 6
@@ -53,7 +54,7 @@ class Explanation(Shown):
 
 def explain(model: Model) -> Explanation:
     derivation = _Derivation(model)
-    steps = [Step("The model", derivation.model())]
+    steps = [Step("The model", derivation.specification())]
     if model.absorbed:
         steps.append(Step("Take out the effects", derivation.effects()))
     if model.instrumented:
@@ -75,8 +76,8 @@ def _elided(count: int, most: int) -> list[int | None]:
     return list(range(count)) if count <= most else [*range(most - 2), None, count - 1]
 
 
-def _entry(scaled: Scaled, *index: int) -> str:
-    return brief_scaled(float(scaled.values[index]), int(scaled.exponents[index]), _DIGITS)
+def _entry(value: Scaled) -> str:
+    return brief_scaled(value, _DIGITS)
 
 
 def _grid(
@@ -94,11 +95,11 @@ class _Derivation:
     """Each method words one step, in the letters that suit weights, effects and instruments."""
 
     def __init__(self, model: Model) -> None:
-        self.fit, roles = model, model.design.roles
+        self.model, roles = model, model.design.roles
         self.intercept = model.fit.layout.structure.intercept
         self.terms = _elided(len(model.names), _MOST_SHOWN)
         self.shown = [term for term in self.terms if term is not None]
-        self.products = Products(model, self.shown)
+        self.products = Products(model.fit, self.shown)
         self.weights = [name for name in (roles.weights, roles.frequency) if name]
         self.W = "W" if self.weights else ""
         self.y, self.own = ("y~", "X~") if model.absorbed else ("y", "X")
@@ -111,23 +112,23 @@ class _Derivation:
 
     def square(self, scaled: Scaled) -> Matrix:
         at = self.shown.index
-        return _grid(self.terms, self.terms, lambda i, j: _entry(scaled, at(i), at(j)))
+        return _grid(self.terms, self.terms, lambda i, j: _entry(scaled[at(i), at(j)]))
 
     def vector(self, scaled: Scaled) -> Matrix:
-        return _grid(self.terms, [0], lambda i, _: _entry(scaled, self.shown.index(i)))
+        return _grid(self.terms, [0], lambda i, _: _entry(scaled[self.shown.index(i)]))
 
-    def model(self) -> Blocks:
-        fit, intercept = self.fit, self.intercept
-        n, k, rows = fit.nobs, len(fit.names), _elided(fit.nobs, 4)
-        if fit.design.roles.frequency:
+    def specification(self) -> Blocks:
+        model, intercept = self.model, self.intercept
+        n, k, rows = model.nobs, len(model.names), _elided(model.nobs, 4)
+        if model.design.roles.frequency:
             rows = _elided(max(n, 5), 4)[:-1]  # n counts observations; the rows are not counted
-        counts = "observation" if fit.design.roles.frequency else "row"
-        offset = ", less the offset," if facts.named_design(fit).parsed.offsets else ""
-        effects = " D a +" if fit.absorbed else ""
+        counts = "observation" if model.design.roles.frequency else "row"
+        offset = ", less the offset," if facts.named_design(model).parsed.offsets else ""
+        effects = " D a +" if model.absorbed else ""
         blocks: Blocks = [
             Paragraph(
                 f"The fit has {counted(n, counts)}. Stack their values of ",
-                short_name(fit.response),
+                short_name(model.response),
                 f"{offset} in $y$, and their terms in $X$. The coefficients $beta$ are unknown, "
                 "and the errors $e$ are whatever they leave over.",
             ),
@@ -135,15 +136,18 @@ class _Derivation:
         ]
         if not k:
             return [*blocks, Paragraph("Here $X$ has no columns, so $beta$ is empty.")]
-        if not fit.absorbed:
+        if not model.absorbed:
             blocks.append(self.stacked(rows, intercept))
         legend = [
             piece
             for term in self.shown
-            for piece in (f"{'; ' if term else ''}({term + 1:,})\xa0", short_name(fit.names[term]))
+            for piece in (
+                f"{'; ' if term else ''}({term + 1:,})\xa0",
+                short_name(model.names[term]),
+            )
         ]
         shapes = f"$X$ is ${n:,} * {k:,}$, $beta$ is ${k:,} * 1$, and $y$ and $e$ are ${n:,} * 1$. "
-        if fit.design.roles.frequency:
+        if model.design.roles.frequency:
             shapes = f"$X$ has {counted(k, 'column')}, and a row stands for many observations. "
         ones = " The first is a column of ones, which adds its coefficient to every row."
         among = "are" if k == len(self.shown) else "shown here are"
@@ -154,7 +158,7 @@ class _Derivation:
         def column(letter: str, places: list[int | None]) -> Matrix:
             return _grid(places, [0], lambda i, _: f"{letter}[{i + 1}]")
 
-        terms = _elided(len(self.fit.names), 4)
+        terms = _elided(len(self.model.names), 4)
         design = _grid(
             rows, terms, lambda i, j: "1" if intercept and not j else f"x[{i + 1},{j + 1}]"
         )
@@ -163,7 +167,7 @@ class _Derivation:
         )
 
     def effects(self) -> Blocks:
-        absorbed, W = self.fit.absorbed, self.W
+        absorbed, W = self.model.absorbed, self.W
         assert absorbed is not None
         return [
             Paragraph(
@@ -182,7 +186,7 @@ class _Derivation:
         ]
 
     def first_stage(self) -> Blocks:
-        instrumented, Z = self.fit.instrumented, "Z~" if self.fit.absorbed else "Z"
+        instrumented, Z = self.model.instrumented, "Z~" if self.model.absorbed else "Z"
         assert instrumented is not None
         inverse, cross = self.product(Z, Z), self.product(Z, self.own)
         return [
@@ -212,9 +216,11 @@ class _Derivation:
                     ".",
                 )
             )
-        mean = "the total weight times the weighted" if self.W else f"{self.fit.nobs:,} times the"
+        mean = "the total weight times the weighted" if self.W else f"{self.model.nobs:,} times the"
         size = (
-            "" if self.fit.design.roles.frequency else f"${self.fit.nobs:,} * {self.fit.nobs:,}$ "
+            ""
+            if self.model.design.roles.frequency
+            else f"${self.model.nobs:,} * {self.model.nobs:,}$ "
         )
         return [
             *blocks,
@@ -227,7 +233,7 @@ class _Derivation:
                 f"This is a single number: {mean} mean squared error. The other product, "
                 f"${e}{e}'$, is a {size}matrix, and is not needed. The data enters only through "
                 f"${self.gram}$, ${self.cross}$ and "
-                f"${squares} = {_entry(self.products.squares, 0)}$."
+                f"${squares} = {_entry(self.products.yy)}$."
             ),
         ]
 
@@ -241,7 +247,7 @@ class _Derivation:
         ]
 
     def equations(self) -> Blocks:
-        k = len(self.fit.names)
+        k = len(self.model.names)
         meaning = "Each entry is a sum over the rows of one column times another"
         meaning += ", times the weight." if self.W else "."
         if self.intercept and not self.W:
@@ -254,14 +260,14 @@ class _Derivation:
                 "coefficient."
             ),
             Equation(f"{self.gram} beta_hat = {self.cross}"),
-            Equation(f"{self.gram} =", self.square(self.products.gram)),
-            Equation(f"{self.cross} =", self.vector(self.products.cross)),
+            Equation(f"{self.gram} =", self.square(self.products.xx)),
+            Equation(f"{self.cross} =", self.vector(self.products.xy)),
             Paragraph(meaning),
         ]
 
     def inverse(self) -> Blocks:
-        fit, inverse = self.fit, self.square(self.products.inverse)
-        if not fit.aliased:
+        model, inverse = self.model, self.square(self.products.inverse)
+        if not model.aliased:
             return [
                 Paragraph(
                     f"No column of ${self.X}$ is a combination of the others, so ${self.gram}$ "
@@ -273,15 +279,15 @@ class _Derivation:
             "Of all the solutions, the fit takes the one of least norm"
             + (", the intercept left out of it" if self.intercept else "")
             + ". The generalised inverse $G$ gives it."
-            if fit.fit.minimum_norm
+            if model.fit.minimum_norm
             else "The fit leaves each such term out, and inverts what remains. With zeros in the "
             "rows and columns left out, that is a generalised inverse, $G$."
         )
         return [
             Paragraph(
-                f"Here ${self.gram}$ has no inverse: it has {counted(len(fit.names), 'column')}, "
-                f"but its rank is {fit.rank:,}. In the columns of ${self.X}$, ",
-                Name(facts.relations(fit.aliased)),
+                f"Here ${self.gram}$ has no inverse: it has {counted(len(model.names), 'column')}, "
+                f"but its rank is {model.rank:,}. In the columns of ${self.X}$, ",
+                Name(facts.relations(model.aliased)),
                 ". So the bowl has a flat floor, along which many $beta$ fit equally well. ",
                 remedy,
             ),
@@ -289,21 +295,21 @@ class _Derivation:
         ]
 
     def solution(self) -> Blocks:
-        fit = self.fit
-        inverse = "G" if fit.aliased else f"({self.gram})^-1"
+        model = self.model
+        inverse = "G" if model.aliased else f"({self.gram})^-1"
         note = (
             "The entries above are rounded, so multiplying them by hand gives fewer digits. The "
             "fit itself centres the columns where it can, and solves with about 32."
         )
-        if fit.fit.undefined:
+        if model.fit.undefined:
             note = f"A term that was left out has 0 here, and is reported as aliased. {note}"
         return [
-            Equation(f"beta_hat = {inverse} {self.cross} =", self.vector(self.products.coef)),
+            Equation(f"beta_hat = {inverse} {self.cross} =", self.vector(self.products.beta)),
             Paragraph(note),
         ]
 
     def check(self) -> Blocks:
-        fit, relative = self.fit, self.products.relative_gradient
+        model, relative = self.model, self.products.relative_gradient
         verdict = (
             f"That is zero but for rounding: no entry here is more than ${brief(relative, 2)}$ of "
             "the products that it sums."
@@ -313,29 +319,27 @@ class _Derivation:
         loss = self.product("e", "e")
         residuals = (
             f"The residuals use the terms themselves, $e = {self.y} - {self.own} beta_hat$."
-            if fit.instrumented
+            if model.instrumented
             else "So the residuals are orthogonal to every column, and no $beta$ does better."
         )
-        rss = brief_scaled(fit.fit.residual_squares, 2 * fit.fit.residual_unit.exponent, _DIGITS)
+        rss = _entry(self.products.residual_squares)
         blocks: Blocks = [
             Paragraph("Put the solution back into the gradient."),
             Equation("g(beta_hat) =", self.vector(self.products.gradient)),
             Paragraph(f"{verdict} {residuals} Their sum of squares is ${loss} = {rss}$."),
         ]
-        if math.isnan(fit.sigma):
+        if math.isnan(model.sigma):
             return blocks
-        variance = brief_scaled(
-            fit.fit.residual_variance, 2 * fit.fit.residual_unit.exponent, _DIGITS
-        )
+        variance = _entry(self.products.residual_variance)
         errors = (
             "Times the inverse's diagonal, it gives the squared standard errors."
-            if fit.covariance.vcov.kind == "iid"
+            if model.covariance.vcov.kind == "iid"
             else "The standard errors do not assume that every row has this variance. They are "
         )
-        robust = [] if errors.endswith(".") else [Name(fit.covariance.description), "."]
+        robust = [] if errors.endswith(".") else [Name(model.covariance.description), "."]
         return [
             *blocks,
-            Equation(f"sigma_hat^2 = {loss} / {fit.df_resid:,}", f"= {variance}"),
+            Equation(f"sigma_hat^2 = {loss} / {model.df_resid:,}", f"= {variance}"),
             Paragraph(
                 f"Divided by the residual degrees of freedom, it estimates the errors' variance. "
                 f"{errors}",

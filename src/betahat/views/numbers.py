@@ -1,7 +1,8 @@
 """Numbers with sensible digits at any scale."""
 
 import math
-from decimal import Decimal
+
+from betahat.numerics.unit import Scaled
 
 _LONGEST = 12  # characters in a number that is written out
 _SCIENTIFIC_DIGITS = 5
@@ -13,24 +14,24 @@ def number(value: float, digits: int = 5) -> str:
         return "NaN"
     if math.isinf(value) or value == 0:
         return f"{value + 0.0:g}"
-    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
-    if not -4 <= exponent < 10:
+    power = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    if not -4 <= power < 10:
         return f"{value:.{min(digits, _SCIENTIFIC_DIGITS) - 1}e}"
-    decimals = min(digits - 1 - exponent, _LONGEST - 3 - max(exponent, 0))
+    decimals = min(digits - 1 - power, _LONGEST - 3 - max(power, 0))
     return f"{value:.{max(decimals, 0)}f}"
 
 
 def brief(value: float, digits: int = 4) -> str:
     """As `number`, less the trailing zeros: for sentences and matrices."""
-    figure, mark, exponent = number(value, digits).partition("e")
-    return (figure.rstrip("0").rstrip(".") if "." in figure else figure) + mark + exponent
+    figure, mark, power = number(value, digits).partition("e")
+    return (figure.rstrip("0").rstrip(".") if "." in figure else figure) + mark + power
 
 
-def brief_scaled(value: float, exponent: int, digits: int) -> str:
-    """`value` times 2 ** exponent, which may lie beyond float64's range."""
-    if not value or not math.isfinite(value) or abs(math.frexp(value)[1] + exponent) < 1000:
-        return brief(math.ldexp(value, exponent), digits)
-    figure, _, power = f"{Decimal(value) * Decimal(2) ** exponent:.4e}".partition("e")
+def brief_scaled(value: Scaled, digits: int) -> str:
+    """As `brief`, for a number that may lie beyond float64's range."""
+    if not 0 < abs(value.values) < math.inf or 1e-300 < abs(float(value)) < 1e300:
+        return brief(float(value), digits)
+    figure, _, power = f"{value.as_decimal():.4e}".partition("e")
     return f"{figure.rstrip('0').rstrip('.')}e{power}"
 
 

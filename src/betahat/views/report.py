@@ -79,17 +79,17 @@ def _examine(model: Model) -> tuple[list[Chart], list[str], Scatter | None, Diag
         kinds = (plan for kind, plan in gallery.KINDS.items() if kind != "partial")
         attempts = [partial(plan, model) for plan in kinds]
         # With one slope and no effects, the partial plot is the fitted line again.
-        terms = gallery.separable(model) if model.df_model > 1 or model.absorbed else []
+        terms = gallery.identified_slopes(model) if model.df_model > 1 or model.absorbed else []
         attempts += [
             partial(gallery.partial, model, model.names[j]) for j in terms[:_MOST_PARTIALS]
         ]
     plans, diagnosis = gallery.possible(attempts, reasons), None
-    if not at_hand or model.absorbed or model.instrumented:
+    if not (at_hand and model.fit.plain):
         scatter = gallery.gather(model, plans)
     else:
         scatterer, tests = gallery.scatterer_for(model, plans), Specification(model)
         scatter, evidence = model.fit.sample("The report").fold(
-            lambda encoded, errors: (scatterer(encoded, errors), tests.visit(encoded, errors)),
+            lambda rows, residuals: (scatterer(rows, residuals), tests.visit(rows, residuals)),
             lambda a, b: (a[0].merge(b[0]), tests.merge(a[1], b[1])),
         )
         diagnosis = tests.finish(model, evidence)

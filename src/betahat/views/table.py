@@ -142,13 +142,11 @@ def _weakest_first_stage(model: Model) -> float:
 
 def maketables_statistic(model: Model, key: str) -> Any:
     """A statistic by the `maketables` package's name for it; None where the fit has none."""
-    choice = model.covariance.vcov
+    vcov = model.covariance.vcov
     getters: dict[str, Callable[[], Any]] = {
         "N": lambda: model.nobs,
         "n_clusters": lambda: min(model.covariance.clusters, default=None),
-        "se_type": lambda: (
-            "by: " + "+".join(choice.clustered_by) if choice.clustered_by else choice.kind
-        ),
+        "se_type": lambda: "by: " + "+".join(vcov.clustered_by) if vcov.clustered_by else vcov.kind,
         "r2": lambda: model.r2,
         "adj_r2": lambda: model.adj_r2,
         "r2_within": lambda: model.within_r2,
@@ -159,9 +157,7 @@ def maketables_statistic(model: Model, key: str) -> Any:
         "df_resid": lambda: model.df_resid,
         "fvalue": lambda: model.fstat,
         "f_pvalue": lambda: model.f_pvalue,
-        "rmse": lambda: (
-            model.fit.residual_unit * math.sqrt(model.fit.residual_squares / model.nobs)
-        ),
+        "rmse": lambda: float(model.statistics.rmse),
         "fstat_1st": lambda: _weakest_first_stage(model),
     }
     value = getters[key]() if key in getters else None

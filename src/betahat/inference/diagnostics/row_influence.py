@@ -11,6 +11,32 @@ from betahat.sums.basis import DesignRows
 COLUMNS = ("leverage", "standardised", "studentised", "cooks_distance")
 
 
+def standardise(
+    residuals: np.ndarray,
+    weights: np.ndarray | float,
+    leverage: np.ndarray,
+    variance: float,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """r = e sqrt(w / (sigma^2 (1 - h))), or NaN at a leverage of one."""
+    out = np.subtract(1, leverage, out)
+    out[out <= 0] = np.nan
+    out *= variance / weights
+    return np.divide(residuals, np.sqrt(out, out), out)
+
+
+def cooks_distance(
+    standardised: np.ndarray, leverage: np.ndarray, parameters: int, out: np.ndarray | None = None
+) -> np.ndarray:
+    """D = r^2 h / (K (1 - h))."""
+    out = np.subtract(1, leverage, out)
+    np.divide(leverage, out, out)
+    out *= standardised
+    out *= standardised
+    out *= 1 / parameters
+    return out
+
+
 class Influence:
     """Maps rows and their residuals to rows x COLUMNS. It keeps no reference to the data."""
 
@@ -22,14 +48,13 @@ class Influence:
     @np.errstate(all="ignore")
     def __call__(self, design_rows: DesignRows, errors: np.ndarray) -> np.ndarray:
         leverage = self.leverages(design_rows)
-        rest = np.where(leverage < 1, 1 - leverage, np.nan)
-        standardised = errors * np.sqrt(design_rows.single_weights / (self.variance * rest))
+        standardised = standardise(errors, design_rows.single_weights, leverage, self.variance)
         squares = standardised**2
         # Without the row, RSS falls from df to df - squares, in units of the variance.
         studentised = standardised * np.sqrt((self.df - 1) / (self.df - squares).clip(0))
         if self.df < 2:
             studentised[:] = np.nan
-        distances = squares * leverage / (rest * self.parameters)
+        distances = cooks_distance(standardised, leverage, self.parameters)
         return np.array([leverage, standardised, studentised, distances]).T
 
 

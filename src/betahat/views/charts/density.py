@@ -73,9 +73,9 @@ class Histogram:
             for a, b in ((self.x, other.x), (self.y, other.y))
         )
         counts = np.zeros((x.cells, y.cells))
-        for grid in (self, other):
-            part, places = grid.counts, []
-            for axis, (own, common) in enumerate(((grid.x, x), (grid.y, y))):
+        for histogram in (self, other):
+            part, places = histogram.counts, []
+            for axis, (own, common) in enumerate(((histogram.x, x), (histogram.y, y))):
                 start = own.first - common.first
                 if own.width != common.width:
                     cells = own.within(common)
@@ -125,14 +125,14 @@ def histogram_of(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Hi
     return count(x, y, (across, up), weights) if across and up else None
 
 
-def trend(grid: Histogram) -> tuple[np.ndarray, np.ndarray]:
+def trend(histogram: Histogram) -> tuple[np.ndarray, np.ndarray]:
     """A smooth curve through the mean of y: local lines with tricube weights, as in lowess."""
-    totals = grid.counts.sum(1)
+    totals = histogram.counts.sum(1)
     used, rows = np.flatnonzero(totals), totals.sum()
     if len(used) < 2 or rows < 20:
         return np.zeros(0), np.zeros(0)
     totals = totals[used]
-    means = grid.counts[used] @ np.arange(grid.y.cells) / totals
+    means = histogram.counts[used] @ np.arange(histogram.y.cells) / totals
     # Only where enough rows lie on both sides.
     before, spare = totals.cumsum(), min(max(rows / 100, 2), 500)
     inner = used[(before > spare) & (rows - before + totals > spare)]
@@ -140,11 +140,11 @@ def trend(grid: Histogram) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(np.abs(steps), 1, "stable")
     enough = (totals[order].cumsum(1) >= min(0.66 * rows, 25 * rows**0.5)).argmax(1)
     nearest = np.take_along_axis(np.abs(steps), order, 1)[np.arange(len(inner)), enough]
-    reach = np.maximum(nearest + 1, grid.x.cells / 10)[:, None]
+    reach = np.maximum(nearest + 1, histogram.x.cells / 10)[:, None]
     weights = totals * (1 - (np.abs(steps) / reach).clip(0, 1) ** 3) ** 3
     weights /= weights.sum(1, keepdims=True)
     centre, level = np.vecdot(weights, steps), weights @ means
     steps = steps - centre[:, None]
     slope = (weights * steps) @ means / (np.vecdot(weights, steps**2) + 1)
-    heights = np.interp(level - slope * centre, np.arange(grid.y.cells), grid.y.centres)
-    return grid.x.centres[inner], heights
+    heights = np.interp(level - slope * centre, np.arange(histogram.y.cells), histogram.y.centres)
+    return histogram.x.centres[inner], heights

@@ -32,9 +32,7 @@ class _Curve:
         self.focus, self.predictor = focus, IntervalPredictor(model, design, 0, "confidence", level)
         self.group = focus.group if scatter.complete else None
         assert scatter.central is not None
-        central, moments = scatter.central[1], model.moments
-        means = np.ldexp(moments.gram.high[0] / moments.gram.high[0, 0], moments.scaling.scales)
-        means += moments.scaling.shift
+        central, means = scatter.central[1], model.moments.means
         values = {**central.values, **{n: means[[at]] for n, at in plain_numerics(model).items()}}
         varied = (focus.column, self.group and self.group[0])
         self.values = {name: values[name] for name in design.request.values if name != focus.column}
@@ -60,13 +58,17 @@ def _spelt(column: np.ndarray | Labels) -> str:
 
 
 def fitted_line(model: Model, focus: Focus, scatter: Scatter, level: float) -> Chart:
-    curve, kept, grid = _Curve(model, focus, scatter, level), scatter.kept, scatter.grids[PAIR]
+    curve, kept, histogram = (
+        _Curve(model, focus, scatter, level),
+        scatter.kept,
+        scatter.histograms[PAIR],
+    )
     groups = kept["group"] if curve.group else np.zeros(len(kept["x"]), np.intp)
-    points: list[Layer] = [] if scatter.complete else [_lifted(grid, curve).cloud()]
+    points: list[Layer] = [] if scatter.complete else [_lifted(histogram, curve).cloud()]
     lines: list[Layer] = []
     for group in np.unique(groups).tolist():
         x, residuals = (kept[name][groups == group] for name in PAIR)
-        low, high = (x.min(), x.max()) if scatter.complete else (grid.x.low, grid.x.high)
+        low, high = (x.min(), x.max()) if scatter.complete else (histogram.x.low, histogram.x.high)
         steps = np.linspace(low, high, _STEPS)
         fit, _, lower, upper = curve(steps, group).T
         heights = curve(x, group)[:, 0]
@@ -86,12 +88,16 @@ def fitted_line(model: Model, focus: Focus, scatter: Scatter, level: float) -> C
     return Chart("The fitted line", *names, layers, caption, remark, legend, dates=focus.dates)
 
 
-def _lifted(grid: Histogram, curve: _Curve) -> Histogram:
-    """The grid of residuals, raised by the curve's height. Split cells leave no gaps."""
-    i, j = grid.counts.nonzero()
-    counts, within = grid.counts[i, j], (np.arange(_SPLITS) + 0.5) / _SPLITS
-    xs = (grid.x.edges[:-1, None] + within * grid.x.width).clip(grid.x.low, grid.x.high)
-    ys = (grid.y.edges[:-1, None] + within * grid.y.width).clip(grid.y.low, grid.y.high)
+def _lifted(histogram: Histogram, curve: _Curve) -> Histogram:
+    """The histogram of residuals, raised by the curve's height. Split cells leave no gaps."""
+    i, j = histogram.counts.nonzero()
+    counts, within = histogram.counts[i, j], (np.arange(_SPLITS) + 0.5) / _SPLITS
+    xs = (histogram.x.edges[:-1, None] + within * histogram.x.width).clip(
+        histogram.x.low, histogram.x.high
+    )
+    ys = (histogram.y.edges[:-1, None] + within * histogram.y.width).clip(
+        histogram.y.low, histogram.y.high
+    )
     heights = curve(xs.ravel(), 0)[:, 0].reshape(xs.shape)
     x, y = np.broadcast_arrays(xs[i, :, None], heights[i, :, None] + ys[j, None, :])
     lifted = histogram_of(x.ravel(), y.ravel(), np.repeat(counts / _SPLITS**2, _SPLITS**2))

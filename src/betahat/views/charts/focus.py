@@ -15,52 +15,45 @@ from betahat.views.facts import named_design
 _MOST_GROUPS = 6
 
 
-def numeric_column(part: Rows, numeric: int) -> np.ndarray:
-    """One of the structure's numeric columns in the user's units, as contiguous float64."""
-    position = numeric - 1
-    for strip in part.block.strips:
-        if position < strip.high.shape[1]:
-            break
-        position -= strip.high.shape[1]
-    return np.ascontiguousarray(part.take(strip.high[:, position]), np.float64)
-
-
 @dataclass(frozen=True, slots=True)
 class Focus:
+    """The column on the x axis, and the factor that gets a line for each level."""
+
     column: str
     dates: bool
     numeric: int | None  # its place among the structure's numerics, if it is used as it is
     group: tuple[str, int, np.ndarray] | None  # a column, its factor's position, and the levels
 
-    def values(self, part: Rows) -> np.ndarray:
-        """Dates count days since 1970."""
+    def values(self, rows: Rows) -> np.ndarray:
+        """The column's value in each row. Dates count days since 1970."""
         if self.numeric is not None:
-            return numeric_column(part, self.numeric)
-        assert part.block.batch is not None
-        values = part.take(np.asarray(part.block.batch.values[self.column]))
+            return rows.numeric(self.numeric)
+        assert rows.block.batch is not None
+        values = rows.take(np.asarray(rows.block.batch.values[self.column]))
         return days(values).high if self.dates else np.array(values, np.float64)
 
-    def groups(self, part: Rows) -> np.ndarray:
+    def groups(self, rows: Rows) -> np.ndarray:
+        """Each row's position among the group's levels."""
         if self.group is None:
-            return np.zeros(part.size, np.intp)
+            return np.zeros(rows.size, np.intp)
         _, factor, levels = self.group
-        labels = part.take_labels(part.block.factors[factor])
+        labels = rows.take_labels(rows.block.factors[factor])
         return locate(levels, labels.levels)[labels.codes]
 
     @staticmethod
-    def row(part: Rows) -> Batch:
-        """These rows of the data's own columns. A bare matrix has none but its numerics."""
-        batch = part.block.batch
+    def as_batch(rows: Rows) -> Batch:
+        """The data's own columns in these rows. For a bare matrix the batch has no columns."""
+        batch = rows.block.batch
         if batch is None:
-            return Batch(part.size, {}, {}, str)
+            return Batch(rows.size, {}, {}, str)
         values = {
-            name: part.take_labels(column).used()
+            name: rows.take_labels(column).used()
             if isinstance(column, Labels)
-            else part.take(column)
+            else rows.take(column)
             for name, column in batch.values.items()
         }
-        labels = {name: part.take_labels(column).used() for name, column in batch.labels.items()}
-        return Batch(part.size, values, labels, str)
+        labels = {name: rows.take_labels(column).used() for name, column in batch.labels.items()}
+        return Batch(rows.size, values, labels, str)
 
 
 def focus_columns(model: Model) -> list[str]:

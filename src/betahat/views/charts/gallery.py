@@ -34,26 +34,26 @@ def scatterer_for(model: Model, plans: Sequence[Plan]) -> Scatterer:
 
 
 def gather(model: Model, plans: Sequence[Plan]) -> Scatter | None:
+    """What the plans need of the rows, from one pass; None if they need nothing."""
     if not any(plan.reads_rows for plan in plans):
         return None
     return model.fit.sample("This plot").fold(scatterer_for(model, plans), Scatter.merge)
 
 
 def slopes(model: Model) -> list[int]:
-    """The terms that have a coefficient, but for the intercept."""
-    estimate = model.fit
-    left_out = {*estimate.undefined, estimate.equations.constant_column}
+    """The terms that have a coefficient, apart from the intercept."""
+    left_out = {*model.fit.undefined, model.fit.equations.constant_column}
     return [term for term in range(len(model.names)) if term not in left_out]
 
 
-def separable(model: Model) -> list[int]:
-    """Those slopes that the data alone decides, as it does not where min_norm shares one out."""
+def identified_slopes(model: Model) -> list[int]:
+    """The slopes that the data identifies: not those that min_norm shares among aliased terms."""
     shared = model.fit.entangled if model.fit.minimum_norm else set()
     return [term for term in slopes(model) if term not in shared]
 
 
 def positions(known: Sequence[str], names: Any) -> list[int]:
-    """Of one term's name, or of a list of them."""
+    """The positions in `known` of one term's name, or of a list of them."""
     names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     places = {name: term for term, name in enumerate(known)}
     _require(names, "terms is empty. Name one at least, or leave it out.")
@@ -63,7 +63,7 @@ def positions(known: Sequence[str], names: Any) -> list[int]:
     return [places[name] for name in names]
 
 
-def _positions(model: Model, names: Any) -> list[int]:
+def _estimated_positions(model: Model, names: Any) -> list[int]:
     chosen = positions(model.names, names)
     for term in set(chosen).intersection(model.fit.undefined):
         raise BetahatError(f"{model.names[term]!r} is aliased, so it has no coefficient to plot.")
@@ -103,7 +103,7 @@ def _of_residuals(model: Model, kind: str, chart: Callable[[Model, Scatter], Cha
         "With no slope the fitted values do not vary, so there is nothing to plot against.",
     )
     _require(
-        kind == "residuals" or model.fit.residual_variance > 0,
+        kind == "residuals" or model.sigma > 0,
         "The fit is exact, so its residuals cannot be standardised.",
     )
     return Plan(lambda rows: chart(model, rows), of_rows.PAIRS[kind])
@@ -130,8 +130,8 @@ def leverage(model: Model) -> Plan:
 def partial(model: Model, term: str | None = None) -> Plan:
     _require(not model.instrumented, "Two-stage least squares has no partial regression plot.")
     model.fit.variables.data("A partial regression plot")
-    allowed = separable(model)
-    chosen = allowed[:1] if term is None else _positions(model, [term])
+    allowed = identified_slopes(model)
+    chosen = allowed[:1] if term is None else _estimated_positions(model, [term])
     _require(
         chosen and chosen[0] in allowed,
         "A partial regression plot needs a term that is not the intercept and not aliased.",
@@ -145,7 +145,7 @@ def coefficients(model: Model, terms: Sequence[str] | None = None, level: float 
         every = slopes(model) or list(range(model.rank))
         chosen = every[: of_estimates.MOST_INTERVALS]
     else:
-        every = chosen = _positions(model, terms)
+        every = chosen = _estimated_positions(model, terms)
     _require(chosen, "There is no coefficient to plot.")
     return Plan(lambda _: of_estimates.coefficients(model, chosen, level, len(every) - len(chosen)))
 
@@ -155,11 +155,11 @@ def loss(model: Model, terms: Sequence[str] | None = None) -> Plan:
         not model.instrumented,
         "Two-stage least squares does not minimise the squared errors, so they have no plot.",
     )
-    allowed, anchor = separable(model), model.fit.equations.constant_column
+    allowed, constant = identified_slopes(model), model.fit.equations.constant_column
     undefined = model.fit.undefined
-    if anchor is not None and not model.fit.minimum_norm and anchor not in undefined:
-        allowed = [anchor, *allowed] if len(allowed) < 2 else [*allowed, anchor]
-    chosen = allowed[:2] if terms is None else _positions(model, terms)
+    if constant is not None and not model.fit.minimum_norm and constant not in undefined:
+        allowed = [constant, *allowed] if len(allowed) < 2 else [*allowed, constant]
+    chosen = allowed[:2] if terms is None else _estimated_positions(model, terms)
     _require(
         len(chosen) == 2 and len(set(chosen) & set(allowed)) == 2,
         "The plot of the squared errors needs two different terms that are not aliased.",

@@ -1,10 +1,10 @@
 """The charts that need no rows: coefficients with intervals, and the loss around them."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from betahat.inference.loss import loss_contour
 from betahat.inference.model import Model
 from betahat.views.charts.layers import BLUE, ORANGE, Band, Chart, Dots, Layer, Line, Rule, Tag
 from betahat.views.numbers import brief, brief_scaled
@@ -31,30 +31,22 @@ def coefficients(model: Model, terms: Sequence[int], level: float, more: int = 0
 
 
 def loss(model: Model, terms: Sequence[int]) -> Chart:
-    """With the others refitted, e'e rises by d'V^-1 d, for V these terms' block of (X'X)^-1."""
-    estimate, pair = model.fit, list(terms)
-    # V = R'R, from the factor itself, so that a needle of an ellipse keeps its width.
-    root = np.linalg.qr(estimate.root.high[:, pair], "r")
-    unit = estimate.residual_variance if estimate.residual_variance > 0 else 0.0
-    unit = unit or estimate.total_squares / model.nobs or 1.0
-    angles = np.linspace(0, 2 * math.pi, 121)
-    circle = np.column_stack([np.cos(angles), np.sin(angles)])
-    outline = np.ldexp(circle @ root * math.sqrt(unit), estimate.coefficient_unit.exponent[pair])
-    centre, squares = model.coef[pair], 2 * model.fit.residual_unit.exponent
+    """Contours of the sum of squared errors in two coefficients, with the others refitted."""
+    centre, contour = model.coef[list(terms)], loss_contour(model.fit, list(terms))
     layers: list[Layer] = []
     for radius in reversed(_RADII):
-        x, y = (centre + radius * outline).T
+        x, y = (centre + radius * contour.outline).T
         rise, top = radius**2, int(y.argmax())
         layers += [Band(x, y, BLUE, 0.13), Line(x, y, BLUE, 1.0), Tag(x[top], y[top], f"+{rise}")]
     others = ", with the other coefficients refitted" if model.rank > 2 else ""
     return Chart(
         "The sum of squared errors",
-        f"Coefficient of {model.names[pair[0]]}",
-        f"Coefficient of {model.names[pair[1]]}",
+        f"Coefficient of {model.names[terms[0]]}",
+        f"Coefficient of {model.names[terms[1]]}",
         [*layers, Dots(centre[:1], centre[1:], ORANGE, solid=True)],
         f"The bowl that least squares descends, seen from above. The dot, at ({brief(centre[0])}, "
         f"{brief(centre[1])}), is the estimate. A narrow valley means that the two coefficients "
         "can stand in for each other.",
-        f"It is {brief_scaled(estimate.residual_squares, squares, 5)} at the dot. Rings show its "
-        f"rise, in units of {brief_scaled(unit, squares, 3)}{others}.",
+        f"It is {brief_scaled(contour.least, 5)} at the dot. Rings show its rise, in units of "
+        f"{brief_scaled(contour.rise, 3)}{others}.",
     )

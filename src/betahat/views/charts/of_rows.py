@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from betahat.inference.diagnostics.plotted_values import partial_names
 from betahat.inference.model import Model
 from betahat.views.charts.density import trend
 from betahat.views.charts.layers import BLUE, GREY, Chart, Dots, Layer, Line, Rule, Tag
-from betahat.views.charts.scatter import EXTREMES, Columns, Pair, Scatter, largest, partial_pair
+from betahat.views.charts.scatter import EXTREMES, Columns, Pair, Scatter, largest
 from betahat.views.numbers import brief
 
 PAIRS = {
@@ -20,11 +21,11 @@ _COOK_LEVELS = (0.5, 1.0)
 
 def _points(scatter: Scatter, pair: Pair) -> list[Layer]:
     dots = Dots(scatter.kept[pair[0]], scatter.kept[pair[1]], small=not scatter.complete)
-    return [dots] if scatter.complete else [scatter.grids[pair].cloud(), dots]
+    return [dots] if scatter.complete else [scatter.histograms[pair].cloud(), dots]
 
 
 def _tags(model: Model, kept: Columns, pair: Pair, score: str) -> list[Layer]:
-    """The numbers of the most extreme rows. Demeaned rows do not know of dropped ones."""
+    """Row numbers for the most extreme rows, unless demeaning has lost the rows' positions."""
     if model.absorbed and model.dropped:
         return []
     x, y, rows = (kept[name] for name in (*pair, "row"))
@@ -37,13 +38,13 @@ def _fitted(model: Model) -> str:
 
 
 def _with_trend(model: Model, scatter: Scatter, pair: Pair) -> list[Layer]:
-    smooth = Line(*trend(scatter.grids[pair]))
+    smooth = Line(*trend(scatter.histograms[pair]))
     return [*_points(scatter, pair), smooth, *_tags(model, scatter.kept, pair, "standardised")]
 
 
 def _standardised(model: Model) -> str:
-    """Leverages are known only without effects and instruments."""
-    return "Residual / sigma" if model.absorbed or model.instrumented else "Standardised residual"
+    """The axis's label. Without leverages, residuals are only divided by sigma."""
+    return "Standardised residual" if model.fit.plain else "Residual / sigma"
 
 
 def residuals(model: Model, scatter: Scatter) -> Chart:
@@ -71,8 +72,8 @@ def scale_location(model: Model, scatter: Scatter) -> Chart:
 def qq(model: Model, scatter: Scatter) -> Chart:
     from scipy.special import ndtri
 
-    grid, kept = scatter.grids[PAIRS["qq"]], scatter.kept
-    values, totals = kept["standardised"], grid.counts.sum(0)
+    histogram, kept = scatter.histograms[PAIRS["qq"]], scatter.kept
+    values, totals = kept["standardised"], histogram.counts.sum(0)
     total, most = totals.sum(), len(values) if scatter.complete else EXTREMES
     quantiles = np.full(len(values), np.nan)
     for sign in (1, -1):
@@ -82,10 +83,10 @@ def qq(model: Model, scatter: Scatter) -> Chart:
     ends = np.array([-10.0, 10.0])
     layers: list[Layer] = [Line(ends, ends, GREY, 1.2, guide=True)]
     if not scatter.complete:
-        # The share of rows below each edge of the grid is exact.
+        # The share of rows below each edge of the histogram is exact.
         below = totals.cumsum()[:-1]
         inner = np.minimum(below, total - below) >= EXTREMES - 1
-        layers.append(Line(ndtri(below[inner] / total), grid.y.edges[1:-1][inner], BLUE, 3.0))
+        layers.append(Line(ndtri(below[inner] / total), histogram.y.edges[1:-1][inner], BLUE, 3.0))
     layers.append(Dots(quantiles, values, small=not scatter.complete))
     pair = ("quantile", "standardised")
     layers += _tags(model, kept | {"quantile": quantiles}, pair, "standardised")
@@ -101,15 +102,15 @@ def qq(model: Model, scatter: Scatter) -> Chart:
 
 def leverage(model: Model, scatter: Scatter) -> Chart:
     pair = PAIRS["leverage"]
-    grid = scatter.grids[pair]
-    h = np.linspace(0, min(1.1 * grid.x.high, 1.0) or 1.0, 120)[1:]
+    histogram = scatter.histograms[pair]
+    h = np.linspace(0, min(1.1 * histogram.x.high, 1.0) or 1.0, 120)[1:]
     guides: list[Layer] = [Rule(), Dots(np.zeros(1), np.full(1, np.nan))]
     for distance in _COOK_LEVELS:
         reach = np.sqrt(distance * model.rank * (1 - h) / h)
         guides += [Line(h, sign * reach, width=1.2, guide=True) for sign in (1, -1)]
-        sign = 1 if grid.y.high > -grid.y.low else -1
+        sign = 1 if histogram.y.high > -histogram.y.low else -1
         guides.append(Tag(h[-12], sign * reach[-12], f"D = {distance:g}"))
-    distances = scatter.kept["influence"]
+    distances = scatter.kept["cooks_distance"]
     most = np.nanmax(distances, initial=0)
     remark = f"The largest Cook's distance, D, is {brief(most, 2)}."
     if (scatter.kept["leverage"] == 1).any():
@@ -118,7 +119,7 @@ def leverage(model: Model, scatter: Scatter) -> Chart:
         "Residuals against leverage",
         "Leverage",
         "Standardised residual",
-        [*_points(scatter, pair), *_tags(model, scatter.kept, pair, "influence"), *guides],
+        [*_points(scatter, pair), *_tags(model, scatter.kept, pair, "cooks_distance"), *guides],
         "Rows far to the right have unusual terms. One that is also far from zero pulls the fit "
         "towards itself: a D above 0.5 deserves a look.",
         remark,
@@ -126,8 +127,8 @@ def leverage(model: Model, scatter: Scatter) -> Chart:
 
 
 def partial(model: Model, scatter: Scatter, term: int) -> Chart:
-    pair, name, slope = partial_pair(term), model.names[term], model.coef[term]
-    ends = np.array([scatter.grids[pair].x.low, scatter.grids[pair].x.high])
+    pair, name, slope = partial_names(term), model.names[term], model.coef[term]
+    ends = np.array([scatter.histograms[pair].x.low, scatter.histograms[pair].x.high])
     others = "other terms and the effects" if model.absorbed else "other terms"
     return Chart(
         f"Partial regression: {name}",
