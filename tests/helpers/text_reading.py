@@ -4,7 +4,8 @@ import numpy as np
 
 from betahat.data.batch import Request
 from betahat.data.labels import Labels
-from betahat.sources.text import TextOptions, delimited, open_excel, open_text
+from betahat.numerics import tuning
+from betahat.sources.text import TextOptions, open_excel, open_text
 
 
 def as_list(column):
@@ -46,4 +47,4 @@ def shrink_chunks(monkeypatch, compiled):
     sizes = {"HEAD": 2048, "PIPE_HEAD": 4096, "SAMPLE": 256, "CHUNK": 3000, "MOST_CHUNK": 3000}
     sizes |= {"TAIL": 400, "COMPILED": 0 if compiled else np.inf}
     for name, size in sizes.items():
-        monkeypatch.setattr(delimited, f"{name}_BYTES", size)
+        monkeypatch.setattr(tuning, f"TEXT_{name}_BYTES", size)

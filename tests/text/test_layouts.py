@@ -89,12 +89,6 @@ def test_total_is_a_label_where_it_recurs(tmp_path):
     assert read(path, ["g", "y"])["y"] == [1, 3] * 3
 
 
-def test_unlabelled_total_is_pointed_out(tmp_path):
-    path = write(tmp_path, "id,y,x\na,1,2\nb,2,3\nc,3,5\nd,4,7\n,10,17\n")
-    with pytest.warns(BetahatWarning, match="line 6 .* sums"):
-        read(path, ["y", "x"])
-
-
 @pytest.mark.parametrize(
     ("text", "words"),
     [

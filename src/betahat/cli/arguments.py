@@ -161,6 +161,7 @@ def _reading(command: _Parser) -> None:
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
     add("--sheet", metavar="NAME", help="a workbook's sheet, or its position from 0")
     add("--na-values", metavar="TEXT", action="append", help="means a missing value (repeatable)")
+    add("--skip", metavar="LINES", help="leave out lines or sheet rows, such as 2-3,1141-")
     add("--dayfirst", action="store_const", const=True, help="03/04/2024 is in April")
     add("--no-dayfirst", dest="dayfirst", action="store_const", const=False, help="it is in March")
 

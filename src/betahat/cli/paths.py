@@ -11,7 +11,7 @@ from betahat.files import as_path
 from betahat.sources import LazyData, read
 from betahat.sources.files.listing import list_files
 
-_READING = ("sep", "decimal", "encoding", "sheet", "na_values", "dayfirst")
+_READING = ("sep", "decimal", "encoding", "sheet", "na_values", "dayfirst", "skip")
 
 
 def data_of(options: Namespace) -> LazyData:

@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from betahat.data.padding import tidied
+
 # Integers that span at most this many times their count are coded by a table, not by sorting.
 _DENSE_SPAN = 8
 
@@ -67,6 +69,28 @@ def factorize(values: np.ndarray, missing: np.ndarray | None = None) -> Labels:
     return Labels(codes, levels)
 
 
+def label_texts(texts: list[str]) -> Labels:
+    """Code texts in the order met. Padding is no part of a label, and an empty one is missing."""
+    found: dict[str, int] = {}
+    codes = [found.setdefault(text, len(found)) if text else -1 for text in tidied(texts)]
+    return Labels(np.array(codes, np.intp), np.array(list(found), object))
+
+
+def tidy(labels: Labels) -> Labels:
+    """The same labels, with text read as `label_texts` reads it. Every source's go through this."""
+    if labels.levels.dtype.kind != "O" or tidied(texts := labels.levels.tolist()) is texts:
+        return labels
+    levels = label_texts(texts)
+    return Labels(np.append(levels.codes, -1)[labels.codes], levels.levels, labels.declared)
+
+
+def _positions_by_text(levels: np.ndarray) -> dict[str, int]:
+    """Each level's position. One that was saved with its padding is also found without it."""
+    texts = levels.tolist()
+    exact, plain = dict(zip(texts, range(len(texts)), strict=True)), tidied(texts)
+    return exact if plain is texts else dict(zip(plain, range(len(texts)), strict=True)) | exact
+
+
 def spell(levels: np.ndarray) -> list[str]:
     """Each level as it appears in a term's name."""
     if levels.dtype.kind == "M":
@@ -99,8 +123,22 @@ def _comparable(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.n
     ):
         common = np.dtype(np.float64)
     else:
+        if kinds == {"M", "O"}:
+            first, second = _as_dates(first), _as_dates(second)
+            if first.dtype.kind == second.dtype.kind:
+                return _comparable(first, second)
         return as_text(first), as_text(second)
     return first.astype(common), second.astype(common)
+
+
+def _as_dates(levels: np.ndarray) -> np.ndarray:
+    """Levels as dates, if each spells a different one."""
+    if levels.dtype.kind == "M":
+        return levels
+    from betahat.data.dates import from_text
+
+    dates = from_text(levels.tolist())
+    return levels if np.isnat(dates).any() or len(np.unique(dates)) < len(dates) else dates
 
 
 def _fits_int64(levels: np.ndarray) -> bool:
@@ -116,8 +154,9 @@ def locate(levels: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         return np.full(len(wanted), -1, np.intp)
     levels, wanted = _comparable(levels, wanted)
     if levels.dtype.kind == "O":
-        position = dict(zip(levels.tolist(), range(len(levels)), strict=True))
-        return np.array([position.get(label, -1) for label in wanted.tolist()], np.intp)
+        position, texts = _positions_by_text(levels), wanted.tolist()
+        found = map(position.get, tidied(texts), itertools.repeat(-1))
+        return np.fromiter(map(position.get, texts, found), np.intp, len(texts))
     order = np.argsort(levels, kind="stable")
     nearest = order[np.searchsorted(levels[order], wanted).clip(max=len(levels) - 1)]
     return np.where(levels[nearest] == wanted, nearest, -1)
@@ -196,7 +235,7 @@ class LevelIndex:
 
     @cached_property
     def _by_text(self) -> dict[Any, int]:
-        return dict(zip(self.levels.tolist(), range(len(self)), strict=True))
+        return _positions_by_text(self.levels)
 
     @cached_property
     def _by_offset(self) -> np.ndarray | None:

@@ -24,6 +24,14 @@ MOST_PIECES = 1_000  # joined into one batch: a piece takes memory however few r
 DEVICE_BATCH_CELLS = 2**24
 SECONDS_BEFORE_PROGRESS = 1.0  # of work, before a bar appears unasked
 
+# Delimited text, in bytes.
+TEXT_HEAD_BYTES = 1 << 21  # the header and the first row must end within this
+TEXT_PIPE_HEAD_BYTES = 1 << 24  # how much of a pipe can settle an ambiguity
+TEXT_SAMPLE_BYTES = 1 << 16
+TEXT_CHUNK_BYTES, TEXT_MOST_CHUNK_BYTES = 1 << 22, 1 << 25
+TEXT_TAIL_BYTES = 1 << 14  # held back from each chunk, so that the last has the whole footer
+TEXT_COMPILED_BYTES = 1 << 25  # from which the compiled parser repays its loading
+
 
 def worth_compiling(rows: int | None, batch_rows: int, width: int) -> bool:
     """Whether a job of `rows` rows, if that is known, repays loading the compiled kernels.
@@ -32,6 +40,15 @@ def worth_compiling(rows: int | None, batch_rows: int, width: int) -> bool:
     """
     rows = batch_rows * BATCHES_IN_A_STREAM if rows is None else rows
     return rows * width * (1 + width // 64) > COMPILED_CELLS
+
+
+# Delimited text, in bytes.
+TEXT_HEAD_BYTES = 1 << 21  # the header and the first row must end within this
+TEXT_PIPE_HEAD_BYTES = 1 << 24  # how much of a pipe can settle an ambiguity
+TEXT_SAMPLE_BYTES = 1 << 16
+TEXT_CHUNK_BYTES, TEXT_MOST_CHUNK_BYTES = 1 << 22, 1 << 25
+TEXT_TAIL_BYTES = 1 << 14  # held back from each chunk, so that the last has the whole footer
+TEXT_COMPILED_BYTES = 1 << 25  # from which the compiled parser repays its loading
 
 
 def worth_compiling_many(rows: int, systems: int, width: int) -> bool:

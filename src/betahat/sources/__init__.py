@@ -38,13 +38,15 @@ def read(
     sheet: str | int | None = None,
     na_values: str | Iterable[str] | None = None,
     dayfirst: bool | None = None,
+    skip: str | int | Iterable[int | str] | None = None,
 ) -> LazyData:
     """Files with options, for when a path is not enough. Nothing is read until a fit needs it.
 
     `path` is a file, folder, glob or URL, a list of them, or "-" for standard input. For text,
     `sep` separates the fields, `decimal` is "." or "," and `encoding` replaces UTF-8. For Excel,
     `sheet` is a name or a position from 0. `na_values` are spellings of a missing value, and
-    `dayfirst` says whether 03/04/2024 is in April.
+    `dayfirst` says whether 03/04/2024 is in April. `skip` leaves out lines, or rows of a sheet,
+    counted from 1, as in "2-3,1141-".
     """
     from betahat.sources.files.formats import open_files
 
@@ -55,6 +57,7 @@ def read(
         "sheet": sheet,
         "na_values": na_values,
         "dayfirst": dayfirst,
+        "skip": skip,
     }
     given = {name: value for name, value in options.items() if value is not None}
     paths = list(path) if isinstance(path, Iterable) and not isinstance(path, str) else path

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, Option
 from betahat.sources.files.listing import File, Path, list_files
 from betahat.sources.local import LocalSource
 from betahat.sources.text.options import TextOptions
@@ -34,4 +34,6 @@ def open_excel(paths: Sequence[File | Path], options: TextOptions) -> LocalSourc
 def _refuse_options(options: TextOptions, names: Sequence[str], format_name: str) -> None:
     for name in names:
         if getattr(options, name) is not None:
-            raise BetahatError(f"The option {name} does not apply to {format_name}. Leave it out.")
+            raise BetahatError(
+                "The option ", Option(name), f" does not apply to {format_name}. Leave it out."
+            )

@@ -1,60 +1,116 @@
 """Whole rows of a delimited file, as columns.
 
-The quick way converts only the wanted columns. Where that fails, or may have met a repeated
-header, the careful way reads every column as text.
+Only the wanted columns are converted. Where that fails, or may have met a repeated header, every
+column is read as text.
 """
 
-import itertools
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from betahat.data.padding import PADDING
+from betahat.data.strings import among, trim
 from betahat.errors import BetahatError
 from betahat.sources.tables.arrow import to_array
-from betahat.sources.text.layout import Header
+from betahat.sources.text.dialect import Dialect
+from betahat.sources.text.lines import Lines
 from betahat.sources.text.records import (
     Record,
     count_line_ends,
+    find_words,
+    row_starts,
     split_records,
     stray_quote,
     unpad_quotes,
 )
 from betahat.sources.text.streams import undecodable
-from betahat.sources.text.strings import PADDING, among, trim
-from betahat.sources.text.table import Cells, Rows
+from betahat.sources.text.table import CellRows, Cells
 
-Columns = dict[int, np.ndarray | pa.Array]
-
-
-@dataclass(frozen=True, slots=True)
-class Dialect:
-    name: str
-    sep: str
-    header: Header
-    width: int  # cells in a row, with the empty ones that trailing separators make
-    padded: bool  # spaces come between separators and quotes
-    missing: tuple[str, ...]
+ParsedColumns = dict[int, np.ndarray | pa.Array]
 
 
-def check_utf8(data: bytes | bytearray, name: str, first_line: int) -> None:
+def check_utf8(data: bytes | bytearray, lines: Lines, first_line: int) -> None:
     try:
         data.decode()
     except UnicodeDecodeError as error:
-        raise undecodable(name, None, first_line + count_line_ends(data[: error.start])) from None
+        line = lines.skip.in_file(first_line + count_line_ends(data[: error.start]))
+        raise undecodable(lines.name, None, line) from None
 
 
-def check_quotes(data: bytes | bytearray, sep: str, name: str, first_line: int) -> None:
+def check_quotes(data: bytes | bytearray, sep: str, lines: Lines, first_line: int) -> None:
     if b'"' in data:
         data = unpad_quotes(data, sep)
         position = stray_quote(data, sep)
         if position is not None:
+            line = first_line + count_line_ends(data[:position])
             raise BetahatError(
-                f"A quote in line {first_line + count_line_ends(data[:position]):,} of {name} is "
-                "never closed. Close or remove it; in the last row, the file may be truncated."
+                f"A quote in {lines.place(line)} is never closed in its own row, and would swallow "
+                "those below. Close or remove it, or leave the line out with ",
+                lines.skipping(line),
+                ". In the last row, the file may be truncated.",
             )
+
+
+@dataclass(frozen=True)
+class _ChunkRows:
+    """The text of a chunk's rows, which is located only when it is asked for."""
+
+    chunk: "Chunk"
+    size: int
+
+    @property
+    def lines(self) -> Lines:
+        return self.chunk.dialect.lines
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        chunk, dialect = self.chunk, self.chunk.dialect
+        starts = row_starts(chunk.data, dialect.sep, self.size == chunk.line_ends)
+        if len(starts) == self.size:
+            return starts
+        # The parser passed over lines of padding, or read empty lines as missing values.
+        return np.array(
+            [each.start for each in chunk.records() if len(each.cells) == dialect.width]
+        )
+
+    def _start(self, row: int) -> int:
+        return int(self._starts[row]) if row < len(self._starts) else 0
+
+    def line(self, row: int) -> int:
+        return self.chunk.first_line + count_line_ends(self.chunk.data[: self._start(row)])
+
+    def cells(self, row: int) -> Sequence[str]:
+        return next(split_records(self.chunk.data, self.chunk.dialect.sep, self._start(row))).cells
+
+    def mentioning(self, words: Collection[str]) -> np.ndarray:
+        found = find_words(self.chunk.data, words)
+        rows = np.unique(np.searchsorted(self._starts, found, "right")) - 1 if len(found) else found
+        return rows[(rows >= 0) & (rows < self.size)]
+
+    def after_blank_lines(self) -> np.ndarray:
+        if self.size >= self.chunk.line_ends:
+            return np.empty(0, np.intp)
+        codes, starts = np.frombuffer(self.chunk.data, np.uint8), self._starts.clip(3)
+        is_pair = (codes[starts - 1] == ord("\n")) & (codes[starts - 2] == ord("\r"))
+        return np.flatnonzero(np.isin(codes[starts - 2 - is_pair], list(b"\r\n")))
+
+    def quotes(self, cell: str) -> bool:
+        return f'"{cell}"'.encode() in self.chunk.data
+
+    def pads(self, cell: str) -> bool:
+        sep = re.escape(self.chunk.dialect.sep)
+        padded = rf'(?<![^{sep}"\r\n]) *{re.escape(cell)} +(?![^{sep}"\r\n])'
+        return (
+            sep != r"\ "
+            and f"{cell} ".encode() in self.chunk.data
+            and bool(re.search(padded.encode(), self.chunk.data))
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,14 +118,12 @@ class Chunk:
     data: bytes | bytearray
     dialect: Dialect
     first_line: int
-    lines: int
-    last: bool
+    line_ends: int
     compiled: bool  # the file is large enough to repay loading the compiled parser
+    last: bool = False
+    left_out: Counter[str] = field(default_factory=Counter)
 
-    def quotes(self, cell: str) -> bool:
-        return f'"{cell}"'.encode() in self.data
-
-    def read(self, positions: Collection[int], plain: Mapping[int, str]) -> Rows:
+    def read(self, positions: Collection[int], plain: Mapping[int, str]) -> CellRows:
         unnamed = range(len(self.dialect.header.cells), self.dialect.width)
         wanted = {*positions, *unnamed} or {0}
         mark = max(".,", key=list(plain.values()).count)  # the parsers take one
@@ -81,28 +135,28 @@ class Chunk:
         rows = self._rows(columns)
         return self.read_all() if self._may_repeat_header(rows) else rows
 
-    def read_all(self) -> Rows:
-        check_utf8(self.data, self.dialect.name, self.first_line)
+    def read_all(self) -> CellRows:
+        check_utf8(self.data, self.dialect.lines, self.first_line)
         try:
             columns = self._parse(range(self.dialect.width), (), ".", careful=True)
         except pa.ArrowInvalid as error:
             self._check_quotes()
             raise self._ragged(error) from None
-        return self._rows(columns).without(self.dialect.header.repeats)
+        return self._rows(columns).without_repeats(self.dialect.header)
 
     def _scan(
         self, positions: Collection[int], numeric: Collection[int], mark: str
-    ) -> Columns | None:
+    ) -> ParsedColumns | None:
         dialect = self.dialect
         if not self.compiled or dialect.padded or dialect.width == 1:
             return None
         from betahat.sources.text.scanner import scan
 
-        return scan(self.data, self.lines, dialect.sep, mark, dialect.width, positions, numeric)
+        return scan(self.data, self.line_ends, dialect.sep, mark, dialect.width, positions, numeric)
 
     def _parse(
         self, positions: Collection[int], numeric: Collection[int], mark: str, careful: bool = False
-    ) -> Columns:
+    ) -> ParsedColumns:
         dialect = self.dialect
 
         def skip_blank(row: pyarrow.csv.InvalidRow) -> str:
@@ -130,14 +184,14 @@ class Chunk:
                 decimal_point=mark,
             ),
         )
-        if table.num_rows != self.lines or self.last:
+        if table.num_rows != self.line_ends or self.last:
             self._check_quotes()
         return {
             at: to_array(column) if at in numeric else column.combine_chunks()
             for at, column in zip(positions, table.columns, strict=True)
         }
 
-    def _rows(self, columns: Columns) -> Rows:
+    def _rows(self, columns: ParsedColumns) -> CellRows:
         cells = {
             at: Cells(None, column) if isinstance(column, np.ndarray) else Cells(trim(column))
             for at, column in columns.items()
@@ -145,47 +199,47 @@ class Chunk:
         for unnamed in range(len(self.dialect.header.cells), self.dialect.width):
             if not among(cells[unnamed].text, [""]).all():
                 raise self._ragged("a cell lies beyond the header")
-        return Rows(len(next(iter(columns.values()))), cells, self._where, self.quotes)
+        size = len(next(iter(columns.values())))
+        return CellRows(size, cells, _ChunkRows(self, size), self.last, self.left_out)
 
-    def _may_repeat_header(self, rows: Rows) -> bool:
-        names = self.dialect.header.cells
+    def _may_repeat_header(self, rows: CellRows) -> bool:
+        names = [*[""] * self.dialect.header.row_names, *self.dialect.header.written]
         return all(
             cells.numbers is None and among(cells.text, names[at : at + 1] or [""]).any()
             for at, cells in rows.columns.items()
         )
 
-    def _place(self, line: int) -> str:
-        return f"line {self.first_line + line:,} of {self.dialect.name}"
-
-    def _records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         for record in split_records(self.data, self.dialect.sep):
             if self.dialect.width == 1 or self.data[record.start] not in b"\r\n":
                 yield record
 
-    def _where(self, row: int) -> str:
-        parsed = (record for record in self._records() if len(record.cells) == self.dialect.width)
-        record = next(itertools.islice(parsed, row, None), None)
-        return self._place(record.line if record else 0)
-
     def _check_quotes(self) -> None:
-        check_quotes(self.data, self.dialect.sep, self.dialect.name, self.first_line)
+        check_quotes(self.data, self.dialect.sep, self.dialect.lines, self.first_line)
 
     def _ragged(self, cause: object) -> BetahatError:
         sep, width, named = self.dialect.sep, self.dialect.width, len(self.dialect.header.cells)
-        for record in self._records():
+        for record in self.records():
             count = len(record.cells)
             if not any(record.cells) or (count == width and not any(record.cells[named:])):
                 continue
             expected = named if count == width else width
+            lines, line = self.dialect.lines, self.first_line + record.line
             if count > expected:
                 remedy = f"Put quotes around any cell that contains {sep!r}, and name every column."
             elif record.end == len(self.data):
-                remedy = "The file may be truncated; if this is a note under the table, delete it."
+                remedy = "The file may be truncated."
             else:
-                remedy = "Add the missing cells (they may be empty), or delete the line."
+                remedy = "Add the missing cells."
             return BetahatError(
                 f"There {'is 1 cell' if count == 1 else f'are {count} cells'} in "
-                f"{self._place(record.line)} where {expected} are expected: "
-                f"{sep.join(record.cells)[:80]!r}. {remedy}"
+                f"{lines.place(line)} where {expected} are expected: "
+                f"{sep.join(record.cells)[:80]!r}. {remedy} If the line is no part of the table, "
+                "leave it out with ",
+                lines.skipping(line),
+                ", or with all below it: ",
+                lines.skipping(line, to_end=True),
+                ".",
             )
-        return BetahatError(f"The rows from {self._place(0)} on cannot be parsed: {str(cause)!r}.")
+        place = self.dialect.lines.place(self.first_line)
+        return BetahatError(f"The rows from {place} on cannot be parsed: {str(cause)!r}.")

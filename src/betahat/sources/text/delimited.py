@@ -1,33 +1,32 @@
-"""A CSV or TSV file: its separator and header, and its rows cut into chunks for the threads."""
+"""A delimited file as a table, with its rows cut into chunks for the threads."""
 
 import io
 import itertools
-import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 
 from betahat.errors import BetahatError
+from betahat.numerics import tuning
 from betahat.sources.files.listing import File
-from betahat.sources.text.chunk import Chunk, Dialect, check_quotes, check_utf8
-from betahat.sources.text.evidence import MISSING
-from betahat.sources.text.layout import FOOTER_ROWS, Match, count_body, find_header
-from betahat.sources.text.options import SEPARATORS, TextOptions
-from betahat.sources.text.records import Record, count_line_ends, last_boundary, split_records
-from betahat.sources.text.streams import Stream, is_compressed, undecodable
-from betahat.sources.text.table import Piece, Rows, Table
-
-MOST_COLUMNS = 100_000
-HEAD_BYTES = 1 << 21  # the header and the first row must end within this
-PIPE_HEAD_BYTES = 1 << 24  # how much of a pipe can settle an ambiguity
-SAMPLE_BYTES = 1 << 16
-CHUNK_BYTES, MOST_CHUNK_BYTES = 1 << 22, 1 << 25
-COMPILED_BYTES = 1 << 25
-TAIL_BYTES = 1 << 14  # held back from each chunk, so that the last has the whole footer
+from betahat.sources.text.chunk import Chunk, check_quotes, check_utf8
+from betahat.sources.text.dialect import find_dialect, find_separator
+from betahat.sources.text.footer import FOOTER_ROWS, split_footer
+from betahat.sources.text.lines import SKIPPED, Lines
+from betahat.sources.text.options import TextOptions
+from betahat.sources.text.records import (
+    Record,
+    count_line_ends,
+    last_boundary,
+    split_records,
+    squeeze_spaces,
+)
+from betahat.sources.text.streams import ByteStream, is_compressed, undecodable
+from betahat.sources.text.table import CellRows, TextPiece, TextTable
 
 _SAMPLE_ROWS, _CHUNK_ROWS = 50, 4000  # long rows get more bytes, to reach these
-_GLANCE_BYTES = 4096
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -38,59 +37,69 @@ class DelimitedFile:
         self.file, self.options = file, options
         self.known_bytes = known_bytes  # in all the files of the source
 
-    def open(self, names: Sequence[str], notify: Callable[[str], None]) -> Table:
+    def open(self, names: Sequence[str], notify: Callable[[str], None]) -> TextTable:
         if not self.file.regular:
-            return DelimitedTable(self, self._pipe_head, PIPE_HEAD_BYTES, names, notify)
+            head = self._pipe_head
+            complete = len(head) < tuning.TEXT_PIPE_HEAD_BYTES
+            return DelimitedTable(self, head, complete, self._pipe.skipped, names, notify)
         self.file.check_unchanged()
-        with closing(Stream(self.file, self.options.encoding)) as stream:
-            return DelimitedTable(self, stream.read(HEAD_BYTES), HEAD_BYTES, names, notify)
+        with closing(self._stream()) as stream:
+            head = stream.read(tuning.TEXT_HEAD_BYTES)
+        complete = len(head) < tuning.TEXT_HEAD_BYTES
+        return DelimitedTable(self, head, complete, stream.skipped, names, notify)
+
+    def _stream(self) -> ByteStream:
+        return ByteStream(self.file, self.options.encoding, self.options.skip)
 
     @cached_property
-    def _pipe(self) -> Stream:
-        return Stream(self.file, self.options.encoding)
+    def _pipe(self) -> ByteStream:
+        return self._stream()
 
     @cached_property
     def _pipe_head(self) -> bytes:
-        return self._pipe.read(PIPE_HEAD_BYTES)
+        return self._pipe.read(tuning.TEXT_PIPE_HEAD_BYTES)
 
-    def rest(self) -> Stream:
+    def rest(self) -> ByteStream:
         """The bytes after the head."""
         if not self.file.regular:
             return self._pipe
-        stream = Stream(self.file, self.options.encoding)
-        stream.read(HEAD_BYTES)
+        stream = self._stream()
+        stream.read(tuning.TEXT_HEAD_BYTES)
         return stream
 
 
-class DelimitedTable(Table):
+class DelimitedTable(TextTable):
     sep: str
 
     def __init__(
         self,
         origin: DelimitedFile,
         head: bytes,
-        asked: int,
+        complete: bool,  # the head is the whole file
+        skipped: int,  # lines, in the head
         names: Sequence[str],
         notify: Callable[[str], None],
     ) -> None:
-        self.name, self.notify = origin.file.name, notify
-        self._origin, self._complete = origin, len(head) < asked
+        options = origin.options
+        self.lines, self.notify = Lines(origin.file.name, options.skip), notify
+        self._origin, self._complete, self._skipped = origin, complete, skipped
         head = head.removeprefix(_BYTE_ORDER_MARK)
-        top = head[:HEAD_BYTES]
-        cut_short = not self._complete or len(top) < len(head)
+        top = head[: tuning.TEXT_HEAD_BYTES]
+        cut_short = not complete or len(top) < len(head)
         if b"\0" in top[:2]:  # valid UTF-8, but no text starts so
-            raise undecodable(self.name, origin.options.encoding)
-        check_utf8(top.rstrip(bytes(range(128, 256))) if cut_short else top, self.name, 1)
+            raise undecodable(self.name, options.encoding)
+        check_utf8(top.rstrip(bytes(range(128, 256))) if cut_short else top, self.lines, 1)
 
-        self.sep, match = _find_separator(top, names, origin.options.sep)
-        self.header = match.header
-        records = itertools.islice(split_records(top, self.sep), self.header.row, None)
+        self.sep, self._aligned, match = find_separator(top, names, options.sep)
+        if self._aligned:
+            top, head = squeeze_spaces(top), squeeze_spaces(head)
+        records = itertools.islice(split_records(top, self.sep), match.header.row, None)
         line = next(records, Record(0, 0, 0, []))
         first = next((record for record in records if any(record.cells)), None)
         if cut_short and (first or line).end == len(top):
             raise self._too_long((first or line).line + 1)
-        check_quotes(top[line.start : line.end], self.sep, self.name, line.line + 1)
-        if not self.header.names:
+        check_quotes(top[line.start : line.end], self.sep, self.lines, line.line + 1)
+        if not match.header.names:
             raise BetahatError(f"{self.name} is empty: it has no header with column names.")
         if match.absent:
             raise match.refusal(self.name)
@@ -98,40 +107,30 @@ class DelimitedTable(Table):
         self._body, self._first_line = head[line.end :], count_line_ends(head[: line.end]) + 1
         self._row_bytes = first.end - first.start if first else 0
         self._sample_bytes = max(
-            SAMPLE_BYTES,
-            min(_SAMPLE_ROWS * self._row_bytes, HEAD_BYTES // 2),
+            tuning.TEXT_SAMPLE_BYTES,
+            min(_SAMPLE_ROWS * self._row_bytes, tuning.TEXT_HEAD_BYTES // 2),
             first.end - line.end if first else 0,
         )
-        self.whole = self._complete and len(self._body) <= 2 * self._sample_bytes
-        # The header and the rows need not agree on trailing separators.
-        agrees = first and self.header.width <= len(first.cells)
-        width = len(line.cells)
-        if first and agrees and not any(first.cells[width:]):
-            width = len(first.cells)
-        if width > MOST_COLUMNS:
-            raise BetahatError(
-                f"{self.name} has {width:,} columns, beyond the limit of {MOST_COLUMNS:,}. "
-                "Save only the columns that the model uses."
-            )
-        padded = f'{self.sep} "'.encode() in self._body[: self._sample_bytes]
-        missing = MISSING + (origin.options.na_values or ())
-        self._dialect = Dialect(self.name, self.sep, self.header, width, padded, missing)
+        self.whole = complete and len(self._body) <= 2 * self._sample_bytes
+        sample = top[line.start : line.end + self._sample_bytes]
+        self._dialect = find_dialect(sample, self.sep, match.header, self.lines, options)
+        self.header = self._dialect.header
 
     def _too_long(self, line: int) -> BetahatError:
         return BetahatError(
-            f"The row that starts in line {line:,} of {self.name} does not end within the limit "
-            f"of {HEAD_BYTES >> 20} MB. Check for a quote that is never closed."
+            f"The row that starts in {self.lines.place(line)} does not end within the limit of "
+            f"{tuning.TEXT_HEAD_BYTES >> 20} MB. Check for a quote that is never closed."
         )
 
     @cached_property
     def _sample_chunk(self) -> Chunk:
         if self.whole:
-            return self._last_chunk(self._body, self._first_line)
+            return self._last_chunk(self._body, self._first_line, self._skipped)
         end = last_boundary(self._body, self._sample_bytes, self.sep)
         return self._chunk(self._body[:end], self._first_line)
 
     @cached_property
-    def sample(self) -> Rows:
+    def sample(self) -> CellRows:
         return self._sample_chunk.read_all()
 
     def estimate_rows(self) -> int | None:
@@ -142,7 +141,7 @@ class DelimitedTable(Table):
             return None
         return self.sample.size * file.size // max(len(self._sample_chunk.data), 1)
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self) -> Iterator[TextPiece]:
         if self.whole:
             yield self.sample
         elif self._complete:
@@ -152,11 +151,12 @@ class DelimitedTable(Table):
                 yield from self._chunks(rest)
             self._origin.file.check_unchanged()
 
-    def preview(self) -> Iterator[Piece]:
+    def preview(self) -> Iterator[TextPiece]:
         return self.pieces() if self._origin.file.regular else self._chunks(None)
 
-    def _chunks(self, rest: Stream | None) -> Iterator[Chunk]:
-        size = min(max(CHUNK_BYTES, _CHUNK_ROWS * self._row_bytes), MOST_CHUNK_BYTES)
+    def _chunks(self, rest: ByteStream | None) -> Iterator[Chunk]:
+        size = max(tuning.TEXT_CHUNK_BYTES, _CHUNK_ROWS * self._row_bytes)
+        size = min(size, tuning.TEXT_MOST_CHUNK_BYTES)
         if self._complete:
             size = min(size, len(self._body) + 1)
         head, carried, line = io.BytesIO(self._body), bytearray(), self._first_line
@@ -170,55 +170,54 @@ class DelimitedTable(Table):
             if filled < size:
                 if rest is not None or self._complete:
                     del data[filled:]
-                    yield self._last_chunk(data, line)
+                    skipped = self._skipped if rest is None else rest.skipped
+                    yield self._last_chunk(self._separated(data), line, skipped)
                 return
-            end = last_boundary(data, size - TAIL_BYTES, self.sep)
+            end = last_boundary(data, size - tuning.TEXT_TAIL_BYTES, self.sep)
             if not end:
                 raise self._too_long(line)
             carried = data[end:]
             del data[end:]
-            chunk = self._chunk(data, line)
-            line += chunk.lines
+            chunk = self._chunk(self._separated(data), line)
+            line += chunk.line_ends
             yield chunk
 
-    def _chunk(self, data: bytes | bytearray, line: int, last: bool = False) -> Chunk:
-        compiled = max(self._origin.known_bytes, line * self._row_bytes) >= COMPILED_BYTES
-        return Chunk(data, self._dialect, line, count_line_ends(data), last, compiled)
+    def _separated(self, data: bytearray) -> bytes | bytearray:
+        return squeeze_spaces(data) if self._aligned else data
 
-    def _last_chunk(self, data: bytes | bytearray, line: int) -> Chunk:
+    def _chunk(self, data: bytes | bytearray, line: int) -> Chunk:
+        size = max(self._origin.known_bytes, line * self._row_bytes)
+        compiled = size >= tuning.TEXT_COMPILED_BYTES
+        return Chunk(data, self._dialect, line, count_line_ends(data), compiled)
+
+    def _last_chunk(self, data: bytes | bytearray, line: int, skipped: int) -> Chunk:
         """The final rows, without the totals and notes under them."""
+        left_out: Counter[str] = Counter()
         if self._dialect.width == 1:  # where a blank line between rows is a missing value
-            return self._chunk(data.rstrip(b"\r\n \t"), line, last=True)
+            data = data.rstrip(b"\r\n \t")
+        else:
+            data, left_out = self._without_footer(
+                data.rstrip(b" ") if self._aligned else data, line
+            )
+        left_out += Counter({SKIPPED: skipped})
+        return replace(self._chunk(data, line), last=True, left_out=left_out)
+
+    def _without_footer(
+        self, data: bytes | bytearray, line: int
+    ) -> tuple[bytes | bytearray, Counter[str]]:
         filled = len(data.rstrip(b"\r\n \t" + self.sep.encode()))
-        reach = max(filled - min(FOOTER_ROWS * self._row_bytes, TAIL_BYTES) - self._row_bytes, 0)
-        start = last_boundary(data, reach, self.sep)
-        records = itertools.takewhile(
-            lambda r: r.start < filled, split_records(data, self.sep, start)
-        )
-        tail = deque(records, FOOTER_ROWS)
-
-        def where(row: int) -> str:
-            return f"line {line + count_line_ends(data[: tail[row].start]):,} of {self.name}"
-
+        reach = min(FOOTER_ROWS * self._row_bytes, tuning.TEXT_TAIL_BYTES) + self._row_bytes
+        start = last_boundary(data, max(filled - reach, 0), self.sep)
+        records = split_records(data, self.sep, start)
+        tail = deque(itertools.takewhile(lambda each: each.start < filled, records), FOOTER_ROWS)
+        line += count_line_ends(data[:start])
         # An open quote would turn all the rows below it into one note.
-        check_quotes(data[start:], self.sep, self.name, line + count_line_ends(data[:start]))
-        count = count_body([record.cells for record in tail], where, self.notify)
+        check_quotes(data[start:], self.sep, self.lines, line)
+        count, left_out = split_footer(
+            [each.cells for each in tail],
+            self.lines,
+            lambda row: line + tail[row].line,
+            self.notify,
+        )
         end = tail[count].start if count < len(tail) else tail[-1].end if tail else start
-        return self._chunk(data[:end], line, last=True)
-
-
-def _find_separator(top: bytes, names: Sequence[str], given: str | None) -> tuple[str, Match]:
-    declared = re.match(rb'"?sep=(.)"?[\r\n]', top)
-    if given is None and declared and chr(declared[1][0]) in SEPARATORS:
-        given = declared[1].decode()
-    # The commonest character is mostly the separator, and then no other need be tried.
-    usual = sorted("\t,;|", key=lambda sep: -top.count(sep.encode(), 0, _GLANCE_BYTES))
-    found = []
-    for sep in given or usual:
-        match = find_header((record.cells for record in split_records(top, sep)), names)
-        found.append((sep, match))
-        if len(names) > 1 and not match.absent:
-            break
-    sep, match = max(found, key=lambda pair: pair[1].rank)
-    # A single column has no separator, and may have decimal commas.
-    return given or (sep if len(match.header.cells) > 1 else "\t"), match
+        return data[:end], left_out

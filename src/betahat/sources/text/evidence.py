@@ -12,37 +12,24 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
+from betahat.data import dates
 from betahat.data.batch import Kind
-from betahat.sources.text import dates, numbers
+from betahat.data.strings import among, matches, select
+from betahat.sources.text import numbers
+from betahat.sources.text.missing import DASHES, SHEET_ERROR, STAND_IN, missing_cells
 from betahat.sources.text.options import TextOptions
-from betahat.sources.text.strings import among, matches, select
-from betahat.sources.text.table import SAMPLE_ROWS, Cells, Piece, Table
+from betahat.sources.text.table import CellRows, Cells, TextTable
 
 Answer = TypeVar("Answer")
 
-# "None", "-" and "?" can be real labels, so among text they are not missing.
-MISSING_TEXT = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
-MISSING = (
-    *MISSING_TEXT,
-    "na",
-    "N.A.",
-    "n.a.",
-    "NAN",
-    "NaT",
-    "None",
-    ".",
-    "..",
-    "?",
-    *"-\u2013\u2014",
-)
-SHEET_ERROR = r"#(N/A|NV|NAME\?|[A-Z][A-Z/0_]+!)|#{4,}"
-
+SAMPLE_ROWS = 1000
 _NEIGHBOURS, _NEIGHBOUR_CELLS = 200, 100
 
 
-def kind_of(cell: str) -> Kind:
+def cell_kind(cell: str) -> Kind:
     if cell.lower() in ("true", "false"):
         return "boolean"
     if numbers.looks_numeric(cell) or (cell[0] == "#" and re.fullmatch(SHEET_ERROR, cell)):
@@ -59,12 +46,12 @@ def _first_proof(parts: Iterable[pa.Array], proofs: Mapping[Answer, str]) -> Ans
     return None
 
 
-class Context:
+class TableEvidence:
     """A table with the user's options, and what its columns together say about decimal marks."""
 
-    def __init__(self, table: Table, options: TextOptions) -> None:
+    def __init__(self, table: TextTable, options: TextOptions) -> None:
         self.table, self.options = table, options
-        self.missing = MISSING + (options.na_values or ())
+        self.missing = missing_cells(options)
 
     @cached_property
     def _columns(self) -> list[pa.Array]:
@@ -81,11 +68,14 @@ class Context:
 
     @cached_property
     def marks(self) -> dict[str, bool]:
-        """The marks that the number columns prove, each with whether the other groups digits."""
+        return self.marks_beside(None)
+
+    def marks_beside(self, position: int | None) -> dict[str, bool]:
+        """The marks that the other number columns prove, each with whether digits are grouped."""
         proven: dict[str, bool] = {}
-        for column in self._columns:
+        for at, column in enumerate(self._columns):
             sample = set(column.to_pylist()).difference(self.missing)
-            if all(map(numbers.looks_numeric, sample)):
+            if at != position and all(map(numbers.looks_numeric, sample)):
                 for mark, proof in numbers.MARK_PROOFS.items():
                     if any(re.fullmatch(proof, cell) for cell in sample):
                         grouped = numbers.OTHER_MARK[mark] in "".join(sample)
@@ -93,8 +83,8 @@ class Context:
         return proven
 
 
-class Evidence:
-    def __init__(self, context: Context, position: int) -> None:
+class ColumnEvidence:
+    def __init__(self, context: TableEvidence, position: int) -> None:
         self._context, self._position = context, position
         self._table, self._options, self.missing = context.table, context.options, context.missing
         self._lock = threading.RLock()
@@ -106,21 +96,28 @@ class Evidence:
                 self._answers[question] = answer()
             return self._answers[question]
 
-    def _scan(self) -> Iterator[tuple[Piece, Cells]]:
+    def _scan(self) -> Iterator[tuple[CellRows, Cells]]:
         yield self._table.sample, self._table.sample.columns[self._position]
         if not self._table.whole:
             for piece in self._table.preview():
-                yield piece, piece.read([self._position], {}).columns[self._position]
+                rows = piece.read([self._position], {})
+                yield rows, rows.columns[self._position]
 
     def _written(self) -> Iterator[pa.Array]:
         return (cells.written() for _, cells in self._scan())
 
     @cached_property
     def _sample(self) -> Cells:
+        """The first cells that show the column's kind, or failing those, any that are there."""
+        found = None
         for _, cells in self._scan():
             present = ~among(cells.text, self.missing)
             if present.any():
-                break
+                found = cells, present
+                if (told := present & ~matches(cells.text, STAND_IN)).any():
+                    found = cells, told
+                    break
+        cells, present = found or (cells, present)
         return cells.take(present & (present.cumsum() <= SAMPLE_ROWS))
 
     @cached_property
@@ -130,17 +127,23 @@ class Evidence:
 
     @cached_property
     def kind(self) -> Kind | None:
-        """What most of the sample is; None for an empty column."""
+        """What most of the sample's cells are, or most of its distinct ones. None if it is empty.
+
+        Months are categories of dates, so that they serve both as a factor and as a time.
+        """
         if not len(self._sample.text):
             return None
         if self._is_plain("."):
             return "number"
-        votes: Counter[Kind] = Counter()
-        for cell, count in Counter(self.sample).items():
-            votes[kind_of(cell)] += count
-        kind = max(votes, key=votes.__getitem__)
-        if kind != "text" and 2 * votes[kind] > len(self.sample):
+        counts = Counter(self.sample)
+        kinds = {cell: cell_kind(cell) for cell in counts}
+        kind, votes = Counter(map(kinds.__getitem__, self.sample)).most_common(1)[0]
+        if kind != "text" and 2 * votes > len(self.sample):
             return kind
+        if 2 * list(kinds.values()).count("number") > len(kinds):
+            return "number"
+        if dates.are_months(counts):
+            return "category"
         return "number" if numbers.are_measurements(self.sample) else "text"
 
     def _is_plain(self, mark: str) -> bool:
@@ -169,26 +172,93 @@ class Evidence:
         if self._options.decimal or not marks:
             return self._options.decimal or "."
         if marks == "." and self._is_plain(".") and self._context.point_is_usual:
-            return "."
-        proven = self._once("decimal", lambda: _first_proof(self._written(), numbers.MARK_PROOFS))
-        if proven:
+            return "." if not self._mixes_thousands(text) or self._proven_mark() == "." else None
+        if marks == "," and self._may_list_choices(text):
+            return None
+        if proven := self._proven_mark():
             return proven
         doubtful = numbers.marks_in(select(text, matches(text, numbers.DOUBTFUL)))
         if not doubtful:
             return marks[0]
-        if doubtful == "." and self._context.point_is_usual:
+        if doubtful == "." and self._context.point_is_usual and not self._mixes_thousands(text):
             return "."
         # Other columns count where they show what this very character is used for.
-        if len(self._context.marks) == 1:
+        if len(self._context.marks) == 1 and not (doubtful == "." and self._context.point_is_usual):
             ((mark, grouped),) = self._context.marks.items()
             if doubtful == mark or grouped or self._table.sep == ",":
                 return mark
         return None
 
+    def _proven_mark(self) -> str | None:
+        return self._once("decimal", lambda: _first_proof(self._written(), numbers.MARK_PROOFS))
+
+    @cached_property
+    def _sample_proves_point(self) -> bool:
+        return bool(matches(self._sample.written(), numbers.MARK_PROOFS["."]).any())
+
+    def _mixes_thousands(self, text: pa.Array) -> bool:
+        if self._sample_proves_point or matches(text, numbers.MARK_PROOFS["."]).any():
+            return False
+        return numbers.mixes_thousands(
+            self._sample.written().to_pylist() + text.unique().to_pylist()
+        )
+
+    def needs_text(self, values: np.ndarray) -> bool:
+        """Whether numbers that the parser read could be 950 beside 1.200, unlike the sample."""
+        marks = self._once("marks", lambda: numbers.marks_in(self._sample.written()))
+        if self._options.decimal or "," in marks or self._sample_proves_point:
+            return False
+        if not marks:
+            return bool((np.floor(values) < values).any()) and self._proven_mark() != "."
+        whole = values[np.floor(values) == values]
+        return len(whole) > 0 and (
+            len(whole) > len(values) / 100 or abs(whole).max() > self._largest
+        )
+
+    @cached_property
+    def _largest(self) -> float:
+        return max(abs(float(cell)) for cell in self.sample)
+
+    def _may_list_choices(self, text: pa.Array) -> bool:
+        """Whether every cell with a comma is like "1,2", and the table has no decimal commas."""
+
+        def ascend(cells: pa.Array) -> bool:
+            with_comma = select(cells, matches(cells, ".*,.*"))
+            if not matches(with_comma, numbers.CHOICES).all():
+                return False
+            pairs = (cell.split(",") for cell in with_comma.unique().to_pylist())
+            return all(int(first) < int(second) for first, second in pairs)
+
+        def anywhere() -> bool:
+            others = self._context.marks_beside(self._position)
+            if "," in others or (self._table.sep == ";" and "." not in others):
+                return False
+            return all(
+                ascend(cells) and "." not in numbers.marks_in(cells) for cells in self._written()
+            )
+
+        return ascend(text) and self._once("choices", anywhere)
+
+    def dash_may_be_zero(self, rows: CellRows) -> bool:
+        """Whether a dash among these numbers is in an accounting format, which writes 0 so."""
+        if any(dash in (self._options.na_values or ()) for dash in DASHES):
+            return False
+        formatted = self.unit or not (self._is_plain(".") or self._is_plain(","))
+        return bool(formatted) or rows.written.pads("-")
+
     def dayfirst(self) -> bool | None:
         if self._options.dayfirst is not None:
             return self._options.dayfirst
         return self._once("order", lambda: _first_proof(self._written(), dates.ORDER_PROOFS))
+
+    def blanks_may_repeat(self, labels: pa.Array) -> bool:
+        """Whether each label stands once above empty cells, as merged cells and pivot tables do."""
+        filled = ~among(labels, [""])
+        count = int(filled.sum())
+        if self._options.na_values or count < 2 or 2 * count > len(labels) or not filled[0]:
+            return False
+        apart = not (filled[:-1] & filled[1:]).any() and not filled[-1]
+        return apart or len(labels.unique()) > count > 3
 
     def na_is_missing(self) -> bool | None:
         return self._once("NA", self._settle_na)
@@ -200,9 +270,9 @@ class Evidence:
         regional = any(len(code) == 2 or code in ("EMEA", "APAC", "LATAM") for code in codes)
         if not regional or "YES" in codes or 2 * len(codes) <= len(labels):
             return True
-        for piece, cells in self._scan():
+        for rows, cells in self._scan():
             has_na = among(cells.text, ["NA"]).any()
-            if has_na and piece.quotes(self.sample[0]) and not piece.quotes("NA"):
+            if has_na and rows.written.quotes(self.sample[0]) and not rows.written.quotes("NA"):
                 return True
             if among(cells.text, [""]).any():
                 return False

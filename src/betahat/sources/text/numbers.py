@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from betahat.sources.text.strings import characters
+from betahat.data.strings import characters
 
 OTHER_MARK = {".": ",", ",": "."}
 
@@ -38,6 +38,7 @@ _EITHER_WAY = f"(?:{_digits('.')}|{_digits(',')}){_EXPONENT}"
 _AROUND = "[^0-9.,]*"
 # 1.234 and 1,234 are numbers under either mark.
 DOUBTFUL = f"{_AROUND}[1-9][0-9]{{0,2}}[.,][0-9]{{3}}{_AROUND}"
+CHOICES = "[1-9][0-9]?,[1-9][0-9]?"  # "1,2" may be two answers to a survey's question
 
 
 def _proof(mark: str) -> str:
@@ -77,6 +78,18 @@ def are_measurements(cells: Sequence[str]) -> bool:
     shape = f"([A-Z]{{3}} |R\\$ ?)?[-+{_MINUS}]?\\d[\\d.,]*( ?[^\\d.,]{{1,12}}| [^\\d]+[23])?"
     units = Counter(found.groups() for cell in distinct if (found := re.fullmatch(shape, cell)))
     return bool(units) and 2 * max(units.values()) > len(distinct)
+
+
+def mixes_thousands(cells: Sequence[str]) -> bool:
+    """Whether cells are like 950 beside 1.200, where the point may well group thousands.
+
+    A program that wrote decimals would have given 950.000 and 1.200, or else 950 and 1.2.
+    """
+    pointed = [cell for cell in cells if "." in cell]
+    whole = [digits for cell in cells if (digits := cell.lstrip("-")).isdigit() and digits != "0"]
+    if not whole or not pointed or not all(re.fullmatch(DOUBTFUL, cell) for cell in pointed):
+        return False
+    return max(map(len, whole)) >= 3 or any(cell.endswith("0") for cell in pointed)
 
 
 def usual_unit(cells: Sequence[str]) -> str:

@@ -5,14 +5,16 @@ elsewhere (5" pipe) it is an ordinary character.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from betahat.sources.text.strings import PADDING
+from betahat.data.padding import PADDING
+from betahat.sources.text.numbers import looks_numeric
 
 _QUOTE, _FEED, _RETURN, _SPACE = b'"\n\r '
+_LOWER_CASE = 0x20
 _NEARBY_BYTES = 1 << 14
 
 
@@ -107,8 +109,61 @@ def last_boundary(data: bytes | bytearray, limit: int, sep: str) -> int:
     return 0
 
 
+def _unquoted(codes: np.ndarray, positions: np.ndarray, sep: str) -> np.ndarray:
+    """Which of these positions lie outside quoted cells."""
+    turns, is_open, _ = _quote_turns(codes, sep)
+    return ~np.append(is_open, False)[np.searchsorted(turns, positions, "right") - 1]
+
+
+def row_starts(data: bytes | bytearray, sep: str, one_line_each: bool) -> np.ndarray:
+    """The position of each row that is not an empty line."""
+    codes = np.frombuffer(data, np.uint8)
+    is_end = codes == _FEED
+    if b"\r" in data:
+        is_end |= codes == _RETURN
+    ends = np.flatnonzero(is_end[:-1])
+    if not one_line_each and b'"' in data:
+        ends = ends[_unquoted(codes, ends, sep)]
+    starts = np.append(0, ends + 1)[: len(data)]
+    return starts[~is_end[starts]]
+
+
+def squeeze_spaces(data: bytes | bytearray) -> bytes:
+    """Columns that were aligned with spaces or tabs, with one space between cells."""
+    codes = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
+    is_space, is_end = codes == _SPACE, (codes == _FEED) | (codes == _RETURN)
+    # Of each run of spaces the first stays, unless it starts a line or a line end follows.
+    extra = is_space & np.append(True, (is_space | is_end)[:-1])
+    if b'"' in data:
+        extra[extra] = _unquoted(codes, np.flatnonzero(extra), " ")
+    return codes[~extra].tobytes().replace(b" \n", b"\n").replace(b" \r", b"\r")
+
+
+def find_words(data: bytes | bytearray, words: Collection[str]) -> np.ndarray:
+    """The positions of words of three bytes or more, in any letter case.
+
+    A large file has to be searched many times faster than it is parsed. A word whose letters are
+    not all there is ruled out at once; any other has its first or second pair of bytes at an even
+    position, where pairs are compared as 16-bit numbers.
+    """
+    codes, found, pairs = np.frombuffer(data, np.uint8), [np.empty(0, np.intp)], None
+    for word in (word.encode().lower() for word in words):
+        if not all(letter in data or (letter & ~_LOWER_CASE) in data for letter in word):
+            continue
+        if pairs is None:
+            pairs = np.frombuffer(data, "<u2", len(data) // 2) | 0x2020
+        letters = np.frombuffer(word, np.uint8) | _LOWER_CASE
+        for offset in (0, 1):
+            at = 2 * np.flatnonzero(pairs == letters[offset : offset + 2].view("<u2")) - offset
+            at = at[(at >= 0) & (at <= len(data) - len(word))]
+            for index, letter in enumerate(letters):
+                at = at[codes[at + index] | _LOWER_CASE == letter]
+            found.append(at)
+    return np.concatenate(found)
+
+
 def stray_quote(data: bytes | bytearray, sep: str) -> int | None:
-    """The position of a quote that swallows the rows below, as nothing properly closes it."""
+    """The position of a quote that swallows rows: nothing closes it, or only another stray one."""
     codes = np.frombuffer(data, np.uint8)
     turns, is_open, _ = _quote_turns(codes, sep)
     opening = turns[is_open]
@@ -117,6 +172,33 @@ def stray_quote(data: bytes | bytearray, sep: str) -> int | None:
     proper = (closing == len(codes)) | np.isin(following, (ord(sep), _FEED, _RETURN, _SPACE))
     line_ends = np.flatnonzero((codes == _FEED) | (codes == _RETURN))
     paired = opening[: len(closing)]
-    spans_lines = np.searchsorted(line_ends, paired) != np.searchsorted(line_ends, closing)
+    first_line, last_line = np.searchsorted(line_ends, paired), np.searchsorted(line_ends, closing)
+    spans_lines = first_line != last_line
     stray = np.append(paired[spans_lines & ~proper], opening[len(closing) :])
-    return int(stray[0]) - 1 if len(stray) else None
+    if len(stray):
+        return int(stray[0]) - 1
+    # Only a cell whose first and last lines each have separators enough for a row is suspect.
+    paired, closing = paired[spans_lines], closing[spans_lines]
+    if len(paired):
+        seps = np.flatnonzero(codes == ord(sep))
+        bounds = np.r_[-1, line_ends, len(codes)]
+        counts = np.diff(np.searchsorted(seps, bounds))
+        first_line, last_line = first_line[spans_lines], last_line[spans_lines]
+        outside = np.searchsorted(seps, paired) - np.searchsorted(seps, bounds[first_line])
+        outside += np.searchsorted(seps, bounds[last_line + 1]) - np.searchsorted(seps, closing)
+        for at in np.flatnonzero(np.minimum(counts[first_line], counts[last_line]) >= outside):
+            start, end = bounds[first_line[at]] + 1, bounds[last_line[at] + 1]
+            if _are_rows(data[start:end], paired[at] - 1 - start, sep):
+                return int(paired[at]) - 1
+    return None
+
+
+def _are_rows(record: bytes | bytearray, quote: int, sep: str) -> bool:
+    """Whether a record's lines, but for one quote, are rows like it: as wide, and as numeric."""
+    cells = next(split_records(record, sep)).cells
+    numeric = [at for at, cell in enumerate(cells) if looks_numeric(cell)]
+    lines = (record[:quote] + record[quote + 1 :]).splitlines()
+    rows = [next(split_records(line or b" ", sep)).cells for line in (lines[0], lines[-1])]
+    return all(len(row) == len(cells) for row in rows) and any(
+        all(looks_numeric(row[at]) for row in rows) for at in numeric
+    )

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from betahat.data.strings import joined
 from betahat.numerics.arithmetic import two_product
 from betahat.numerics.compiling import inline, kernel
-from betahat.sources.text.strings import joined
 
 _QUOTE, _FEED, _RETURN, _SPACE, _PLUS, _MINUS, _ZERO, _N, _A, _E = b'"\n\r +-0NAe'
 _LOWER_CASE = 0x20

@@ -1,7 +1,7 @@
 """Files and sheets as one source, their columns combined by name."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -9,39 +9,38 @@ import numpy as np
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source
-from betahat.data.labels import Labels
 from betahat.errors import warn
 from betahat.sources.files.listing import File
 from betahat.sources.files.source import FileSource
 from betahat.sources.local import Task
 from betahat.sources.names import unknown_column
-from betahat.sources.text.column import Column
-from betahat.sources.text.evidence import Context
-from betahat.sources.text.layout import ends_with_sums
+from betahat.sources.text.column import TextColumn
+from betahat.sources.text.evidence import TableEvidence
 from betahat.sources.text.options import TextOptions
-from betahat.sources.text.table import Piece, Table
+from betahat.sources.text.summaries import COMPARED_COLUMNS, SummaryCheck, check_titles
+from betahat.sources.text.table import CellRows, TextPiece, TextTable
 
 
-class Origin(Protocol):
+class TableFile(Protocol):
     file: File
 
-    def open(self, names: Sequence[str], notify: Callable[[str], None]) -> Table:
+    def open(self, names: Sequence[str], notify: Callable[[str], None]) -> TextTable:
         """The table whose header holds these names."""
 
 
 class TextReader:
     """One table, with what has been learnt about its columns."""
 
-    def __init__(self, table: Table, options: TextOptions) -> None:
-        self.table, self._context = table, Context(table, options)
+    def __init__(self, table: TextTable, options: TextOptions) -> None:
+        self.table, self._context = table, TableEvidence(table, options)
         self.name, self.columns = table.name, tuple(table.header.cells)
         self._taken: set[int] = set()
-        self._columns: dict[str, Column] = {}
+        self._columns: dict[str, TextColumn] = {}
 
-    def column(self, name: str) -> Column:
+    def column(self, name: str) -> TextColumn:
         if name not in self._columns:
             header = self.table.header
-            column = Column(self._context, name) if header.candidates(name) else None
+            column = TextColumn(self._context, name) if header.candidates(name) else None
             # Of x and X, only one can mean a column that ignoring case has matched.
             if column is None or column.position in self._taken:
                 raise unknown_column(name, header.names, self.table.name)
@@ -58,47 +57,53 @@ class TextReader:
     def pieces(self, request: Request, kinds: Mapping[str, Kind], rows: int) -> Iterator[Task]:
         columns = {name: self.column(name) for name in request.names}
         plain: dict[int, str] = {}
-        make_batch = partial(_make_batch, self.table, request, kinds, columns, plain)
         if not self.table.whole:
             # Settling a doubt can take a pass. On this thread, Ctrl-C can interrupt it.
-            make_batch(self.table.sample)
+            _convert(self.table.sample, request, kinds, columns)
             for name, column in columns.items():
                 as_numbers = kinds[name] == "number" and name not in request.labels
                 if as_numbers and (mark := column.evidence.plain_mark()):
                     plain[column.position] = mark
-        for piece in self.table.pieces():
-            yield partial(make_batch, piece)
+        summaries = SummaryCheck()
+
+        def make_batch(number: int, piece: TextPiece) -> Batch:
+            cells = _read(piece, columns.values(), plain)
+            batch = _convert(cells, request, kinds, columns)
+            numeric = [name for name in request.values if kinds[name] == "number"]
+            if numeric and not self.table.lines.skip.only:
+                amounts = [np.asarray(batch.values[name]) for name in numeric[:COMPARED_COLUMNS]]
+                check_titles(cells, amounts, list(batch.labels.values()))
+                summaries.add(number, cells, amounts)
+            return batch
+
+        for number, piece in enumerate(self.table.pieces()):
+            yield partial(make_batch, number, piece)
 
 
-def _make_batch(
-    table: Table,
-    request: Request,
-    kinds: Mapping[str, Kind],
-    columns: Mapping[str, Column],
-    plain: Mapping[int, str],
-    piece: Piece,
+def _read(piece: TextPiece, columns: Collection[TextColumn], plain: Mapping[int, str]) -> CellRows:
+    """The columns' cells, as numbers already where `plain` allows it and they raise no doubt."""
+    positions = [column.position for column in columns]
+    rows = piece.read(positions, plain)
+    in_doubt = any(
+        cells.text is None and column.evidence.needs_text(np.asarray(cells.numbers))
+        for column, cells in zip(columns, map(rows.columns.__getitem__, positions), strict=True)
+    )
+    return piece.read(positions, {}) if in_doubt else rows
+
+
+def _convert(
+    rows: CellRows, request: Request, kinds: Mapping[str, Kind], columns: Mapping[str, TextColumn]
 ) -> Batch:
-    rows = piece.read([column.position for column in columns.values()], plain)
     cells = {name: rows.columns[column.position] for name, column in columns.items()}
-    labels: dict[str, Labels] = {
-        name: columns[name].labels(cells[name], kinds[name], rows.where) for name in request.labels
-    }
-    values = {
-        name: columns[name].values(cells[name], kinds[name], rows.where) for name in request.values
-    }
-    amounts = (np.asarray(values[name]) for name in values if kinds[name] == "number")
-    if table.whole and ends_with_sums(amounts):
-        table.notify(
-            f"The numbers in {rows.where(rows.size - 1)} are the sums of those above them. "
-            "If it is a row of totals, delete it: it was read as data."
-        )
+    labels = {name: columns[name].labels(cells[name], kinds[name], rows) for name in request.labels}
+    values = {name: columns[name].values(cells[name], kinds[name], rows) for name in request.values}
     return Batch(rows.size, values, labels, rows.where)
 
 
 class TextSource(FileSource):
     """Only the first table stays open, so that any number of files fit in memory."""
 
-    def __init__(self, origins: Sequence[Origin], options: TextOptions) -> None:
+    def __init__(self, origins: Sequence[TableFile], options: TextOptions) -> None:
         super().__init__([origin.file for origin in origins])
         self._origins, self._options = origins, options
         self._names: tuple[str, ...] = ()
@@ -113,7 +118,7 @@ class TextSource(FileSource):
             self._said.add(message)
             warn(message)
 
-    def _open(self, origin: Origin, names: Sequence[str]) -> TextReader:
+    def _open(self, origin: TableFile, names: Sequence[str]) -> TextReader:
         return TextReader(origin.open(names, self._notify), self._options)
 
     @property

@@ -1,15 +1,19 @@
 """The UTF-8 bytes of a file or pipe, however they are stored."""
 
+import io
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from betahat.errors import BetahatError, listing
+from betahat.errors import BetahatError, Option, listing
+from betahat.numerics import tuning
 from betahat.sources.files.listing import File
+from betahat.sources.text.lines import Skip
 
 STANDARD_INPUT = File("standard input", "-", 0, None, regular=False)
 
@@ -25,19 +29,62 @@ def undecodable(name: str, encoding: str | None, line: int | None = None) -> Bet
     place = "" if line is None else f" (see line {line:,})"
     return BetahatError(
         f"{name} is not {encoding or 'UTF-8'} text{place}. Save it as UTF-8, or give its "
-        "encoding, such as encoding='cp1252' or encoding='utf-16'."
+        "encoding, such as ",
+        Option("encoding", "cp1252", "utf-16"),
+        ".",
     )
 
 
-class Stream:
+class _SkippedLines(io.RawIOBase):
+    """A stream without some of its lines. They are never parsed, so they may hold anything."""
+
+    def __init__(self, stream: Any, skip: Skip) -> None:
+        self._stream, self._skip, self.count = stream, skip, 0
+        self._line, self._ready, self._unfinished = 1, io.BytesIO(), b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (size := self._ready.readinto(buffer)):
+            block = self._stream.read(tuning.TEXT_CHUNK_BYTES)
+            if not block and not self._unfinished:
+                break
+            self._ready = io.BytesIO(self._without_lines(self._unfinished + block, not block))
+        return size
+
+    def _without_lines(self, data: bytes, final: bool) -> bytes:
+        self._unfinished = b""
+        if self._line > self._skip.ranges[-1][1]:
+            return data
+        lines = data.splitlines(keepends=True)
+        # The last line may go on in the next block. One too long for any row need not wait.
+        if not final and len(lines[-1]) <= tuning.TEXT_MOST_CHUNK_BYTES:
+            self._unfinished = lines.pop()
+        for index in np.flatnonzero(self._skip.mask(self._line, len(lines))):
+            self.count += bool(lines[index].strip(b"\r\n\t ,;|"))
+            lines[index] = b""
+        self._line += len(lines)
+        return b"".join(lines)
+
+
+class ByteStream:
     """Reads fall short only at the end, and any failure is a refusal that names the file."""
 
-    def __init__(self, file: File, encoding: str | None) -> None:
+    def __init__(self, file: File, encoding: str | None, skip: Skip) -> None:
         self._file, self._encoding, self._opened = file, encoding, ExitStack()
         with self._refusing():
             self._stream = self._decompressed(self._stored())
             if encoding is not None:
                 self._stream = pa.transcoding_input_stream(self._stream, encoding, "utf-8")
+        self._skipping = _SkippedLines(self._stream, skip)
+        if skip.ranges:
+            self._stream = io.BufferedReader(self._skipping)
+
+    @property
+    def skipped(self) -> int:
+        """The lines skipped so far, blank ones aside."""
+        return self._skipping.count
 
     def _stored(self) -> Any:
         if self._file is STANDARD_INPUT:

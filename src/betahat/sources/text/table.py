@@ -1,17 +1,19 @@
 """What delimited files and sheets have in common: a header over cells not yet understood."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from betahat.sources.text.layout import Header
-from betahat.sources.text.strings import among, select
+from betahat.data.strings import among, select
+from betahat.sources.text.header import Header
+from betahat.sources.text.lines import Lines
 
-SAMPLE_ROWS = 1000
+REPEATED_HEADER = "repeated header"  # the reason in `dropped`
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,65 +31,112 @@ class Cells:
         return self.text if self.numbers is None else select(self.text, np.isnan(self.numbers))
 
 
-class Piece(Protocol):
-    """Consecutive rows that any thread can read."""
+class WrittenRows(Protocol):
+    """Rows as they stand in a file or sheet, with the cells of every column."""
 
-    def read(self, positions: Collection[int], plain: Mapping[int, str]) -> "Rows":
-        """`plain` gives the decimal mark of columns that are wanted as numbers and look simple."""
+    @property
+    def lines(self) -> Lines: ...
+
+    def line(self, row: int) -> int: ...
+
+    def cells(self, row: int) -> Sequence[str]: ...
+
+    def mentioning(self, words: Collection[str]) -> np.ndarray:
+        """The rows that hold one of these words, of three letters or more, in any letter case."""
+
+    def after_blank_lines(self) -> np.ndarray:
+        """The rows under a line that was too empty to be counted as a row."""
 
     def quotes(self, cell: str) -> bool:
         """Whether this cell occurs in quotes."""
 
+    def pads(self, cell: str) -> bool:
+        """Whether this cell occurs with spaces after it."""
+
+
+class TextPiece(Protocol):
+    """Consecutive rows that any thread can read."""
+
+    def read(self, positions: Collection[int], plain: Mapping[int, str]) -> "CellRows":
+        """The columns at `positions`. Those in `plain` may come as numbers, with that mark."""
+
 
 @dataclass(frozen=True, slots=True)
-class Rows:
+class CellRows:
+    """Consecutive rows of a table, by column."""
+
     size: int
     columns: Mapping[int, Cells]
-    where: Callable[[int], str]
-    quotes: Callable[[str], bool]
+    written: WrittenRows
+    last: bool  # they end the table
+    left_out: Counter[str] = field(default_factory=Counter)  # other rows, by reason
+    kept: np.ndarray | None = None  # the positions of these in `written`; None for all
 
-    def read(self, positions: Collection[int], plain: Mapping[int, str]) -> "Rows":
+    def read(self, positions: Collection[int], plain: Mapping[int, str]) -> "CellRows":
         return self
 
-    def without(self, unwanted: Iterable[Sequence[str]]) -> "Rows":
-        """Leave out the rows that equal any of these. Every column must be here, as text."""
-        filler = np.zeros(self.size, bool)
-        for row in unwanted:
-            filler |= self._equal(row)
-        if not filler.any():
-            return self
-        kept, where = np.flatnonzero(~filler), self.where
-        columns = {position: cells.take(~filler) for position, cells in self.columns.items()}
-        return Rows(len(kept), columns, lambda row: where(int(kept[row])), self.quotes)
+    def line(self, row: int) -> int:
+        return self.written.line(row if self.kept is None else int(self.kept[row]))
 
-    def _equal(self, row: Sequence[str]) -> np.ndarray:
-        equal = np.ones(self.size, bool)
-        for cells, cell in zip(self.columns.values(), row, strict=False):
-            equal &= among(cells.text, [cell])
-            if not equal.any():
+    def where(self, row: int) -> str:
+        return self.written.lines.place(self.line(row))
+
+    def cells(self, row: int) -> Sequence[str]:
+        return self.written.cells(row if self.kept is None else int(self.kept[row]))
+
+    def mentioning(self, words: Collection[str]) -> np.ndarray:
+        found = self.written.mentioning(words)
+        return found if self.kept is None else np.flatnonzero(np.isin(self.kept, found))
+
+    def after_gaps(self) -> np.ndarray:
+        """The rows under a blank line or a repeated header."""
+        found = self.written.after_blank_lines()
+        if self.kept is None:
+            return found
+        return np.flatnonzero(np.isin(self.kept, found) | (np.diff(self.kept, prepend=-1) > 1))
+
+    def take(self, mask: np.ndarray) -> "CellRows":
+        kept = np.flatnonzero(mask) if self.kept is None else self.kept[mask]
+        columns = {position: cells.take(mask) for position, cells in self.columns.items()}
+        return replace(self, size=len(kept), columns=columns, kept=kept)
+
+    def without_repeats(self, header: Header) -> "CellRows":
+        """These rows but for copies of the header. Every column must be here, as text."""
+        repeats = np.full(self.size, header.is_unlike_data)
+        for position, name in enumerate(header.written):
+            if not repeats.any():
                 break
-        return equal
+            if (cells := self.columns.get(position + header.row_names)) is not None:
+                repeats &= among(cells.text, [name])
+        if not repeats.any():
+            return self
+        left_out = self.left_out + Counter({REPEATED_HEADER: int(repeats.sum())})
+        return replace(self.take(~repeats), left_out=left_out)
 
 
-class Table(ABC):
+class TextTable(ABC):
     """One file or sheet, with its header found."""
 
-    name: str
+    lines: Lines
     header: Header
     sep: str | None = None
     notify: Callable[[str], None]  # warns, once for each message
     whole: bool  # the sample is all there is
 
     @property
+    def name(self) -> str:
+        return self.lines.name
+
+    @property
     @abstractmethod
-    def sample(self) -> Rows:
+    def sample(self) -> CellRows:
         """The first rows, with every column."""
 
     @abstractmethod
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self) -> Iterator[TextPiece]:
         """All rows, in one piece at least."""
 
-    def preview(self) -> Iterator[Piece]:
+    def preview(self) -> Iterator[TextPiece]:
         """As many rows as can be looked at without using them up."""
         return self.pieces()
 

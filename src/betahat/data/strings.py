@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-PADDING = " \t\r\n\0\x1a\u00a0\u200b\u202f\u3000\ufeff"
+from betahat.data.padding import PADDING
 
 
 def strings(texts: Collection[str]) -> pa.Array:
@@ -30,6 +30,17 @@ def to_mask(flags: pa.Array) -> np.ndarray:
         return np.zeros(0, bool)
     bits = np.unpackbits(np.frombuffer(flags.buffers()[1], np.uint8), bitorder="little")
     return bits[flags.offset : flags.offset + len(flags)].view(bool)
+
+
+def to_indices(positions: np.ndarray) -> pa.Array:
+    buffers = [None, pa.py_buffer(positions.astype(np.int64))]
+    return pa.Array.from_buffers(pa.int64(), len(positions), buffers)
+
+
+def to_integers(values: pa.Array) -> np.ndarray:
+    """Integers or timestamps, of which none is null, as int64."""
+    values = values.cast(pa.int64())
+    return np.frombuffer(values.buffers()[1] or b"", np.int64, len(values), 8 * values.offset)
 
 
 def select(text: pa.Array, mask: np.ndarray) -> pa.Array:

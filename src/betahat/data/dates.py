@@ -1,13 +1,16 @@
-"""Dates and times in their usual spellings, as microseconds in UTC."""
+"""Dates and times in their usual spellings, as microseconds in UTC.
+
+Files and frames share these rules. Importing this imports pyarrow.
+"""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from betahat.sources.tables.arrow import to_array
-from betahat.sources.text.strings import matches
+from betahat.data.strings import matches, select, strings, to_integers, trim
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NAME = (
@@ -31,6 +34,10 @@ _TIME = (
 _PARTS = "(?P<first>[0-9]+|[a-z]+)[-/. ]*(?P<middle>[0-9]+|[a-z]+)[-/., ]*(?P<last>[0-9]+)"
 
 DATE = f"(?i:(?:{_DAY}){_TIME})"
+_FULL_YEAR, _MONTH_NUMBER = "(?:1[5-9]|2[01])[0-9]{2}", "(?:0[1-9]|1[0-2])"
+_YEAR_THEN_MONTH = f"({_FULL_YEAR})[-/ m]({_MONTH_NUMBER}|{_NAME})"
+_MONTH_THEN_YEAR = f"(?:({_MONTH_NUMBER}|[1-9])[-/]|({_NAME})[-., ]*)({_FULL_YEAR})"
+MONTH = f"(?i:{_YEAR_THEN_MONTH}|{_MONTH_THEN_YEAR})"
 NEEDS_ORDER = f"(?:{_YEAR_LAST})(?:[^0-9].*)?"
 _ABOVE_TWELVE = "(?:1[3-9]|2[0-9]|3[01])"
 ORDER_PROOFS = {
@@ -43,6 +50,33 @@ def looks_like_date(cell: str) -> bool:
     return sum(map(str.isdigit, cell)) > 2 and bool(re.fullmatch(DATE, cell))
 
 
+def are_months(cells: Collection[str]) -> bool:
+    """Whether all the cells name months. 2010-11 and 2011-12 alone are seasons."""
+    return all(re.fullmatch(MONTH, cell) for cell in cells) and not all(
+        cell[:4].isdigit() and cell[5:] == f"{(int(cell[:4]) + 1) % 100:02}" for cell in cells
+    )
+
+
+def from_text(texts: Collection[str]) -> np.ndarray:
+    """The dates that texts spell. NaT marks any other, or a day and month that could be swapped."""
+    text = trim(strings(texts))
+    stamps = np.full(len(text), np.datetime64("NaT", "us"))
+    orders = [order for order, proof in ORDER_PROOFS.items() if matches(text, proof).any()]
+    days, months = matches(text, DATE), matches(text, MONTH)
+    if not orders:
+        days = days & ~matches(text, NEEDS_ORDER)
+    stamps[days] = parse_spelled(select(text, days), dayfirst=all(orders[:1]))
+    stamps[months] = parse_months(select(text, months))
+    return stamps
+
+
+def parse_months(text: pa.Array) -> np.ndarray:
+    """The first day of each month, from cells that match MONTH."""
+    text = pc.replace_substring_regex(pc.ascii_lower(text), f"^{_YEAR_THEN_MONTH}$", r"\1-\2-1")
+    text = pc.replace_substring_regex(text, f"^{_MONTH_THEN_YEAR}$", r"\3-\1\2-1")
+    return parse_spelled(text, dayfirst=False)
+
+
 def parse_iso(text: pa.Array) -> np.ndarray | None:
     """The dates, if all are ISO 8601 and either all or none have a zone."""
     for zone in (None, "UTC"):
@@ -51,7 +85,7 @@ def parse_iso(text: pa.Array) -> np.ndarray | None:
             stamps = text.cast(pa.timestamp("us", zone))
         except pa.ArrowInvalid:
             continue
-        return to_array(stamps)
+        return to_integers(stamps).view("M8[us]")
     return None
 
 
@@ -62,7 +96,7 @@ def _integers(text: pa.Array) -> np.ndarray:
         _MONTHS.index(word[:3]) + 1 if word.isalpha() else int(word or 0)
         for word in coded.dictionary.to_pylist()
     ]
-    return np.array(values, np.int64)[to_array(coded.indices)]
+    return np.array(values, np.int64)[to_integers(coded.indices)]
 
 
 def parse_spelled(text: pa.Array, dayfirst: bool) -> np.ndarray:
@@ -99,5 +133,5 @@ def _time_of_day(found: pa.StructArray) -> tuple[np.ndarray, np.ndarray]:
     hour = np.where(twelve_hour, hour % 12 + 12 * matches(found.field("half"), "pm"), hour)
     west = matches(found.field("zone"), "-.*")
     minutes = (hour - zone_hour) * 60 + minute - np.where(west, -zone_minute, zone_minute)
-    nanoseconds = to_array(pc.ascii_rpad(found.field("fraction"), 9, "0").cast(pa.int64()))
+    nanoseconds = to_integers(pc.ascii_rpad(found.field("fraction"), 9, "0").cast(pa.int64()))
     return ((minutes * 60 + second) * 10**6 + nanoseconds // 1000).astype("m8[us]"), valid

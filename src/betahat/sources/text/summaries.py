@@ -1,0 +1,257 @@
+"""The refusal of rows inside a table that are not observations: totals, means and titles.
+
+A word alone proves little, since a shop can be called Total Wine, and neither does 1 + 2 = 3. So a
+row is compared with the sum or mean of each run of rows beside it, and the agreement is measured in
+digits: -log10 of the chance that it is a coincidence. A row that is labelled as a summary, or that
+starts or ends the table, needs fewer digits than any other.
+"""
+
+import re
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.data.labels import Labels
+from betahat.errors import BetahatError
+from betahat.sources.text.footer import STATISTIC, TOTAL, first_filled
+from betahat.sources.text.table import CellRows
+
+_WORDS = ("total", "mean", "average")  # sought in every row
+_SURELY_TOTAL = r"(?i)(grand |sub-? ?)totals?\W*"
+_SUM_LABEL = r"(?i)(.{0,40}\W)?(sub-?)?totals?\W*|(sub-?)?totals?\W.{0,40}"
+_MEAN_LABEL = r"(?i)(.{0,40}\W)?(mean|average)\W*|(mean|average)\W.{0,40}"
+
+COMPARED_COLUMNS = 6  # of those in use, since each costs time in every piece
+_LONGEST_RUN = 1000  # apart from the run of all rows
+_MOST_EXAMINED = 12  # rows of each sort, in a piece
+_DIGITS_IF_LABELLED, _DIGITS_AT_AN_END, _DIGITS_ELSEWHERE = 2.0, 3.0, 4.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Totals:
+    """Each column's sum and number of values, over some rows."""
+
+    sums: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, columns: Sequence[np.ndarray], rows: slice = slice(None)) -> "_Totals":
+        sums, counts = np.zeros((2, len(columns)))
+        for at, column in enumerate(columns):
+            values = column[rows]
+            sums[at] = values.sum()
+            if np.isnan(sums[at]):
+                values = values[values == values]
+                sums[at] = values.sum()
+            counts[at] = len(values)
+        return cls(sums, counts)
+
+    def plus(self, other: "_Totals", sign: int = 1) -> "_Totals":
+        return _Totals(self.sums + sign * other.sums, self.counts + sign * other.counts)
+
+
+def _agreement(
+    row: np.ndarray, near: np.ndarray, fixed: Sequence[_Totals], mean: bool = False
+) -> np.ndarray:
+    """The digits in which a row agrees with the sums or means of runs of rows: runs x columns.
+
+    The runs are the `fixed` ones, then the first k of the `near` rows for every k. Trying so many
+    costs each of those log10(k) digits.
+    """
+    present = np.isfinite(near)
+    values = np.where(present, near, 0)
+    sums = np.vstack([*(run.sums for run in fixed), values.cumsum(0)])
+    counts = np.vstack([*(run.counts for run in fixed), present.cumsum(0)])
+    reach = np.r_[[len(near) - 1] * len(fixed), : len(near)].astype(int)
+    step, last_place = _step(np.vstack([row, values[:30]])), _last_place(row)
+    if mean:
+        error, allowed = abs(row - sums / counts), last_place / 2
+        spread = (np.fmax.accumulate(near) - np.fmin.accumulate(near))[reach]
+    else:
+        error, spread = abs(row - sums), abs(row - sums / counts)
+        ratio = abs(row) / np.maximum.accumulate(abs(values))[reach]
+        # Rounded parts need not add up exactly; but 1, 2, 4, 8 must not pass for a sum.
+        allowed = np.where(ratio > 2.2, last_place / 2 + step * np.sqrt(counts), step / 2)
+    digits = np.log10(spread / np.maximum(step, 2 * error))
+    digits[len(fixed) :] -= np.log10(counts[len(fixed) :])
+    if not mean:
+        digits += np.where((ratio > 1) & (counts > 2), 0.5, 0)
+    return np.where((error <= allowed) & (counts > 1) & (digits > 0), digits, 0)
+
+
+def _step(rows: np.ndarray) -> np.ndarray:
+    """Each column's greatest common divisor, down to the ninth digit of its largest value."""
+    rows = np.where(np.isfinite(rows), abs(rows), 0)
+    unit = 10 ** (np.ceil(np.log10(rows.max(0).clip(1e-290))) - 9)
+    return np.gcd.reduce(np.rint(rows / unit).astype(np.int64)).clip(1) * unit
+
+
+def _last_place(row: np.ndarray) -> np.ndarray:
+    """The value of a 1 in each number's last decimal place."""
+    decimals = [np.format_float_positional(value).partition(".")[2] for value in row]
+    return np.maximum(0.1 ** np.array([len(digits) for digits in decimals]), 1e-9 * abs(row))
+
+
+def _best(agreement: np.ndarray, fewest_columns: int = 1) -> float:
+    """The digits of the run that agrees best, in its three best columns."""
+    runs = agreement[np.count_nonzero(agreement, axis=1) >= fewest_columns]
+    return float(np.sort(runs)[:, -3:].sum(1).max(initial=0))
+
+
+def _some(rows: np.ndarray) -> list[int]:
+    """The first and last few."""
+    half = _MOST_EXAMINED // 2
+    return np.union1d(rows[:half], rows[-half:]).tolist()
+
+
+@dataclass(frozen=True, slots=True)
+class _NumberRows:
+    """A piece of a table, with the numbers that a fit reads from it."""
+
+    rows: CellRows
+    columns: Sequence[np.ndarray]
+
+    def block(self, start: int, stop: int) -> np.ndarray:
+        return np.column_stack([column[max(start, 0) : stop] for column in self.columns])
+
+    def row(self, row: int) -> np.ndarray:
+        return np.array([column[row] for column in self.columns])
+
+    def above(self, row: int, first: int = 0) -> np.ndarray:
+        return self.block(max(row - _LONGEST_RUN, first), row)[::-1]
+
+    def below(self, row: int, stop: float = np.inf) -> np.ndarray:
+        return self.block(row + 1, int(min(row + 1 + _LONGEST_RUN, stop)))
+
+    def refusal(self, row: int, finding: str) -> BetahatError:
+        return self.rows.written.lines.doubt(self.rows.line(row), finding)
+
+
+class SummaryCheck:
+    """One pass over one table. Its pieces arrive from any thread, and are examined in order."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: dict[int, _NumberRows] = {}
+        self._examined = 0
+        self._first: _NumberRows | None = None
+        self._latest: _NumberRows | None = None
+        self._totals = _Totals(np.zeros(1), np.zeros(1))  # of the pieces examined
+
+    def add(self, number: int, rows: CellRows, columns: Sequence[np.ndarray]) -> None:
+        with self._lock, np.errstate(all="ignore"):
+            self._waiting[number] = _NumberRows(rows, columns)
+            while piece := self._waiting.pop(self._examined, None):
+                if piece.rows.size:
+                    own = _Totals.of(piece.columns)
+                    self._check_labelled(piece, own)
+                    self._check_largest(piece)
+                    self._first, self._latest = self._first or piece, piece
+                    self._totals = self._totals.plus(own)
+                if piece.rows.last and self._first and self._latest:
+                    self._check_end(self._latest, self._latest.rows.size - 1)
+                    self._check_end(self._first, 0)
+                self._examined += 1
+
+    def _check_labelled(self, piece: _NumberRows, own: _Totals) -> None:
+        """Rows such as "North Total" and "Average of 2020"."""
+        mentions = piece.rows.mentioning(_WORDS)
+        if not len(mentions):
+            return
+        sizes = np.nan_to_num(abs(piece.columns[0]))
+        largest_other = np.delete(sizes, mentions).max(initial=0)
+        found: list[tuple[float, int, str]] = []
+        for row in sorted({*_some(mentions), int(mentions[sizes[mentions].argmax()])}):
+            for cell in piece.rows.cells(row):
+                if re.fullmatch(_SURELY_TOTAL, cell):
+                    raise piece.refusal(row, f"{cell!r} marks a row of totals")
+                mean = not re.fullmatch(_SUM_LABEL, cell)
+                if not mean or re.fullmatch(_MEAN_LABEL, cell):
+                    digits = self._beside(piece, row, mentions, own, mean)
+                    # Its parts may lie in another piece, or not all be listed.
+                    if not mean and piece.rows.size > 20 and sizes[row] > 5 * largest_other > 0:
+                        digits += _DIGITS_IF_LABELLED
+                    finding = f"the numbers beside {cell!r} look like "
+                    finding += f"{'means' if mean else 'totals'} of other rows"
+                    found.append((digits, row, finding))
+                    break
+        # Either the labelled rows agree as a rule, or one does so beyond any luck.
+        needed = _DIGITS_IF_LABELLED + (len(found) - 1) * 0.75 + np.log10(self._examined + 1) * 2
+        if sum(digits for digits, _, _ in found) >= needed:
+            raise piece.refusal(*next(each[1:] for each in found if each[0]))
+        for digits, row, finding in found:
+            if digits >= _DIGITS_ELSEWHERE + np.log10(self._examined + 1):
+                raise piece.refusal(row, finding)
+
+    def _beside(
+        self, piece: _NumberRows, row: int, labelled: np.ndarray, own: _Totals, mean: bool
+    ) -> float:
+        """A row's agreement with those up to the next labelled row either way, or with all."""
+        first = int(labelled[labelled < row].max(initial=-1)) + 1
+        stop = int(labelled[labelled > row].min(initial=piece.rows.size))
+        above = _Totals.of(piece.columns, slice(first, row))
+        others = own.plus(_Totals.of(piece.columns, slice(row, row + 1)), -1)
+        sides = (
+            (piece.above(row, first), above if first else above.plus(self._totals)),
+            (piece.below(row, stop), _Totals.of(piece.columns, slice(row + 1, stop))),
+        )
+        agreements = (
+            _agreement(piece.row(row), near, [run, others], mean)
+            for near, run in sides
+            if len(near)
+        )
+        return max(map(_best, agreements), default=0)
+
+    def _check_largest(self, piece: _NumberRows) -> None:
+        """Subtotals under any label or none. If there are some, the largest row inside is one."""
+        inside = piece.columns[0][1:-1]
+        if len(piece.columns) < 2 or not len(inside):
+            return
+        sizes = abs(inside)
+        row = 1 + int((sizes == np.fmax.reduce(sizes)).argmax())
+        above = self._totals.plus(_Totals.of(piece.columns, slice(row)))
+        for near, fixed in ((piece.above(row), [above]), (piece.below(row), [])):
+            digits = _best(_agreement(piece.row(row), near, fixed), fewest_columns=2)
+            if digits >= _DIGITS_ELSEWHERE + np.log10(self._examined + 1):
+                raise piece.refusal(row, "the numbers are the sums of the rows beside them")
+
+    def _check_end(self, piece: _NumberRows, row: int) -> None:
+        """The table's first or last row, against all the others."""
+        near = piece.above(row) if row else piece.below(row)
+        if len(near) < 3:
+            return
+        cells, neighbours = piece.rows.cells(row), piece.rows.cells(row - 1 if row else 1)
+        label = first_filled(cells)
+        named = re.fullmatch(TOTAL, label) or re.fullmatch(STATISTIC, label)
+        if named and len(near) > 4 and len(piece.rows.mentioning([label])) <= 1:
+            raise piece.refusal(row, f"{label[:60]!r} may name a summary of the other rows")
+        unlabelled = any(
+            other[:1].isalpha() and not cell for cell, other in zip(cells, neighbours, strict=False)
+        )
+        others = self._totals.plus(_Totals.of(piece.columns, slice(row, row + 1)), -1)
+        for mean in (False, True) if unlabelled else (False,):
+            needed = _DIGITS_IF_LABELLED if unlabelled and not mean else _DIGITS_AT_AN_END
+            if _best(_agreement(piece.row(row), near, [others], mean)[:1]) >= needed:
+                what = "means" if mean else "sums"
+                raise piece.refusal(row, f"the numbers are the {what} of all the other rows")
+
+
+def check_titles(rows: CellRows, columns: Sequence[np.ndarray], labels: Sequence[Labels]) -> None:
+    """Refuse a lone text beside a blank line or a repeated header, which starts another table."""
+    empty = np.isnan(columns[0])
+    for column in columns[1:]:
+        if not empty.any():
+            return
+        empty &= np.isnan(column)
+    if not empty.any() or 2 * len(gaps := rows.after_gaps()) > rows.size + 2:
+        return  # some files have a blank line under every row
+    bare = np.flatnonzero(np.logical_and.reduce([empty, *(each.codes < 0 for each in labels)]))
+    beside = np.intersect1d(np.r_[gaps, gaps - 1, bare + 1], np.flatnonzero(empty[1:]) + 1)
+    for row in _some(beside):
+        filled = list(filter(None, rows.cells(row)))
+        set_off = row in gaps or row + 1 in gaps or not any(rows.cells(row - 1))
+        if set_off and len(filled) == 1 and any(map(str.isalpha, filled[0])):
+            finding = f"{filled[0][:60]!r} looks like the title of another table"
+            raise rows.written.lines.doubt(rows.line(row), finding, to_end=True)
