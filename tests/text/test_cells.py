@@ -45,6 +45,10 @@ def in_chunks(request, monkeypatch):
         (["TRUE", "false", "True"], [True, False, True]),
         (["true", "NA", "FALSE"], [1, None, 0]),
         (["None", "low", "NA", "-"], ["None", "low", None, "-"]),
+        (["<5", "5-10", ">10"], ["<5", "5-10", ">10"]),
+        (["<5", ">5"], ["<5", ">5"]),
+        (["2010-11", "2011-12"], ["2010-11", "2011-12"]),
+        (["2009-10", "2011-12", "2012-13"], ["2009-10", "2011-12", "2012-13"]),
         (["10mg", "20mg"] * 3, ["10mg", "20mg"] * 3),
         (["caf\u00e9", "cafe\u0301"], ["caf\u00e9"] * 2),
     ],
@@ -78,6 +82,14 @@ def test_percentages_are_fractions(tmp_path):
         (["2023-02-28", "2023-02-29"], "'2023-02-29' in line 3"),
         (["2023-02-28", "2023-03-01", "soon"], "'soon' .* not a date"),
         (["13/04/50"], "four digits"),
+        ([" -   ", " 350.00 "], "'-' in line 2 .* accounting .* na_values="),
+        (["1,200.00", "-"], "'-' in line 3 .* accounting"),
+        (["$ -", "$ -", "$ -", "$5", "$6", "$7"], r"'\$ -' in line 2"),
+        ([".a", ".b", ".a", "1"], r"'\.a' in line 2 .* na_values="),
+        (["<LOD"] * 9 + ["0.5"], "'<LOD' in line 2"),
+        (["<0.05"] * 9 + ["0.5"], "'<0.05' in line 2"),
+        (["refused"] * 9 + ["1", "2", "3"], r"'refused' in line 2 .* C\(x\)"),
+        (["north", "", "", "south", ""], "'' in line 3 .* merged cells.* na_values="),
         (["EU", "NA", "APAC"], "'NA' in line 3 .* na_values="),
     ],
 )
@@ -93,6 +105,9 @@ def test_options_settle_doubts(tmp_path):
     assert values(tmp_path, ["03/04/2024"], dayfirst=False) == [datetime(2024, 3, 4)]
     assert values(tmp_path, ["EU", "NA"], na_values=[""]) == ["EU", "NA"]
     assert values(tmp_path, ["EU", "NA"], na_values="NA") == ["EU", None]
+    assert values(tmp_path, [" - ", "1,200.5"], na_values="-") == [None, 1200.5]
+    assert values(tmp_path, [".a", ".a", "1"], na_values=".a") == [None, None, 1]
+    assert values(tmp_path, ["a", "", "b", ""], na_values=[""]) == ["a", None, "b", None]
     cells = ["-999", "-999.0", "#N/A", "NA", "1.5"]
     assert values(tmp_path, cells, na_values=[-999, "#N/A"]) == [None, None, None, None, 1.5]
 
@@ -127,6 +142,49 @@ def test_the_last_row_settles_the_first(tmp_path):
     assert values(tmp_path, ["03/04/2024"] * 900 + ["03/13/2024"])[0] == datetime(2024, 3, 4)
     assert values(tmp_path, ["EU", "NA"] * 900 + [""])[:2] == ["EU", "NA"]
     assert values(tmp_path, [""] * 2000 + ["word"])[-2:] == [None, "word"]
+
+
+@pytest.mark.usefixtures("in_chunks")
+@pytest.mark.parametrize("sep", ",\t")
+@pytest.mark.parametrize(
+    "cells",
+    [["1.200", "950"], ["12", "1.200"], ["950"] * 2000 + ["1.234"], ["1.234"] * 2000 + ["950"]],
+    ids=["mixed", "final zero", "late point", "late whole number"],
+)
+def test_a_point_may_group_thousands_in_any_file(tmp_path, cells, sep):
+    with pytest.raises(BetahatError, match=r"'1\.2.*decimal="):
+        values(tmp_path, cells, sep, other="2.5")
+    assert values(tmp_path, cells, sep, decimal=",") == [int(c.replace(".", "")) for c in cells]
+    assert values(tmp_path, [*cells, "0.5"], sep) == [*map(float, cells), 0.5]
+
+
+@pytest.mark.usefixtures("in_chunks")
+def test_late_cells_with_two_readings(tmp_path):
+    with pytest.raises(BetahatError, match="'<LOD' in line 2 "):
+        values(tmp_path, ["<LOD"] * 3000 + ["0.5"])
+    with pytest.raises(BetahatError, match=r"'-' in line 3,002 .* accounting"):
+        values(tmp_path, ["0.5"] * 3000 + [" -   "])
+    with pytest.raises(BetahatError, match=r"'1,2' in line 3,002 .* choices"):
+        values(tmp_path, ["3"] * 3000 + ['"1,2"'], sep=",")
+
+
+def test_a_list_of_choices_is_no_decimal(tmp_path):
+    cells = ['"1,2"', "3", '"2,4"']
+    for sep, other in [(",", "1"), (",", "2.5"), ("\t", "1"), (";", "2.5")]:
+        with pytest.raises(BetahatError, match=r"'1,2' in line 2 .* decimal=.* C\(x\)"):
+            values(tmp_path, cells, sep, other)
+    assert read(file_of(tmp_path, cells, ","), ["y"], ["x"])["x"] == ["1,2", "3", "2,4"]
+    assert values(tmp_path, cells, ",", decimal=",") == [1.2, 3, 2.4]
+    assert values(tmp_path, cells, ",", other='"7,5"') == [1.2, 3, 2.4]
+    assert values(tmp_path, [*cells, '"4,1"'], ",") == [1.2, 3, 2.4, 4.1]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["2021-03", "2021/03", "2021M03", "03/2021", "3/2021", "March 2021", "MAR-2021", "2021 Mar"],
+)
+def test_a_month_is_its_first_day(tmp_path, cell):
+    assert values(tmp_path, [cell, "NA"]) == [datetime(2021, 3, 1), None]
 
 
 @pytest.mark.usefixtures("in_chunks")

@@ -59,6 +59,17 @@ SAME = {
     "quoted line breaks": "\n".join(
         [LINES[0], *(f'"a\n1,2,""b""\n"{line[line.index(",") :]}' for line in LINES[1:])]
     ),
+    "spaces": TEXT.replace(",", " "),
+    "aligned": "A study of y on x and g\n\n"
+    + "".join("{:>6}{:>9} {:<4}\t{}  \r\n".format(*line.split(",")) for line in LINES),
+    "aligned with quotes": "\n".join(
+        [LINES[0], *(f'"a  b"{line[line.index(",") :]}' for line in LINES[1:])]
+    ).replace(",", "   "),
+    "row names": quoted(" ").removeprefix('"id" '),
+    "row names and commas": quoted(",").removeprefix('"id",'),
+    "bare row names": TEXT.replace(",", "\t").removeprefix("id\t"),
+    "header as a comment": "# " + "\n".join(line.partition(",")[2] for line in LINES),
+    "spaced header as a comment": "# " + TEXT.replace(",", " "),
     "inch marks": TEXT.replace("\ns1", '\ns"1'),
 }
 
@@ -84,6 +95,17 @@ def test_footers_are_left_out_with_a_warning(tmp_path, footer, words):
         assert read(write(tmp_path, TEXT + footer), ["y", "x", "g"]) == CLEAN
 
 
+def test_two_spaces_hold_an_empty_cell_if_the_separator_is_given(tmp_path):
+    path = write(tmp_path, inserting("s,,2,a", 3).replace(",", " "))
+    assert read(path, ["y", "x"], sep=" ")["y"][1:4] == [3, None, 4.5]
+    assert read(write(tmp_path, SAME["aligned"]), ["y", "x", "g"], sep=" ") == CLEAN
+
+
+def test_an_address_is_no_swallowed_row(tmp_path):
+    path = write(tmp_path, "y,address\n" + '1,"12 Main St\nBoston, MA"\n' * 300)
+    assert read(path, ["y"])["y"] == [1] * 300
+
+
 def test_total_is_a_label_where_it_recurs(tmp_path):
     path = write(tmp_path, "g,y\n" + "Men,1\nTotal,3\n" * 3)
     assert read(path, ["g", "y"])["y"] == [1, 3] * 3
@@ -98,6 +120,11 @@ def test_total_is_a_label_where_it_recurs(tmp_path):
         (TEXT + 's,1,2,"ab\n', "quote in line 602 .* never closed"),
         (inserting('s,1,2,"a\ns,1,2,"b"'), "quote in line 401 .* never closed"),
         (inserting('\n"s,1,2,a', 590), "quote in line 592 .* never closed"),
+        (inserting('"Great,1,2,a\ns,1,2,a\nTV 40",1,2,a'), "quote in line 401 .* skip='401'"),
+        (inserting('s,1,2,"\ns,1,2,"'), "quote in line 401 .* swallow"),
+        (inserting("\n Annual factors\n" + LINES[0]), "1 cell in line 402 .* skip='402-'"),
+        (inserting("New York,1,2,a").replace(",", " "), "5 cells in line 401"),
+        (TEXT.replace(",", "\t").replace("\n", "\t\n").replace("g\t\n", "g\n"), "row names"),
         (inserting("s,oops,2,a"), "'y' has 'oops' in line 401"),
         (inserting('"two\nlines",1,2,a\n\ns,#DIV/0!,2,a'), "'#DIV/0!' in line 404 .* spreadsheet"),
         (inserting("s,1,2,#N/A"), "'g' has '#N/A' in line 401 .* na_values"),

@@ -93,3 +93,40 @@ def test_a_far_cell_is_refused_but_a_far_format_is_not(tmp_path):
     book.save(path)
     with pytest.raises(BetahatError, match=r"row 1,048,576 and column 16,384.* limit"):
         read(path, ["y"])
+
+
+def test_merged_cells_hold_their_value_in_every_row(tmp_path):
+    rows = [["Title"], ["g", "year", "y"], ["a", 2020, 1], [None, None, 2], [None, 2021, 4]]
+    rows += [["b", None, 8], [None, None, 9]]
+    path = workbook(tmp_path, notes=[["none"]], data=[[None, *row] for row in rows])
+    book = openpyxl.load_workbook(path)
+    for cells in ("B1:D1", "B3:B5", "B6:B7", "C3:C4", "C5:C6"):
+        book["data"].merge_cells(cells)
+    book.save(path)
+    expected = {"g": list("aaabb"), "year": [2020, 2020, 2021, 2021, None], "y": [1, 2, 4, 8, 9]}
+    assert read(path, ["g", "year", "y"]) == expected
+    assert read(path, ["g", "y"], skip="1,3")["g"] == list("aabb")
+
+
+def test_a_formula_with_no_stored_value_is_refused_if_it_is_used(tmp_path):
+    path = workbook(tmp_path, data=[["x", "y", "z"], [1, 2, "=A2"], [2, 5, 3], ["=A3+1", "=B3"]])
+    with pytest.raises(BetahatError, match=r"'y' has a formula with no stored value in row 4"):
+        read(path, ["y", "x"])
+    assert read(path, ["y", "x"], skip=4) == {"y": [2, 5], "x": [1, 2]}
+
+
+@pytest.mark.parametrize("calculated", [False, True])
+def test_a_placeholder_is_no_stored_value(tmp_path, calculated):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(path := tmp_path / "data.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["x", "y"])
+        for row in range(3):
+            sheet.write(row + 1, 0, row)
+            sheet.write_formula(row + 1, 1, f"=2*A{row + 2}", None, 2 * row if calculated else 0)
+    if calculated:
+        assert read(path, ["y", "x"])["y"] == [0, 2, 4]
+    else:
+        with pytest.raises(BetahatError, match="no stored value in row 2"):
+            read(path, ["y", "x"])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from betahat.data.batch import Batch, Kind, Request
-from betahat.data.labels import Labels, factorize, spell, unite
+from betahat.data.labels import Labels, factorize, spell, tidy, unite
 from betahat.errors import BetahatError
 
 _NUMERAL = re.compile(r"[-+.\deE]+")
@@ -179,14 +179,14 @@ def make_batch(
     where: Callable[[int], str],
 ) -> Batch:
     """Convert the requested columns, each of `request.values` to the kind promised for it."""
-    labels = {name: columns[name].labels() for name in request.labels}
+    labels = {name: tidy(columns[name].labels()) for name in request.labels}
     values: dict[str, np.ndarray | Labels] = {}
     for name in request.values:
         column, family = columns[name], _FAMILIES[kinds[name]]
         if _FAMILIES[column.kind] != family:
             values[name] = _missing_values(name, column, family, where)
         elif family == "text":
-            values[name] = labels[name] if name in labels else column.labels()
+            values[name] = labels[name] if name in labels else tidy(column.labels())
         else:
             values[name] = column.array()
     return Batch(size, values, labels, where)

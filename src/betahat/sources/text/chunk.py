@@ -184,14 +184,15 @@ class Chunk:
                 decimal_point=mark,
             ),
         )
-        if table.num_rows != self.line_ends or self.last:
-            self._check_quotes()
         return {
             at: to_array(column) if at in numeric else column.combine_chunks()
             for at, column in zip(positions, table.columns, strict=True)
         }
 
     def _rows(self, columns: ParsedColumns) -> CellRows:
+        size = len(next(iter(columns.values())))
+        if size != self.line_ends or self.last:
+            self._check_quotes()
         cells = {
             at: Cells(None, column) if isinstance(column, np.ndarray) else Cells(trim(column))
             for at, column in columns.items()
@@ -199,7 +200,6 @@ class Chunk:
         for unnamed in range(len(self.dialect.header.cells), self.dialect.width):
             if not among(cells[unnamed].text, [""]).all():
                 raise self._ragged("a cell lies beyond the header")
-        size = len(next(iter(columns.values())))
         return CellRows(size, cells, _ChunkRows(self, size), self.last, self.left_out)
 
     def _may_repeat_header(self, rows: CellRows) -> bool:

@@ -140,7 +140,7 @@ class ColumnEvidence:
         kind, votes = Counter(map(kinds.__getitem__, self.sample)).most_common(1)[0]
         if kind != "text" and 2 * votes > len(self.sample):
             return kind
-        if 2 * list(kinds.values()).count("number") > len(kinds):
+        if 2 * list(kinds.values()).count("number") > max(len(kinds), 4):
             return "number"
         if dates.are_months(counts):
             return "category"
@@ -258,7 +258,8 @@ class ColumnEvidence:
         if self._options.na_values or count < 2 or 2 * count > len(labels) or not filled[0]:
             return False
         apart = not (filled[:-1] & filled[1:]).any() and not filled[-1]
-        return apart or len(labels.unique()) > count > 3
+        distinct = len(labels.unique()) - 1
+        return (apart and distinct > 1) or distinct == count > 3
 
     def na_is_missing(self) -> bool | None:
         return self._once("NA", self._settle_na)

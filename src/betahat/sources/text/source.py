@@ -17,7 +17,7 @@ from betahat.sources.names import unknown_column
 from betahat.sources.text.column import TextColumn
 from betahat.sources.text.evidence import TableEvidence
 from betahat.sources.text.options import TextOptions
-from betahat.sources.text.summaries import COMPARED_COLUMNS, SummaryCheck, check_titles
+from betahat.sources.text.summaries import COMPARED_COLUMNS, SummaryCheck
 from betahat.sources.text.table import CellRows, TextPiece, TextTable
 
 
@@ -72,8 +72,7 @@ class TextReader:
             numeric = [name for name in request.values if kinds[name] == "number"]
             if numeric and not self.table.lines.skip.only:
                 amounts = [np.asarray(batch.values[name]) for name in numeric[:COMPARED_COLUMNS]]
-                check_titles(cells, amounts, list(batch.labels.values()))
-                summaries.add(number, cells, amounts)
+                summaries.add(number, cells, amounts, list(batch.labels.values()))
             return batch
 
         for number, piece in enumerate(self.table.pieces()):

@@ -72,8 +72,9 @@ def _agreement(
     else:
         error, spread = abs(row - sums), abs(row - sums / counts)
         ratio = abs(row) / np.maximum.accumulate(abs(values))[reach]
-        # Rounded parts need not add up exactly; but 1, 2, 4, 8 must not pass for a sum.
-        allowed = np.where(ratio > 2.2, last_place / 2 + step * np.sqrt(counts), step / 2)
+        # Rounded parts need not add up exactly; but small counts do, and 1, 2, 4, 8 is no sum.
+        may_be_rounded = (ratio > 2.2) & (abs(row) > 200 * step)
+        allowed = np.where(may_be_rounded, last_place / 2 + step * np.sqrt(counts), step / 2)
     digits = np.log10(spread / np.maximum(step, 2 * error))
     digits[len(fixed) :] -= np.log10(counts[len(fixed) :])
     if not mean:
@@ -112,6 +113,7 @@ class _NumberRows:
 
     rows: CellRows
     columns: Sequence[np.ndarray]
+    labels: Sequence[Labels]
 
     def block(self, start: int, stop: int) -> np.ndarray:
         return np.column_stack([column[max(start, 0) : stop] for column in self.columns])
@@ -128,6 +130,37 @@ class _NumberRows:
     def refusal(self, row: int, finding: str) -> BetahatError:
         return self.rows.written.lines.doubt(self.rows.line(row), finding)
 
+    def is_lone_text(self, row: int) -> bool:
+        filled = list(filter(None, self.rows.cells(row))) if np.isnan(self.row(row)).all() else []
+        return len(filled) == 1 and any(map(str.isalpha, filled[0]))
+
+    def title_refusal(self, row: int) -> BetahatError:
+        title = first_filled(self.rows.cells(row))
+        finding = f"{title[:60]!r} looks like the title of another table"
+        return self.rows.written.lines.doubt(self.rows.line(row), finding, to_end=True)
+
+
+def _check_titles(piece: _NumberRows) -> None:
+    """Refuse a lone text beside a blank row or a repeated header, which starts another table."""
+    rows, empty = piece.rows, np.logical_and.reduce([np.isnan(each) for each in piece.columns])
+    if not empty.any() or 2 * len(gaps := rows.after_gaps()) > rows.size + 2:
+        return  # some files have a blank line under every row
+    bare = np.logical_and.reduce([empty, *(each.codes < 0 for each in piece.labels)])
+    beside = np.r_[gaps, gaps - 1, np.flatnonzero(bare) + 1]
+    for row in _some(np.intersect1d(beside, np.flatnonzero(empty[1:]) + 1)):
+        set_off = row in gaps or row + 1 in gaps or not any(rows.cells(row - 1))
+        if set_off and piece.is_lone_text(row):
+            raise piece.title_refusal(row)
+
+
+def _check_titles_between(earlier: _NumberRows, later: _NumberRows) -> None:
+    last = earlier.rows.size - 1
+    for piece, row in ((earlier, last), (later, 0)):
+        if piece.is_lone_text(row) and (
+            later.rows.line(0) > earlier.rows.line(last) + 1 or not any(earlier.rows.cells(last))
+        ):
+            raise piece.title_refusal(row)
+
 
 class SummaryCheck:
     """One pass over one table. Its pieces arrive from any thread, and are examined in order."""
@@ -140,12 +173,18 @@ class SummaryCheck:
         self._latest: _NumberRows | None = None
         self._totals = _Totals(np.zeros(1), np.zeros(1))  # of the pieces examined
 
-    def add(self, number: int, rows: CellRows, columns: Sequence[np.ndarray]) -> None:
+    def add(
+        self, number: int, rows: CellRows, columns: Sequence[np.ndarray], labels: Sequence[Labels]
+    ) -> None:
         with self._lock, np.errstate(all="ignore"):
-            self._waiting[number] = _NumberRows(rows, columns)
+            self._waiting[number] = _NumberRows(rows, columns, labels)
             while piece := self._waiting.pop(self._examined, None):
                 if piece.rows.size:
                     own = _Totals.of(piece.columns)
+                    if (own.counts < piece.rows.size).all():
+                        _check_titles(piece)
+                    if self._latest:
+                        _check_titles_between(self._latest, piece)
                     self._check_labelled(piece, own)
                     self._check_largest(piece)
                     self._first, self._latest = self._first or piece, piece
@@ -170,9 +209,9 @@ class SummaryCheck:
                 mean = not re.fullmatch(_SUM_LABEL, cell)
                 if not mean or re.fullmatch(_MEAN_LABEL, cell):
                     digits = self._beside(piece, row, mentions, own, mean)
-                    # Its parts may lie in another piece, or not all be listed.
+                    # A total's parts may lie in another piece, or not all be listed.
                     if not mean and piece.rows.size > 20 and sizes[row] > 5 * largest_other > 0:
-                        digits += _DIGITS_IF_LABELLED
+                        digits = np.inf
                     finding = f"the numbers beside {cell!r} look like "
                     finding += f"{'means' if mean else 'totals'} of other rows"
                     found.append((digits, row, finding))
@@ -236,22 +275,3 @@ class SummaryCheck:
             if _best(_agreement(piece.row(row), near, [others], mean)[:1]) >= needed:
                 what = "means" if mean else "sums"
                 raise piece.refusal(row, f"the numbers are the {what} of all the other rows")
-
-
-def check_titles(rows: CellRows, columns: Sequence[np.ndarray], labels: Sequence[Labels]) -> None:
-    """Refuse a lone text beside a blank line or a repeated header, which starts another table."""
-    empty = np.isnan(columns[0])
-    for column in columns[1:]:
-        if not empty.any():
-            return
-        empty &= np.isnan(column)
-    if not empty.any() or 2 * len(gaps := rows.after_gaps()) > rows.size + 2:
-        return  # some files have a blank line under every row
-    bare = np.flatnonzero(np.logical_and.reduce([empty, *(each.codes < 0 for each in labels)]))
-    beside = np.intersect1d(np.r_[gaps, gaps - 1, bare + 1], np.flatnonzero(empty[1:]) + 1)
-    for row in _some(beside):
-        filled = list(filter(None, rows.cells(row)))
-        set_off = row in gaps or row + 1 in gaps or not any(rows.cells(row - 1))
-        if set_off and len(filled) == 1 and any(map(str.isalpha, filled[0])):
-            finding = f"{filled[0][:60]!r} looks like the title of another table"
-            raise rows.written.lines.doubt(rows.line(row), finding, to_end=True)

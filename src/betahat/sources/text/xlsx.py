@@ -118,7 +118,7 @@ def _sheet_member(archive: zipfile.ZipFile, sheet: str) -> str:
 
 def _whole_rows(sheet: IO[bytes]) -> Iterator[bytes]:
     """A sheet's XML in blocks that end with a row."""
-    parts = []
+    parts: list[bytes] = []
     while block := sheet.read(1 << 20):
         rows, end, rest = block.rpartition(b"row>")
         if end:
