@@ -1,6 +1,7 @@
 """Arrow string arrays beside NumPy masks. `pa.array` and `pa.scalar` would import pandas."""
 
 from collections.abc import Collection
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -51,8 +52,11 @@ def trim(text: pa.Array) -> pa.Array:
     return pc.utf8_trim(text, PADDING)
 
 
+_known_strings = lru_cache(maxsize=64)(strings)
+
+
 def among(text: pa.Array, choices: Collection[str]) -> np.ndarray:
-    return to_mask(pc.is_in(text, strings(choices)))
+    return to_mask(pc.is_in(text, _known_strings(tuple(choices))))
 
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:

@@ -24,6 +24,7 @@ from betahat.sources.text.records import (
     Record,
     count_line_ends,
     find_words,
+    last_boundary,
     row_starts,
     split_records,
     stray_quote,
@@ -80,6 +81,9 @@ class _ChunkRows:
         )
 
     def _start(self, row: int) -> int:
+        data = self.chunk.data
+        if self.size == self.chunk.line_ends and data.endswith(b"\n") and row in (0, self.size - 1):
+            return last_boundary(data, len(data) - 1, self.chunk.dialect.sep) if row else 0
         return int(self._starts[row]) if row < len(self._starts) else 0
 
     def line(self, row: int) -> int:
@@ -191,7 +195,7 @@ class Chunk:
 
     def _rows(self, columns: ParsedColumns) -> CellRows:
         size = len(next(iter(columns.values())))
-        if size != self.line_ends or self.last:
+        if size != self.line_ends or (self.last and self.dialect.width == 1):
             self._check_quotes()
         cells = {
             at: Cells(None, column) if isinstance(column, np.ndarray) else Cells(trim(column))

@@ -39,11 +39,13 @@ def find_separator(
         given = declared[1].decode()
     # The commonest character is mostly the separator, and then no other need be tried.
     usual = sorted("\t,;|", key=lambda sep: -top.count(sep.encode(), 0, _GLANCE_BYTES))
+    absent = [sep for sep in usual if sep.encode() not in top]  # all of these give one column
+    usual = [sep for sep in usual if sep not in absent[1:]]
     found = []
     for sep in given or usual:
         match = find_header(_rows(top, sep), names)
         found.append((sep, match))
-        if len(names) > 1 and not match.absent:
+        if not match.absent and (len(names) > 1 or (len(absent) == 3 and match.header.width > 1)):
             break
     sep, match = max(found, key=lambda pair: pair[1].rank)
     if _has_padding(top, match.header) if given == " " else not given and match.absent:

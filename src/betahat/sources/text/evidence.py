@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from betahat.data import dates
 from betahat.data.batch import Kind
-from betahat.data.strings import among, matches, select
+from betahat.data.strings import among, characters, matches, select
 from betahat.sources.text import numbers
 from betahat.sources.text.missing import DASHES, SHEET_ERROR, STAND_IN, missing_cells
 from betahat.sources.text.options import TextOptions
@@ -114,7 +114,10 @@ class ColumnEvidence:
             present = ~among(cells.text, self.missing)
             if present.any():
                 found = cells, present
-                if (told := present & ~matches(cells.text, STAND_IN)).any():
+                is_plain = not characters(cells.text).translate(None, b"0123456789.,-")
+                if (
+                    told := present if is_plain else present & ~matches(cells.text, STAND_IN)
+                ).any():
                     found = cells, told
                     break
         cells, present = found or (cells, present)
@@ -194,7 +197,8 @@ class ColumnEvidence:
 
     @cached_property
     def _sample_proves_point(self) -> bool:
-        return bool(matches(self._sample.written(), numbers.MARK_PROOFS["."]).any())
+        first = self._sample.written()[:_NEIGHBOUR_CELLS].to_pylist()
+        return any("." in cell and re.fullmatch(numbers.MARK_PROOFS["."], cell) for cell in first)
 
     def _mixes_thousands(self, text: pa.Array) -> bool:
         if self._sample_proves_point or matches(text, numbers.MARK_PROOFS["."]).any():

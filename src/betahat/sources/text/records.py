@@ -16,6 +16,7 @@ from betahat.sources.text.numbers import looks_numeric
 _QUOTE, _FEED, _RETURN, _SPACE = b'"\n\r '
 _LOWER_CASE = 0x20
 _NEARBY_BYTES = 1 << 14
+_CACHED_BYTES = 1 << 19  # searched at a time, so that the masks stay in the processor's cache
 
 
 class Record(NamedTuple):
@@ -52,12 +53,14 @@ def split_records(data: bytes | bytearray, sep: str, start: int = 0) -> Iterator
 
 
 def count_line_ends(data: bytes | bytearray) -> int:
-    codes = np.frombuffer(data, np.uint8)
-    feeds = codes == _FEED
-    count = np.count_nonzero(feeds)
-    if b"\r" in data:
-        count += np.count_nonzero((codes[:-1] == _RETURN) > feeds[1:]) + data.endswith(b"\r")
-    return int(count)
+    codes, count, has_returns = np.frombuffer(data, np.uint8), 0, b"\r" in data
+    for start in range(0, len(codes), _CACHED_BYTES):
+        block = codes[start : start + _CACHED_BYTES + 1]
+        feeds = block == _FEED
+        count += int(np.count_nonzero(feeds[:_CACHED_BYTES]))
+        if has_returns:
+            count += int(np.count_nonzero((block[:-1] == _RETURN) > feeds[1:]))
+    return count + data.endswith(b"\r")
 
 
 def unpad_quotes(data: bytes | bytearray, sep: str) -> bytes | bytearray:
@@ -146,19 +149,21 @@ def find_words(data: bytes | bytearray, words: Collection[str]) -> np.ndarray:
     not all there is ruled out at once; any other has its first or second pair of bytes at an even
     position, where pairs are compared as 16-bit numbers.
     """
-    codes, found, pairs = np.frombuffer(data, np.uint8), [np.empty(0, np.intp)], None
+    codes, found = np.frombuffer(data, np.uint8), [np.empty(0, np.intp)]
     for word in (word.encode().lower() for word in words):
-        if not all(letter in data or (letter & ~_LOWER_CASE) in data for letter in word):
+        if not all(letter in data or (letter & ~_LOWER_CASE) in data for letter in word[::-1]):
             continue
-        if pairs is None:
-            pairs = np.frombuffer(data, "<u2", len(data) // 2) | 0x2020
         letters = np.frombuffer(word, np.uint8) | _LOWER_CASE
-        for offset in (0, 1):
-            at = 2 * np.flatnonzero(pairs == letters[offset : offset + 2].view("<u2")) - offset
-            at = at[(at >= 0) & (at <= len(data) - len(word))]
-            for index, letter in enumerate(letters):
-                at = at[codes[at + index] | _LOWER_CASE == letter]
-            found.append(at)
+        for start in range(0, len(data) - 1, _CACHED_BYTES):
+            pairs = np.frombuffer(data, "<u2", min(len(data) - start, _CACHED_BYTES) // 2, start)
+            pairs = pairs | 0x2020
+            for offset in (0, 1):
+                at = np.flatnonzero(pairs == letters[offset : offset + 2].view("<u2"))
+                at = start + 2 * at - offset
+                at = at[(at >= 0) & (at <= len(data) - len(word))]
+                for index in reversed(range(len(word))):
+                    at = at[codes[index:][at] | _LOWER_CASE == letters[index]] if len(at) else at
+                found.append(at)
     return np.concatenate(found)
 
 

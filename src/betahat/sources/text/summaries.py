@@ -18,7 +18,8 @@ from betahat.errors import BetahatError
 from betahat.sources.text.footer import STATISTIC, TOTAL, first_filled
 from betahat.sources.text.table import CellRows
 
-_WORDS = ("total", "mean", "average")  # sought in every row
+# Searching costs time, and a table that has means by group has some in its first or last piece.
+_WORDS_ANYWHERE, _WORDS_NEAR_THE_ENDS = ("total",), ("total", "mean", "average")
 _SURELY_TOTAL = r"(?i)(grand |sub-? ?)totals?\W*"
 _SUM_LABEL = r"(?i)(.{0,40}\W)?(sub-?)?totals?\W*|(sub-?)?totals?\W.{0,40}"
 _MEAN_LABEL = r"(?i)(.{0,40}\W)?(mean|average)\W*|(mean|average)\W.{0,40}"
@@ -146,8 +147,8 @@ def _check_titles(piece: _NumberRows) -> None:
     if not empty.any() or 2 * len(gaps := rows.after_gaps()) > rows.size + 2:
         return  # some files have a blank line under every row
     bare = np.logical_and.reduce([empty, *(each.codes < 0 for each in piece.labels)])
-    beside = np.r_[gaps, gaps - 1, np.flatnonzero(bare) + 1]
-    for row in _some(np.intersect1d(beside, np.flatnonzero(empty[1:]) + 1)):
+    beside = np.unique(np.r_[gaps, gaps - 1, np.flatnonzero(bare[:-1]) + 1])
+    for row in _some(beside[(beside > 0) & empty[beside]]):
         set_off = row in gaps or row + 1 in gaps or not any(rows.cells(row - 1))
         if set_off and piece.is_lone_text(row):
             raise piece.title_refusal(row)
@@ -196,7 +197,8 @@ class SummaryCheck:
 
     def _check_labelled(self, piece: _NumberRows, own: _Totals) -> None:
         """Rows such as "North Total" and "Average of 2020"."""
-        mentions = piece.rows.mentioning(_WORDS)
+        is_inside = self._examined and not piece.rows.last
+        mentions = piece.rows.mentioning(_WORDS_ANYWHERE if is_inside else _WORDS_NEAR_THE_ENDS)
         if not len(mentions):
             return
         sizes = np.nan_to_num(abs(piece.columns[0]))
@@ -250,6 +252,11 @@ class SummaryCheck:
             return
         sizes = abs(inside)
         row = 1 + int((sizes == np.fmax.reduce(sizes)).argmax())
+        first = _NumberRows(piece.rows, piece.columns[:1], ())
+        sums = [np.nancumsum(first.above(row)), np.nancumsum(first.below(row))]
+        sums.append(self._totals.sums[:1] + _Totals.of(first.columns, slice(row)).sums)
+        if not (abs(np.concatenate(sums) / inside[row - 1] - 1) < 1e-3).any():
+            return  # as in nearly every piece, and at little cost
         above = self._totals.plus(_Totals.of(piece.columns, slice(row)))
         for near, fixed in ((piece.above(row), [above]), (piece.below(row), [])):
             digits = _best(_agreement(piece.row(row), near, fixed), fewest_columns=2)
