@@ -159,7 +159,7 @@ def for_new_rows(design: Design, data: Any) -> tuple[Design, Source]:
     """What reads new data for prediction. A bare matrix has the columns x1, x2, ..."""
     design = design.for_prediction()
     if not _is_bare(data):
-        source = as_source(data).find(design.request.names)
+        source = as_source(data).with_spelling(design.spelling).find(design.request.names)
         design.check(source)
         return design, source
     structure = design.structure

@@ -37,6 +37,8 @@ examples:
   zcat big.csv.gz | betahat fit - "y ~ x" --vcov HC1 --json"""
 
 _PREDICT_END = """\
+--na-values and --decimal default to those that the model was fitted with.
+
 example:
   betahat predict model.json new.csv --interval prediction -o out.parquet"""
 

@@ -41,6 +41,9 @@ class Batch:
     where: Callable[[int], str]  # a row of this batch in the user's terms: "line 12 of a.csv"
     start: int = 0  # the first row's position, in a table in memory
     device: Host = HOST  # where the numbers in `values` are; labels and times are on the host
+    # Lines near these rows that the reader left out, counted by reason. They take no place in any
+    # result by row.
+    left_out: Mapping[str, int] = field(default_factory=dict)
 
     def cut(self, request: Request) -> Iterable["Batch"]:
         """Even pieces of no more rows than the request allows."""
@@ -60,4 +63,5 @@ class Batch:
         def where(row: int) -> str:
             return self.where(start + row)
 
-        return Batch(stop - start, values, labels, where, self.start + start, self.device)
+        left_out = {} if start else self.left_out
+        return Batch(stop - start, values, labels, where, self.start + start, self.device, left_out)

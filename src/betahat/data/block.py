@@ -31,3 +31,4 @@ class Block:
     excluded: Mapping[str, np.ndarray] = field(default_factory=dict)  # reason: rows to leave out
     batch: Batch | None = None  # the columns that a formula made it from, for plotting against
     device: Host = HOST  # where the strips, weights and frequencies are
+    left_out: Mapping[str, int] = field(default_factory=dict)  # by the reader, as in `Batch`

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from betahat.data.batch import Batch, Request
 from betahat.data.block import Block
 from betahat.data.fold import Source
+from betahat.data.spelling import UNSAID, Spelling
 from betahat.data.structure import Structure
 from betahat.errors import BetahatError
 
@@ -47,6 +48,7 @@ class Design(ABC):
     request: Request
     effects: tuple[str, ...] = ()  # absorbed effects, such as "firm^year"; each is in Block.labels
     learnt: tuple[str, ...] = ()  # variables whose state comes from the data: "scale(x)"
+    spelling: Spelling = UNSAID  # of the files that were fitted, and so by default of new ones
 
     def surveyed(self, source: Source) -> "Design":
         """This design with the state of its `learnt` variables taken from all of the source."""

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from betahat.data.batch import Batch, Kind, Request
+from betahat.data.spelling import UNSAID, Spelling
 from betahat.errors import BetahatError
 
 Item = TypeVar("Item")
@@ -33,6 +34,7 @@ class Source(ABC):
     in_memory = False  # another pass costs no reading or parsing
     distributed = False  # batches are on other machines; per-row results should stay there
     ordered = True  # the order of the rows is the user's, and not an accident of an engine
+    spelling: Spelling = UNSAID
 
     @abstractmethod
     def find(self, names: Sequence[str]) -> "Source":
@@ -73,6 +75,10 @@ class Source(ABC):
         import pandas as pd
 
         return pd.DataFrame(values, columns=list(names), copy=False)
+
+    def with_spelling(self, defaults: Spelling) -> "Source":
+        """This source with defaults for what it was not told, if it reads text. Call it first."""
+        return self
 
     def head(self, request: Request, rows: int) -> Batch | None:
         """The first rows, where looking costs next to nothing and consumes none."""

@@ -126,7 +126,7 @@ def complete_rows(
     """
     xp = block.device.xp
     drop: np.ndarray | None = None
-    dropped: dict[str, int] = {}
+    dropped = dict(block.left_out)
     reasons: list[tuple[str, np.ndarray]] = []
 
     def leave_out(reason: str, rows: np.ndarray) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from betahat.data.batch import Kind
 from betahat.data.design import Design, Roles
 from betahat.data.fold import Source
+from betahat.data.spelling import Spelling
 from betahat.errors import BetahatError, listing, suggestion
 from betahat.formula.combined import spell_combined
 from betahat.formula.design import FormulaDesign
@@ -36,14 +37,16 @@ def bind(formula: Formula, source: Source, roles: Roles) -> Design:
         if name is not None and name not in names:
             names += (name,)
     try:
-        return _bound(formula, tuple(source.kinds(names).items()), roles)
+        return _bound(formula, tuple(source.kinds(names).items()), roles, source.spelling)
     except (TextAsNumber, NumberAsDate) as error:
         raise error.located(source) from None
 
 
 @lru_cache(maxsize=128)
-def _bound(formula: Formula, kinds: tuple[tuple[str, Kind], ...], roles: Roles) -> Design:
-    design = FormulaDesign(formula, dict(kinds), roles, {})
+def _bound(
+    formula: Formula, kinds: tuple[tuple[str, Kind], ...], roles: Roles, spelling: Spelling
+) -> Design:
+    design = FormulaDesign(formula, dict(kinds), roles, {}, spelling=spelling)
     design.check_kinds(dict(kinds))
     return design
 
@@ -71,7 +74,9 @@ def narrow(design: Design, formula: Formula) -> Design:
     moved = not responses.issuperset(formula.responses) or not all(map(responses.isdisjoint, terms))
     if set(formula.offsets) != set(wide.offsets) or (wide.offsets and moved):
         raise BetahatError(f"Keep the responses and offsets as they are in {wide.text[:200]!r}.")
-    narrowed = FormulaDesign(formula, design.kinds, design.roles, design.states)
+    narrowed = FormulaDesign(
+        formula, design.kinds, design.roles, design.states, spelling=design.spelling
+    )
     had = set(design.structure.numerics)
     lacking = [name for name in narrowed.structure.numerics if name not in had]
     if lacking:
@@ -99,7 +104,8 @@ def restore(saved: dict[str, Any]) -> Design:
     _require(all(kind in get_args(Kind) for kind in kinds.values()), "kinds")
     _require(all(map(_all_finite, states.values())), "states")
     learnt = {name: tuple(state) for name, state in states.items()}
-    design = FormulaDesign(formula, kinds, _roles(saved["roles"]), learnt, saved["predicting"])
+    roles, spelling = _roles(saved["roles"]), _spelling(saved)
+    design = FormulaDesign(formula, kinds, roles, learnt, saved["predicting"], spelling)
     sizes = {name: design.transforms[name].value.state_size for name in design.learnt}
     _require({name: len(state) for name, state in learnt.items()} == sizes, "states")
     return design
@@ -118,6 +124,13 @@ def _roles(saved: dict[str, Any]) -> Roles:
         _require(role in defaults and sound, "roles")
         roles[role] = tuple(value) if several else value
     return Roles(**roles)
+
+
+def _spelling(saved: dict[str, Any]) -> Spelling:
+    codes, decimal = saved.get("na_values", ""), saved.get("decimal", "")
+    _require(codes is None or (isinstance(codes, list) and _all_text(codes)), "na_values")
+    _require(decimal in (None, ".", ","), "decimal")
+    return Spelling(None if codes is None else tuple(codes), decimal)
 
 
 def _all_text(items: list[Any]) -> bool:

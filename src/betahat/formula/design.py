@@ -13,6 +13,7 @@ from betahat.data.block import Block
 from betahat.data.design import Design, Roles
 from betahat.data.fold import Source
 from betahat.data.labels import Labels
+from betahat.data.spelling import UNSAID, Spelling
 from betahat.errors import BetahatError
 from betahat.formula import precise
 from betahat.formula.coding import Coding, Product
@@ -41,10 +42,11 @@ class FormulaDesign(Design):
         roles: Roles,
         states: Mapping[str, State],
         predicting: bool = False,
+        spelling: Spelling = UNSAID,
     ) -> None:
         self.parsed, self.formula = parsed, parsed.text
         self.kinds = {name: kinds[name] for name in parsed.used_columns}
-        self.roles, self.predicting = roles, predicting
+        self.roles, self.predicting, self.spelling = roles, predicting, spelling
         self.effect_columns = {"^".join(columns): columns for columns in parsed.effects}
         self.effects = tuple(self.effect_columns)
         self._keys = self._key_columns()
@@ -113,10 +115,12 @@ class FormulaDesign(Design):
         return design
 
     def with_roles(self, roles: Roles) -> "FormulaDesign":
-        return FormulaDesign(self.parsed, self.kinds, roles, self.states, self.predicting)
+        return FormulaDesign(
+            self.parsed, self.kinds, roles, self.states, self.predicting, self.spelling
+        )
 
     def for_prediction(self) -> "FormulaDesign":
-        return FormulaDesign(self.parsed, self.kinds, Roles(), self.states, predicting=True)
+        return FormulaDesign(self.parsed, self.kinds, Roles(), self.states, True, self.spelling)
 
     def check(self, source: Source) -> None:
         try:
@@ -158,6 +162,7 @@ class FormulaDesign(Design):
             offset=results[-1].high if offsets else None,
             labels=keys,
             batch=batch,
+            left_out=batch.left_out,
             time=None if time is None else as_dates(time, values[time], batch.where),
         )
 
@@ -194,6 +199,8 @@ class FormulaDesign(Design):
                 text: list(self.states[text]) for text in self.learnt if text in self.states
             },
             "predicting": self.predicting,
+            "na_values": None if (codes := self.spelling.na_values) is None else list(codes),
+            "decimal": self.spelling.decimal,
         }
 
     def _meaning(self) -> tuple[object, ...]:

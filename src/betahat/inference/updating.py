@@ -80,7 +80,7 @@ def _new_rows(design: Design, more: Any, arrays: dict[str, Any]) -> tuple[Design
         raise BetahatError(f"update has no option {name!r}. {suggestion(name, _ARRAYS)}")
     options = {name: values for name, values in arrays.items() if values is not None}
     if more is not None and not options:
-        source = as_source(more).find(design.request.names)
+        source = as_source(more).with_spelling(design.spelling).find(design.request.names)
         design.check(source)
         return design, source
     if more is not None or not {"X", "y"} <= options.keys():

@@ -51,14 +51,19 @@ class _BatchFile:
     def write(self, batch: Batch) -> Extent:
         with self._lock, _writing():
             offset = self._file.tell()
-            pickle.dump((dict(batch.values), dict(batch.labels)), self._file, protocol=5)
+            pickle.dump(
+                (dict(batch.values), dict(batch.labels), batch.left_out), self._file, protocol=5
+            )
             self._file.flush()
             return batch.size, offset, self._file.tell() - offset
 
     def read(self, extent: Extent, first_row: int, request: Request) -> Batch:
         size, offset, length = extent
-        values, labels = pickle.loads(np.memmap(self._file, np.uint8, "r", offset, length).data)
-        return _narrow(Batch(size, values, labels, partial(_where, first_row)), request)
+        values, labels, left_out = pickle.loads(
+            np.memmap(self._file, np.uint8, "r", offset, length).data
+        )
+        where = partial(_where, first_row)
+        return _narrow(Batch(size, values, labels, where, left_out=left_out), request)
 
 
 def _where(first_row: int, row: int) -> str:
@@ -68,7 +73,7 @@ def _where(first_row: int, row: int) -> str:
 def _narrow(batch: Batch, request: Request) -> Batch:
     values = {name: batch.values[name] for name in request.values}
     labels = {name: batch.labels[name] for name in request.labels}
-    return Batch(batch.size, values, labels, batch.where)
+    return Batch(batch.size, values, labels, batch.where, left_out=batch.left_out)
 
 
 def _union(first: Request, second: Request) -> Request:

@@ -121,7 +121,7 @@ def _group_data(
         kept, labelled = np.flatnonzero(used[piece]), np.all([key.codes >= 0 for key in keys], 0)
     groups, labels, sizes = _number([key.take(labelled) for key in keys])
     counts: Counts = {NOBS: sizes.astype(float)}
-    dropped: Counter[str] = Counter()
+    dropped = Counter({} if piece.start else block.left_out)
     for reason, mask in rows.reasons:
         lost = np.bincount(groups[mask[piece][labelled]], minlength=len(sizes))
         counts[reason], counts[NOBS] = counts.get(reason, 0) + lost, counts[NOBS] - lost

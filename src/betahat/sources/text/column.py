@@ -176,7 +176,9 @@ class TextColumn:
             text.refuse(
                 needs_order[codes],
                 "and nothing in the column shows whether the day or the month comes first. Pass ",
-                Option("dayfirst", True, False),
+                Option("dayfirst", True),
+                " or ",
+                Option("dayfirst", False),
                 ".",
             )
         stamps = dates.parse_spelled(distinct, dayfirst)[codes]

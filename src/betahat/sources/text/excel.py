@@ -26,7 +26,7 @@ _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
 
 class Workbook:
     def __init__(self, file: File, options: TextOptions) -> None:
-        self.file, self._wanted, self._skip = file, options.sheet, options.skip
+        self.file, self.options = file, options
 
     def open(self, names: Sequence[str], notify: Callable[[str], None]) -> TextTable:
         fastexcel = require("fastexcel", "excel", f"Reading {self.file.name}")
@@ -40,15 +40,15 @@ class Workbook:
             cells = _with_numbers(book, sheet, text)
             if (unstored := unstored_cells(content, sheet)) != UnstoredCells():
                 first = _load(book, sheet, "string").available_columns()[0].absolute_index
-                cells = _as_shown(cells, unstored, first, self._skip.in_file(header.row + 1))
-        lines = Lines(f"sheet {sheet!r} of {self.file.name}", self._skip, "row")
+                cells = _as_shown(cells, unstored, first, self.options.skip.in_file(header.row + 1))
+        lines = Lines(f"sheet {sheet!r} of {self.file.name}", self.options.skip, "row")
         return Sheet(lines, header, cells, notify)
 
     def _find_sheet(self, book: Any, names: Sequence[str]) -> tuple[str, Header, list[pa.Array]]:
         holding, nearest = [], []
         for sheet in self._choices(book.sheet_names):
             text = _read_text(book, sheet)
-            kept = np.flatnonzero(~self._skip.mask(1, len(text[0]) if text else 0))
+            kept = np.flatnonzero(~self.options.skip.mask(1, len(text[0]) if text else 0))
             top = [column.take(to_indices(kept[:HEADER_ROWS])) for column in text]
             match = find_header(_rows(top, 0, HEADER_ROWS), names)
             if match.header.names:
@@ -66,13 +66,13 @@ class Workbook:
         if holding:
             return holding[0]
         if not nearest:
-            place = "" if self._wanted is None else f"Sheet {self._wanted!r} of "
+            place = "" if self.options.sheet is None else f"Sheet {self.options.sheet!r} of "
             raise BetahatError(f"{place}{self.file.name} is empty: it has no column names.")
         sheet, match = max(nearest, key=lambda pair: pair[1].rank)
         raise match.refusal(f"sheet {sheet!r} of {self.file.name}")
 
     def _choices(self, sheets: list[str]) -> list[str]:
-        wanted = self._wanted
+        wanted = self.options.sheet
         if wanted is None:
             return sheets
         if isinstance(wanted, str) and wanted in sheets:

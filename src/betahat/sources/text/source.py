@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Protocol
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source
+from betahat.data.spelling import Spelling
 from betahat.errors import warn
 from betahat.sources.files.listing import File
 from betahat.sources.files.source import FileSource
@@ -23,6 +25,7 @@ from betahat.sources.text.table import CellRows, TextPiece, TextTable
 
 class TableFile(Protocol):
     file: File
+    options: TextOptions
 
     def open(self, names: Sequence[str], notify: Callable[[str], None]) -> TextTable:
         """The table whose header holds these names."""
@@ -96,7 +99,7 @@ def _convert(
     cells = {name: rows.columns[column.position] for name, column in columns.items()}
     labels = {name: columns[name].labels(cells[name], kinds[name], rows) for name in request.labels}
     values = {name: columns[name].values(cells[name], kinds[name], rows) for name in request.values}
-    return Batch(rows.size, values, labels, rows.where)
+    return Batch(rows.size, values, labels, rows.where, left_out=rows.left_out)
 
 
 class TextSource(FileSource):
@@ -105,6 +108,7 @@ class TextSource(FileSource):
     def __init__(self, origins: Sequence[TableFile], options: TextOptions) -> None:
         super().__init__([origin.file for origin in origins])
         self._origins, self._options = origins, options
+        self.spelling = Spelling(options.na_values, options.decimal)
         self._names: tuple[str, ...] = ()
         self._opened: TextReader | None = None
         self._said: set[str] = set()
@@ -130,6 +134,15 @@ class TextSource(FileSource):
         if not position:
             return self._first
         return self._open(self._origins[position], list(dict.fromkeys([*self._names, *names])))
+
+    def with_spelling(self, defaults: Spelling) -> Source:
+        unsaid = {k: v for k, v in asdict(defaults).items() if getattr(self._options, k) is None}
+        if (options := replace(self._options, **unsaid)) == self._options:
+            return self
+        origins = [copy.copy(origin) for origin in self._origins]
+        for origin in origins:
+            origin.options = options
+        return TextSource(origins, options).using(self.threads, self.progress)
 
     def find(self, names: Sequence[str]) -> Source:
         found = copy.copy(self)

@@ -1,0 +1,14 @@
+"""What a user said about the cells of a text file, which a model keeps for the files it predicts."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Spelling:
+    """Options of `read`, each None where it was not given."""
+
+    na_values: tuple[str, ...] | None = None
+    decimal: str | None = None
+
+
+UNSAID = Spelling()
