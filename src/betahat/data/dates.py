@@ -70,6 +70,11 @@ def from_text(texts: Collection[str]) -> np.ndarray:
     return stamps
 
 
+def needs_order(texts: Collection[str]) -> np.ndarray:
+    """Which texts are like 03/04/2024, where only the column tells the day from the month."""
+    return matches(strings(texts), NEEDS_ORDER)
+
+
 def parse_months(text: pa.Array) -> np.ndarray:
     """The first day of each month, from cells that match MONTH."""
     text = pc.replace_substring_regex(pc.ascii_lower(text), f"^{_YEAR_THEN_MONTH}$", r"\1-\2-1")

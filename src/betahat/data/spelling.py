@@ -1,4 +1,4 @@
-"""What a user said about the cells of a text file, which a model keeps for the files it predicts."""
+"""What a user said about the cells of a text file, which a model keeps for new files."""
 
 from dataclasses import dataclass
 

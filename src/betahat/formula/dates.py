@@ -1,4 +1,4 @@
-"""Dates as days since 1970, from datetime64 or from ISO 8601 text."""
+"""Dates as days since 1970, from datetime64 or from text, which is read as in a file."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -18,29 +18,53 @@ _NANOSECONDS_A_DAY = 86_400e9
 
 def microseconds(text: object) -> int | None:
     """Since 1970, with UTC for a time that has no zone. None if the text is not a date."""
+    moment = _from_texts([str(text)])[0]
+    return None if np.isnat(moment) else int(moment.view(np.int64))
+
+
+def _from_texts(texts: list[str]) -> np.ndarray:
+    """Dates, or NaT. Python reads ISO 8601 itself, which spares importing the reader of files."""
+    counts = [_iso_microseconds(text) for text in texts]
+    dates = np.array(counts, np.int64).view("datetime64[us]")
+    if (others := np.flatnonzero(np.isnat(dates))).size:
+        from betahat.data.dates import from_text
+
+        dates[others] = from_text([texts[at] for at in others])
+    return dates
+
+
+def _iso_microseconds(text: str) -> int:
     try:
-        moment = datetime.fromisoformat(str(text).strip())
+        moment = datetime.fromisoformat(text.strip())
     except ValueError:
-        return None
+        return _NOT_A_TIME
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND
 
 
-def as_dates(name: str, column: np.ndarray | Labels, where: Callable[[int], str]) -> np.ndarray:
-    """A column as datetime64, if it was text or categories."""
+def as_dates(
+    name: str, column: np.ndarray | Labels, where: Callable[[int], str], others_too: bool = False
+) -> np.ndarray:
+    """A column as datetime64, if it was text or categories. `others_too` makes other text NaT."""
     if not isinstance(column, Labels):
         return column
     labels = column.used()
     if labels.levels.dtype.kind == "M":
         return np.append(labels.levels, np.datetime64("NaT", "D"))[labels.codes]
-    counts = [microseconds(level) for level in labels.levels.tolist()]
-    if None in counts:
-        odd = np.array([count is None for count in counts] + [False])
-        row = int(odd[labels.codes].argmax())
-        raise BetahatError(
-            f"Column {name!r} has {str(labels.levels[labels.codes[row]])[:80]!r} in {where(row)}, "
-            "which is not a date. Write dates as 2024-03-31 or 2024-03-31T12:00:00."
-        )
-    return np.array([*counts, _NOT_A_TIME], np.int64).view("datetime64[us]")[labels.codes]
+    texts = list(map(str, labels.levels.tolist()))
+    dates = _from_texts(texts)
+    if (odd := np.isnat(dates)).any():
+        from betahat.data.dates import needs_order
+
+        swappable = odd & needs_order(texts)
+        if (odd := swappable if others_too else odd).any():
+            row = int(np.append(odd, False)[labels.codes].argmax())
+            unclear = "and its column does not show whether the day or the month comes first"
+            raise BetahatError(
+                f"Column {name!r} has {texts[labels.codes[row]][:80]!r} in {where(row)}, "
+                f"{unclear if swappable[labels.codes[row]] else 'which is not a date'}. "
+                "Write dates as 2024-03-31 or 2024-03-31T12:00:00."
+            )
+    return np.append(dates, np.datetime64("NaT", "us"))[labels.codes]
 
 
 def days(dates: np.ndarray) -> Number:

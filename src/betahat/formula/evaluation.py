@@ -18,7 +18,7 @@ from betahat.errors import BetahatError
 from betahat.formula import precise
 from betahat.formula.calls import FUNCTIONS
 from betahat.formula.dates import as_dates, days, microseconds
-from betahat.formula.needs import alternatives, compared_as, comparisons
+from betahat.formula.needs import alternatives, compared_as, comparisons, is_date
 from betahat.formula.nodes import Node
 from betahat.formula.precise import Number
 from betahat.formula.totals import PIECE
@@ -191,7 +191,7 @@ class Evaluator:
 
     def _compare(self, left: Node, symbol: str, right: Node) -> Any:
         """1 where the comparison holds, 0 where it fails, and NaN where it cannot be made."""
-        reading, others = compared_as(left, right, self._kinds), alternatives(symbol, right)
+        reading, others = compared_as(left, symbol, right, self._kinds), alternatives(symbol, right)
         if reading == "label":
             key = left.text, right.text
             if key not in self._whole:
@@ -220,7 +220,11 @@ class Evaluator:
         for node in others:
             table[locate(labels.levels, _level(node.value))] = 1
         table[-1] = np.nan
-        return table[labels.codes]
+        matched = table[labels.codes]
+        if moments := [microseconds(node.value) for node in others if is_date(node)]:
+            dates = as_dates(left.value, labels, self._batch.where, others_too=True)
+            matched[np.isin(dates, np.array(moments, "datetime64[us]"))] = 1
+        return matched
 
     def _days(self, node: Node) -> Number:
         if node.operation == "column":

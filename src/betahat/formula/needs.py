@@ -95,9 +95,21 @@ def comparisons(node: Node) -> Iterator[tuple[Node, str, Node]]:
         yield left, operator, right
 
 
-def compared_as(left: Node, right: Node, kinds: Mapping[str, Kind]) -> Reading:
+def compared_as(left: Node, operator: str, right: Node, kinds: Mapping[str, Kind]) -> Reading:
     found = {kinds[node.value] for node in (left, right) if node.operation == "column"}
+    if (
+        found & {*TEXTUAL}
+        and operator in ("<", "<=", ">", ">=")
+        and any(map(is_date, (left, right)))
+    ):
+        return "date"
     return "date" if "date" in found else "label" if found & {*TEXTUAL} else "number"
+
+
+def is_date(node: Node) -> bool:
+    """Whether this is a constant such as "2024-03-31" or "March 2024"."""
+    text = node.value if node.operation == "literal" and isinstance(node.value, str) else ""
+    return sum(map(str.isdigit, text)) > 3 and not text.isdigit() and microseconds(text) is not None
 
 
 def check_kind(name: str, kind: Kind, reading: Reading, role: str) -> None:
@@ -174,7 +186,7 @@ class Needs:
             )
 
     def _comparison(self, left: Node, operator: str, right: Node, role: str) -> None:
-        reading = compared_as(left, right, self._kinds)
+        reading = compared_as(left, operator, right, self._kinds)
         for node in (left, *alternatives(operator, right)):
             if reading == "date":
                 self._date(node, role)
