@@ -10,12 +10,10 @@ from betahat.data.fold import Source
 from betahat.data.structure import MAX_COLUMNS
 from betahat.errors import BetahatError, check_choice
 from betahat.formula import bind, from_columns, parse
-from betahat.formula.design import FormulaDesign
-from betahat.formula.matrix import REGRESSORS, RESPONSES, MatrixDesign, column_names, matrix_design
-from betahat.sources import as_source
+from betahat.formula.matrix import REGRESSORS, RESPONSES, column_names, matrix_design
 from betahat.sources.tables.column import Column, PlainColumn
 from betahat.sources.tables.frames import Frame
-from betahat.sources.tables.libraries import is_dask, is_device_array, is_instance
+from betahat.sources.tables.libraries import is_dask, is_device_array, is_instance, pandas_index
 from betahat.sources.tables.matrix import (
     as_matrix,
     check_rows,
@@ -61,7 +59,7 @@ def from_arrays(
     if not (type(X) is type(y) is np.ndarray):
         if is_instance(X, "dask.dataframe", "DataFrame"):
             return _from_dask_frame(X, y, intercept, roles, options)
-        if arrays := _arrays_elsewhere({REGRESSORS: X, RESPONSES: y}, options):
+        if arrays := arrays_elsewhere({REGRESSORS: X, RESPONSES: y}, options):
             return _design_of_arrays(arrays, intercept, roles), arrays
     table, answers = named_columns(X), named_columns(y)
     others = {name: option_column(name, values) for name, values in options.items()}
@@ -69,18 +67,19 @@ def from_arrays(
     (rows, width), (response_rows, count) = _shape(regressors), _shape(responses)
     sizes = {"X": rows, "y": response_rows} | {name: len(each) for name, each in others.items()}
     check_rows({"X": X, "y": y, **options}, sizes)
+    index = pandas_index(X, y)
     names = answers.names if answers else _response_names(y, count, table.names if table else ())
     _check_width(width, names, intercept)
 
     if not isinstance(regressors, Frame) and not isinstance(responses, Frame):
         design = matrix_design(width, names, intercept, roles)
-        source = matrix_source({REGRESSORS: regressors, RESPONSES: responses}, others)
+        source = matrix_source({REGRESSORS: regressors, RESPONSES: responses}, others, index)
         design.check(source)
         return design, source
     terms = table.names if table else column_names(width)
     left, right = _columns(responses, names), _columns(regressors, terms)
     _check_names(right, [*left, *others])
-    source = column_source(right | left | others)
+    source = column_source(right | left | others, index)
     return bind(from_columns(terms, names, intercept), source, roles), source
 
 
@@ -94,7 +93,7 @@ def _columns(data: Frame | np.ndarray, names: tuple[str, ...]) -> dict[str, Colu
     return {name: PlainColumn("number", data[:, at]) for at, name in enumerate(names)}
 
 
-def _arrays_elsewhere(
+def arrays_elsewhere(
     matrices: dict[str, Any], options: dict[str, Any]
 ) -> "DaskArrays | DeviceArrays | None":
     if any(map(is_dask, matrices.values())):
@@ -153,47 +152,3 @@ def _response_names(y: Any, count: int, taken: Collection[str]) -> tuple[str, ..
     if not isinstance(name, str) or not name or (name[0] == "x" and name[1:].isdigit()):
         name = "y"
     return (next(each for each in (name, "y", "response") if each not in taken),)
-
-
-def for_new_rows(design: Design, data: Any) -> tuple[Design, Source]:
-    """What reads new data for prediction. A bare matrix has the columns x1, x2, ..."""
-    design = design.for_prediction()
-    if not _is_bare(data):
-        source = as_source(data).with_spelling(design.spelling).find(design.request.names)
-        design.check(source)
-        return design, source
-    structure = design.structure
-    wanted = structure.numerics[1 : len(structure.numerics) - structure.responses]
-    plain = wanted == column_names(len(wanted)) == design.request.names
-    if not plain or not isinstance(design, FormulaDesign):
-        raise BetahatError(
-            "This fit has named columns, so new data needs names too. Pass a frame or a dict."
-        )
-    if is_instance(data, "pandas", "Series") and len(wanted) > 1:
-        raise BetahatError("A Series is one column, and X had several. Pass a matrix or a frame.")
-    source, width = _new_matrix(data, len(wanted))
-    if width != len(wanted):
-        raise BetahatError(f"The new data has {width:,} columns, but X had {len(wanted):,}.")
-    return MatrixDesign(design), source
-
-
-def _new_matrix(data: Any, width: int) -> tuple[Source, int]:
-    if is_device_array(data) and tuple(data.shape) == (width,):  # one row
-        data = data[None, :]
-    if arrays := _arrays_elsewhere({REGRESSORS: data}, {}):
-        return arrays, arrays.widths[REGRESSORS]
-    matrix = as_matrix("The new data", data)
-    if np.ndim(data) == 1 and len(matrix) == width > 1:
-        matrix = matrix.T
-    return matrix_source({REGRESSORS: matrix}, {}), matrix.shape[1]
-
-
-def _is_bare(data: Any) -> bool:
-    if isinstance(data, np.ndarray):
-        return not data.dtype.names
-    if is_instance(data, "dask.array", "Array") or is_device_array(data):
-        return True
-    if is_instance(data, "pandas", "Series") or is_instance(data, "polars", "Series"):
-        return True
-    first = data[0] if isinstance(data, list | tuple) and data else None
-    return isinstance(first, int | float | list | tuple | np.ndarray | np.number)

@@ -27,10 +27,12 @@ def test_one_effect_is_the_dummies_of_a_fit_with_no_intercept():
     np.testing.assert_allclose(effects, bh.ols("y ~ 0 + C(year) + x", DATA).coef[:6], rtol=1e-12)
 
 
-def test_an_unseen_level_is_refused_and_a_missing_one_is_nan():
+def test_an_unseen_level_can_be_refused_and_a_missing_one_is_nan():
     fit = bh.ols("y ~ x | worker + plant^year", DATA)
-    with pytest.raises(bh.BetahatError, match=r"plant\^year has the level '\d+\^1999' at row 0"):
-        fit.predict(DATA[5:6].assign(year=1999, worker=fit.effects["worker"].index[0]))
+    with pytest.raises(bh.BetahatError, match=r"at row 0 .*'plant\^year'.*'\d+\^1999'"):
+        fit.predict(
+            DATA[5:6].assign(year=1999, worker=fit.effects["worker"].index[0]), unseen="error"
+        )
     fit = bh.ols("y ~ x | worker + plant", DATA)
     predicted = fit.predict(DATA[:2].assign(plant=[np.nan, DATA.plant.iloc[1]]))
     np.testing.assert_allclose(predicted, [np.nan, fit.fitted()[1]])

@@ -122,8 +122,8 @@ def test_predictions_are_lazy_and_align_with_their_frame():
     assert not computed
     assert_close(lazy.compute().guess, fit.predict(DATA))
     assert_close(bh.ols("y ~ 1", DATA).predict(lazy).compute(), np.full(len(DATA), DATA.y.mean()))
-    with pytest.raises(bh.BetahatError, match="level 'new'"):
-        fit.predict(frame(DATA.assign(region="new"))).compute()
+    with pytest.raises(bh.BetahatError, match=r"never saw \('new'"):
+        fit.predict(frame(DATA.assign(region="new")), unseen="error").compute()
 
 
 def test_changed_data_is_refused(tmp_path):

@@ -21,7 +21,7 @@ def test_predictions_and_intervals(scenario, options, data):
         ("confidence", errors),
         ("prediction", np.hypot(errors, root(exact.variance))),
     ):
-        result = fit.predict_interval(data, kind, 0.9).loc[exact.rows]
+        result = fit.predict_interval(data, kind, 0.9, weights=1).loc[exact.rows]
         assert result.se.to_numpy() == close(spread, 1e-10)
         reach = stats.t.isf(0.05, exact.n - exact.k) * spread
         assert result.upper.to_numpy() == close((values + reach).to_numpy())
@@ -80,7 +80,6 @@ def test_no_rows_and_bad_options():
     assert fit.predict_interval(table()[:0]).shape == (0, 4)
     assert np.isnan(fit.predict({"x": [np.nan, 1.0], "g": ["a", None]})).all()
     for arguments, message in (
-        (({"x": [1.0], "g": ["d"]},), "level 'd'"),
         (({"x": [np.inf], "g": ["a"]},), "infinite"),
         (({"x": [1.0]},), "'g'"),
         ((table(), "mean"), "kind='mean'"),

@@ -137,6 +137,14 @@ def _predict(command: _Parser) -> None:
         help="confidence (for the mean) or prediction (for one new observation)",
     )
     add("--level", metavar="P", type=float, help="of the interval (default: 0.95)")
+    add("--weights", metavar="W", help="of a new observation: a number or a column")
+    add(
+        "--unseen",
+        metavar="RULE",
+        choices=("nan", "error"),
+        default="nan",
+        help="for a row with no estimate: nan (default) or error",
+    )
     _reading(command)
 
 

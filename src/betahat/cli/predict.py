@@ -14,7 +14,8 @@ from betahat.cli.paths import check_outputs, data_of
 from betahat.cli.saved import load_models
 from betahat.errors import BetahatError
 from betahat.files import replacing
-from betahat.inference.prediction import predictor_for
+from betahat.inference.prediction.new_rows import NewRows
+from betahat.inference.prediction.predictor import Wanted, predictor_for
 from betahat.sources import as_source
 
 # Predicts each batch, and hands its Arrow table to the given function on the same thread.
@@ -29,14 +30,18 @@ def predict(options: Namespace) -> None:
         raise BetahatError(f"-o takes a name that ends in .csv or .parquet, not {output!r}.")
     if options.level is not None and not options.interval:
         raise BetahatError("--level belongs to an interval. Give --interval too.")
+    if options.weights is not None and options.interval != "prediction":
+        raise BetahatError("--weights belongs to --interval prediction. Give that too.")
     check_outputs({"-o": output}, options.data, [options.model])
     models, level = load_models(options.model), 0.95 if options.level is None else options.level
 
     shares_terminal = output is None and sys.stdout.isatty()
     progress = False if shares_terminal else options.progress
-    source, predictors, names = as_source(data_of(options), options.threads, progress), [], []
+    new = NewRows(as_source(data_of(options), options.threads, progress))
+    wanted = Wanted(options.interval, level, _number_or_name(options.weights), options.unseen)
+    predictors, names = [], []
     for model in models:
-        predictor, source = predictor_for(model, source, options.interval, level)
+        predictor, source = predictor_for(model, new, wanted)
         predictors.append(predictor)
         names += [f"{model.response}_{n}" if len(models) > 1 else n for n in predictor.names]
 
@@ -51,7 +56,15 @@ def predict(options: Namespace) -> None:
     else:
         with replacing(output) as file:
             write(file, names, batches)
-    predictors[0].warn_of_gaps()
+    for predictor in predictors:
+        predictor.gaps.announce()
+
+
+def _number_or_name(text: str | None) -> float | str | None:
+    try:
+        return text and float(text)
+    except ValueError:
+        return text
 
 
 def _table(names: list[str], results: list[np.ndarray]) -> Any:

@@ -54,6 +54,11 @@ class Source(ABC):
         """The number of rows or an estimate, where one is cheap. It never depends on threads."""
         return None
 
+    @property
+    def index(self) -> Any:
+        """The pandas index that the rows came with, if any."""
+        return None
+
     @abstractmethod
     def run(self, request: Request, fold: Fold[Batch, State]) -> State:
         """Fold all rows, merging in row order and in a shape that no thread count changes."""
@@ -74,7 +79,7 @@ class Source(ABC):
             return values[:, 0]
         import pandas as pd
 
-        return pd.DataFrame(values, columns=list(names), copy=False)
+        return pd.DataFrame(values, self.index, list(names), copy=False)
 
     def with_spelling(self, defaults: Spelling) -> "Source":
         """This source with defaults for what it was not told, if it reads text. Call it first."""

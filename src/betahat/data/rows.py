@@ -14,6 +14,9 @@ from betahat.numerics.device import HOST
 from betahat.numerics.working_rows import WorkingRows
 
 ZERO_WEIGHT = "zero weight"
+BEYOND_BOUNDS = (
+    "beyond the bounds of"  # starts the reason of a new row that a spline does not cover
+)
 _FLOAT = "real floating"
 
 
@@ -170,7 +173,7 @@ def _missing_beside_numbers(block: Block, design: Design) -> Iterator[tuple[str,
     roles, xp = design.roles, block.device.xp
     for name, weights in ((roles.weights, block.weights), (roles.frequency, block.frequency)):
         if weights is not None and block.size:
-            _check_weights(block, str(name), weights, weights is block.frequency)
+            check_weights(block, str(name), weights, weights is block.frequency)
             if not xp.min(weights) > 0:
                 yield missing_in(str(name)), xp.isnan(weights)
                 yield ZERO_WEIGHT, weights == 0
@@ -182,7 +185,7 @@ def _missing_beside_numbers(block: Block, design: Design) -> Iterator[tuple[str,
         yield missing_in(str(roles.time)), np.isnan(block.time)
 
 
-def _check_weights(block: Block, name: str, weights: np.ndarray, counts: bool) -> None:
+def check_weights(block: Block, name: str, weights: np.ndarray, counts: bool) -> None:
     xp = block.device.xp
     bad = (weights < 0) | (weights == np.inf)
     if counts:

@@ -137,9 +137,11 @@ class FormulaDesign(Design):
         values: Mapping[str, Any] = batch.values
         roles, offsets = self.roles, self.parsed.offsets
         results: list[Number] = []
+        excluded: dict[str, np.ndarray] = {}
         if self._computed or offsets:
-            evaluator = Evaluator(batch, self.kinds, self.states)
+            evaluator = Evaluator(batch, self.kinds, self.states, self.predicting)
             results = evaluator.gather(lambda: self._compute(evaluator))
+            excluded = evaluator.beyond
         computed = (
             Strip(high[:, None], None if low is None else low[:, None]) for high, low in results
         )
@@ -161,6 +163,7 @@ class FormulaDesign(Design):
             frequency=_widened(values, roles.frequency),
             offset=results[-1].high if offsets else None,
             labels=keys,
+            excluded=excluded,
             batch=batch,
             left_out=batch.left_out,
             time=None if time is None else as_dates(time, values[time], batch.where),

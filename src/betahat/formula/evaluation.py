@@ -14,6 +14,7 @@ import numpy as np
 
 from betahat.data.batch import Batch, Kind
 from betahat.data.labels import Labels, factorize, locate
+from betahat.data.rows import BEYOND_BOUNDS
 from betahat.errors import BetahatError
 from betahat.formula import precise
 from betahat.formula.calls import FUNCTIONS
@@ -46,10 +47,21 @@ _PLAIN: dict[str, Callable[[Any, Any], Any]] = {
 
 
 class Evaluator:
-    """Evaluates expressions that `Needs` has accepted, on one batch."""
+    """Evaluates expressions that `Needs` has accepted, on one batch.
 
-    def __init__(self, batch: Batch, kinds: Mapping[str, Kind], states: Mapping[str, State]):
+    In `predicting`, values beyond a spline's bounds are not refused, but marked in `beyond`.
+    """
+
+    def __init__(
+        self,
+        batch: Batch,
+        kinds: Mapping[str, Kind],
+        states: Mapping[str, State],
+        predicting: bool = False,
+    ) -> None:
         self._batch, self._kinds, self._states = batch, kinds, states
+        self._predicting = predicting
+        self.beyond: dict[str, np.ndarray] = {}  # reason: rows of the batch
         self._whole: dict[object, np.ndarray] = {}  # what comes from text, once for the batch
         self._start(0)
 
@@ -256,6 +268,9 @@ class Evaluator:
         outside = ((x < lower) | (x > upper)) & np.isfinite(x)
         if node.value.extrapolation == "na":
             self._excluded[node.text] = outside
+        elif self._predicting and outside.any():
+            reason = f"{BEYOND_BOUNDS} {node.text}, {lower:g} to {upper:g}"
+            self.beyond.setdefault(reason, np.zeros(self._batch.size, bool))[self._rows] = outside
         elif outside.any():
             row = int(outside.argmax())
             raise BetahatError(

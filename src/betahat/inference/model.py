@@ -9,6 +9,7 @@ import numpy as np
 from betahat.data.design import Design
 from betahat.data.fold import Source
 from betahat.estimators.aliasing import describe
+from betahat.estimators.fitted_equation import FittedEquation
 from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.variables import Absorbed
 from betahat.inference.distributions import t_multiplier, t_pvalue
@@ -30,6 +31,14 @@ class Model:
     @property
     def design(self) -> Design:
         return self.fit.variables.design
+
+    @cached_property
+    def prediction_design(self) -> Design:
+        return self.design.for_prediction()
+
+    @cached_property
+    def equation(self) -> FittedEquation:
+        return self.fit.fitted_equation()
 
     @property
     def moments(self) -> Moments:

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, ov
 import numpy as np
 
 from betahat.errors import BetahatError, check_choice
-from betahat.inference import loss, prediction
+from betahat.inference import loss
 from betahat.inference.fitting import with_vcov
 from betahat.inference.model import Model
-from betahat.inference.residuals import own_rows
+from betahat.inference.prediction.predictor import INTERVAL_KINDS, Wanted, predict
+from betahat.inference.prediction.residuals import own_rows
 from betahat.inference.vcov import choose
 
 if TYPE_CHECKING:
@@ -152,16 +153,30 @@ class Fit:
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    def predict(self, new: Any = None) -> ByRow:
-        """One value for each row of `new`, whose columns are matched by name; NaN if incomplete."""
-        return self.fitted() if new is None else prediction.predict(self.model, new)
+    def predict(self, new: Any = None, *, unseen: str = "nan") -> ByRow:
+        """One value for each row of `new`, whose columns are matched by name.
+
+        An incomplete row is NaN. So is a row with no estimate, such as one at a level that the
+        fit never saw, with a warning; `unseen="error"` refuses that instead.
+        """
+        return self.fitted() if new is None else predict(self.model, new, Wanted(unseen=unseen))
 
     def predict_interval(
-        self, new: Any, kind: str = "confidence", level: float = 0.95
+        self,
+        new: Any,
+        kind: str = "confidence",
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        unseen: str = "nan",
     ) -> FrameByRow:
-        """A frame of `fit`, `se`, `lower` and `upper`, for the mean or for one new observation."""
-        check_choice("kind", kind, prediction.INTERVAL_KINDS)
-        return prediction.predict(self.model, new, kind, level)
+        """A frame of `fit`, `se`, `lower` and `upper`, for the mean or for one new observation.
+
+        An observation's weight comes from the column that weighted the fit, or from `weights`:
+        a number, a column's name or an array.
+        """
+        check_choice("kind", kind, INTERVAL_KINDS)
+        return predict(self.model, new, Wanted(kind, level, weights, unseen))
 
     def residuals(self) -> ByRow:
         """y less its fitted value, for each input row; NaN where the row is incomplete."""

@@ -80,9 +80,9 @@ class RidgePath:
             return float(values[0])
         return _frame({name: values}, self.models.alphas, "alpha")[name]
 
-    def predict(self, new: Any) -> Any:
-        """For each row of `new`, a value for each penalty; NaN if the row is incomplete."""
-        return predict(self.models, new)
+    def predict(self, new: Any, *, unseen: str = "nan") -> Any:
+        """For each row of `new`, a value for each penalty; NaN if the row has no estimate."""
+        return predict(self.models, new, unseen)
 
     def plot(self, ax: Any = None) -> Figure:
         """A matplotlib figure of the coefficients against the penalty."""

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from betahat.data.dataset import Dataset
+from betahat.data.batch import Batch
 from betahat.data.design import Design
-from betahat.data.rows import Rows
+from betahat.data.rows import complete_rows
 from betahat.errors import BetahatError
 from betahat.estimators.digits import warn_of_few_digits
-from betahat.inputs import for_new_rows
+from betahat.inference.prediction.gaps import Gaps, find_gaps
+from betahat.inference.prediction.new_rows import NewRows
 from betahat.numerics.double import Double
 from betahat.selection.ridge_solver import RidgeEquations, squared_errors
 from betahat.selection.ridge_spectrum import RidgeSolutions
@@ -85,19 +86,24 @@ def ridge_models(
     ]
 
 
-def predict(models: RidgeModels, data: Any) -> Any:
+def predict(models: RidgeModels, data: Any, unseen: str) -> Any:
     """X beta for new rows: a vector for one penalty, and else a frame with a column for each."""
-    design, source = for_new_rows(models.design, data)
+    design, source = NewRows(data).read_by(models.design.for_prediction())
     structure, basis, size = models.design.structure, models.basis, source.rows
     response = structure.response_names.index(models.response) - structure.responses
-    combinations = basis.prepare(models.beta, exact=True)
+    combinations, gaps = basis.prepare(models.beta, exact=True), Gaps(unseen, source.distributed)
 
-    def predictions(rows: Rows) -> np.ndarray:
-        values = np.empty((rows.size, len(models.alphas)))
-        for piece, shifted in basis.encode(rows, size).times(combinations):
+    def predictions(batch: Batch) -> np.ndarray:
+        complete = complete_rows(design.encode(batch), design)
+        rows = basis.encode(complete, size, refuse_unseen=False)
+        values = np.empty((complete.size, len(models.alphas)))
+        for piece, shifted in rows.times(combinations):
             values[piece] = shifted
         values = basis.scaling.unit(response) * values + basis.scaling.shift[response]
-        offset = rows.block.offset
-        return values if offset is None else values + rows.take(offset)[:, None]
+        if complete.block.offset is not None:
+            values += complete.take(complete.block.offset)[:, None]
+        return gaps.blank(values, find_gaps(design, rows), complete)
 
-    return Dataset(source, design).per_row(predictions, tuple(map(repr, models.alphas.tolist())))
+    results = source.per_row(design.request, predictions, tuple(map(repr, models.alphas.tolist())))
+    gaps.announce()
+    return results

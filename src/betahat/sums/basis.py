@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.data.labels import locate, spell
+from betahat.data.labels import locate
 from betahat.data.rows import Rows
-from betahat.errors import BetahatError, listing
+from betahat.errors import DataChanged
 from betahat.numerics import products
 from betahat.numerics.double import Double
 from betahat.numerics.tuning import worth_compiling
@@ -52,21 +52,15 @@ class Basis:
         numbers = part.working(scaling.shift[:width], exponents, compiled)
         if numbers.weights is not None and scaling.weight_exponent:
             numbers.weights = np.ldexp(numbers.weights, -scaling.weight_exponent)
-        codes, unseen = [], None
+        codes, unseen = [], {}
         for index, labels in enumerate(map(part.take_labels, part.block.factors)):
-            known = self.layout.levels[index]
-            codes.append(locate(known, labels.levels)[labels.codes])
-            if codes[-1].min(initial=0) >= 0:
-                continue
-            unseen = codes[-1] < 0 if unseen is None else unseen | (codes[-1] < 0)
-            if refuse_unseen:
-                row = int(codes[-1].argmin())
-                level = spell(labels.levels[labels.codes[row : row + 1]])[0]
-                raise BetahatError(
-                    f"{self.layout.structure.factors[index].name} has the level {level!r} at "
-                    f"{part.where(row)}, which the fit never saw, so it has no estimate. "
-                    f"The fitted levels are {listing(spell(known))}."
-                )
+            codes.append(locate(self.layout.levels[index], labels.levels)[labels.codes])
+            if codes[-1].min(initial=0) < 0:
+                name = self.layout.structure.factors[index].name
+                if refuse_unseen:
+                    place = part.where(int(codes[-1].argmin()))
+                    raise DataChanged(f"{name} has a new level at {place}")
+                unseen[name] = codes[-1] < 0
         indicators = [
             (slot.columns[..., position][tuple(codes[f] for f in slot.factors)], numeric)
             for slot in self.layout.slots
@@ -83,7 +77,7 @@ class DesignRows:
     complete: Rows
     working: WorkingRows  # weighted by weight times frequency, in working units
     indicators: list[tuple[np.ndarray, int]]  # each row's raw column, and the numeric column in it
-    unseen: np.ndarray | None  # rows with a level that the fit lacks; their results mean nothing
+    unseen: dict[str, np.ndarray]  # by factor, rows at a level that the fit lacks: not to be used
 
     @property
     def single_weights(self) -> np.ndarray | float:

@@ -8,8 +8,6 @@ import numpy as np
 from betahat.data.design import Design
 from betahat.data.labels import LevelIndex
 from betahat.data.rows import Rows
-from betahat.errors import BetahatError
-from betahat.formula import spell_effect
 from betahat.numerics.double import Double
 from betahat.sums.basis import Basis, Combinations, DesignRows
 
@@ -61,22 +59,13 @@ class EffectBasis(Basis):
     effects: tuple[Effect, ...]
 
     def encode(self, part: Rows, size: int | None, refuse_unseen: bool = True) -> WithEffects:
+        """A level that an effect lacks is only marked: the fit drops its own singletons."""
         design_rows = Basis.encode(self, part, size, refuse_unseen)
         codes, unseen = [], design_rows.unseen
         for name, effect in zip(self.design.effects, self.effects, strict=True):
-            labels = part.labels(name)
-            codes.append(effect.index.codes(labels))
-            if codes[-1].min(initial=0) >= 0:
-                continue
-            unseen = codes[-1] < 0 if unseen is None else unseen | (codes[-1] < 0)
-            if refuse_unseen:
-                row = int(codes[-1].argmin())
-                level = spell_effect(self.design, name, labels.levels[labels.codes[row : row + 1]])
-                raise BetahatError(
-                    f"The effect {name} has the level {level[0]!r:.80} at {part.where(row)}, which "
-                    "the fit never saw or dropped as a singleton, so it has no estimate. Leave "
-                    "such rows out; fit.effects lists the fitted levels."
-                )
+            codes.append(effect.index.codes(part.labels(name)))
+            if codes[-1].min(initial=0) < 0:
+                unseen[name] = codes[-1] < 0
         return WithEffects(
             part, design_rows.working, design_rows.indicators, unseen, self.effects, codes
         )

@@ -35,6 +35,7 @@ class Frame:
     names: tuple[str, ...]
     size: int
     column: Callable[[str, int], Column]  # from a name and its position
+    index: Any = None  # of a pandas table
 
     def select(self, names: Iterable[str], place: str = "the data") -> dict[str, Column]:
         positions = locate_columns(names, self.names, place)
@@ -59,7 +60,7 @@ def as_frame(data: Any) -> Frame | None:
 def pandas_frame(data: Any) -> Frame:
     keys = data.columns.tolist()
     column = partial(_pandas_frame_column, data.copy(deep=False), keys)
-    return Frame(tuple(map(str, keys)), len(data), column)
+    return Frame(tuple(map(str, keys)), len(data), column, data.index)
 
 
 def arrow_frame(table: Any) -> Frame:
@@ -94,7 +95,8 @@ def _mapping_frame(data: Mapping[Any, Any]) -> Frame:
                 "Align them with pandas.DataFrame(data), or pass arrays to pair rows by position."
             )
         arrays[at] = arrays[at].copy(deep=False)
-    return Frame(names, len(arrays[0]) if arrays else 0, partial(_nth, arrays))
+    index = arrays[series[0]].index if series else None
+    return Frame(names, len(arrays[0]) if arrays else 0, partial(_nth, arrays), index)
 
 
 def _is_sequence(data: Any) -> bool:

@@ -15,6 +15,14 @@ def is_instance(data: object, library: str, *classes: str) -> bool:
     return module is not None and any(isinstance(data, getattr(module, c, ())) for c in classes)
 
 
+def pandas_index(*candidates: object) -> Any:
+    """The index of the first that is a pandas frame or series, or else None."""
+    indexed: Any = (
+        each for each in candidates if is_instance(each, "pandas", "DataFrame", "Series")
+    )
+    return next((each.index for each in indexed), None)
+
+
 def is_dask(data: object) -> bool:
     return type(data) is not np.ndarray and (
         is_instance(data, "dask.array", "Array")

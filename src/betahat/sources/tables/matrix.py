@@ -1,6 +1,7 @@
 """X and y given apart, with any options that are arrays too."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -88,16 +89,18 @@ def option_column(name: str, data: Any) -> Column:
     return as_column(name, data.copy(deep=False) if is_instance(data, "pandas", "Series") else data)
 
 
-def matrix_source(matrices: Mapping[str, np.ndarray], others: Mapping[str, Column]) -> TableSource:
+def matrix_source(
+    matrices: Mapping[str, np.ndarray], others: Mapping[str, Column], index: Any = None
+) -> TableSource:
     """A table in which each matrix is one wide column."""
     columns: dict[str, Column] = {key: PlainColumn("number", m) for key, m in matrices.items()}
-    source = column_source({**columns, **others})
+    source = column_source({**columns, **others}, index)
     source.history.fix_width(sum(matrix.shape[1] for matrix in matrices.values()) + len(others))
     return source
 
 
-def column_source(columns: Mapping[str, Column]) -> TableSource:
-    return TableSource(column_frame(columns))
+def column_source(columns: Mapping[str, Column], index: Any = None) -> TableSource:
+    return TableSource(replace(column_frame(columns), index=index))
 
 
 def column_frame(columns: Mapping[str, Column]) -> Frame:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source
@@ -45,6 +46,10 @@ class TableSource(LocalSource):
     @property
     def rows(self) -> int:
         return self._frame.size
+
+    @property
+    def index(self) -> Any:
+        return self._frame.index
 
     def head(self, request: Request, rows: int) -> Batch:
         return self._batch(request, self.kinds(request.names), 0, min(rows, self.rows))

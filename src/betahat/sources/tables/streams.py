@@ -48,6 +48,11 @@ class FrameList(PiecewiseSource):
     def rows(self) -> int:
         return sum(frame.size for frame, _ in self._parts)
 
+    @property
+    def index(self) -> Any:
+        first, *rest = indexes = [frame.index for frame, _ in self._parts]
+        return None if any(index is None for index in indexes) else first.append(rest)
+
     def samples(self, names: Sequence[str]) -> Samples:
         return samples_of(part for part in self._parts)
 

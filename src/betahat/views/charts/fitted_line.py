@@ -10,13 +10,13 @@ from betahat.data.batch import Batch
 from betahat.data.labels import Labels, spell
 from betahat.errors import BetahatError
 from betahat.inference.model import Model
-from betahat.inference.prediction import IntervalPredictor
+from betahat.inference.prediction.predictor import IntervalPredictor, Wanted
 from betahat.views.charts.axes import as_dates
 from betahat.views.charts.density import Histogram, histogram_of
 from betahat.views.charts.focus import Focus, plain_numerics
 from betahat.views.charts.layers import BLUE, ORANGE, Chart, Dots, Layer, Line, band
 from betahat.views.charts.scatter import Scatter
-from betahat.views.facts import named_design, some_of
+from betahat.views.facts import some_of
 from betahat.views.numbers import brief
 
 PAIR = ("x", "residual")
@@ -28,8 +28,8 @@ class _Curve:
     """The model's prediction as the focus varies."""
 
     def __init__(self, model: Model, focus: Focus, scatter: Scatter, level: float) -> None:
-        design = named_design(model).for_prediction()
-        self.focus, self.predictor = focus, IntervalPredictor(model, design, 0, "confidence", level)
+        design, self.focus = model.prediction_design, focus
+        self.predictor = IntervalPredictor(model, design, 0, Wanted("confidence", level))
         self.group = focus.group if scatter.complete else None
         assert scatter.central is not None
         central, means = scatter.central[1], model.moments.means

@@ -9,7 +9,7 @@ from betahat.data.batch import Batch
 from betahat.data.block import Block
 from betahat.data.rows import ZERO_WEIGHT, complete_rows
 from betahat.inference.model import Model
-from betahat.inference.prediction import Predictor
+from betahat.inference.prediction.predictor import Predictor
 from betahat.scores.sample import Totals
 
 
@@ -31,22 +31,21 @@ def own_rows(model: Model, residuals: bool) -> Any:
         # A singleton has a level that the fit lacks, as a row of zero weight may.
         rows = equation.basis.encode(shown, size, refuse_unseen=False)
         errors = rows.times_vector(equation.residual).high
-        if rows.unseen is not None:
-            errors[rows.unseen] = np.nan
+        for unseen in rows.unseen.values():
+            errors[unseen] = np.nan
         squares = (used.take(shown.spread(errors)) if zero_weights else errors) ** 2
         if used.total_weights is not None:
             squares *= weight_unit**-1 * used.total_weights
-        fitted = squares if rows.unseen is None else squares[~np.isnan(squares)]
+        fitted = squares[~np.isnan(squares)] if rows.unseen else squares
         found.append(Totals(used.nobs - (len(squares) - len(fitted)), float(fitted.sum())))
         if residuals:
             results = equation.unit * (errors * 0 if perfect and not zero_weights else errors)
         else:
             results = equation.values(rows.without_responses(design.structure.responses))
-        if rows.unseen is not None:
-            results[rows.unseen] = np.nan
-        if zero_weights:
-            results = predictor.with_gaps(results, rows)
-        return shown.spread(results[:, None])
+        results = shown.spread(results[:, None])
+        for gap in predictor.gaps_in(rows) if zero_weights or rows.unseen else ():
+            results[gap.rows] = np.nan
+        return results
 
     results = data.source.per_row(design.request, values, (name,))
     if not data.source.distributed:

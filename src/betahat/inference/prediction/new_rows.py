@@ -1,0 +1,122 @@
+"""The data that a model is applied to: any source, a bare matrix, or single records."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from betahat.data.design import Design
+from betahat.data.fold import Source
+from betahat.errors import BetahatError
+from betahat.formula.design import FormulaDesign
+from betahat.formula.matrix import REGRESSORS, MatrixDesign, column_names
+from betahat.inputs import arrays_elsewhere
+from betahat.sources import as_source
+from betahat.sources.tables.column import Column
+from betahat.sources.tables.frames import Frame, as_frame
+from betahat.sources.tables.libraries import is_device_array, is_instance, pandas_index
+from betahat.sources.tables.matrix import as_matrix, check_rows, matrix_source, option_column
+from betahat.sources.tables.source import TableSource
+
+
+class NewRows:
+    """A bare matrix has the columns x1, x2, ..."""
+
+    def __init__(self, data: Any) -> None:
+        self.data, self.bare = data, _is_bare(data)
+        self._arrays: dict[str, Any] = {}  # options' values, which join the data as columns
+
+    def column_for(self, option: str, values: Any) -> str:
+        """The name under which an option is read: its own text, or that of an added column."""
+        if isinstance(values, str):
+            return values
+        self._arrays[f"{option}="] = values
+        return f"{option}="
+
+    def has_columns_of(self, design: Design) -> bool:
+        if self.bare:
+            return False
+        try:
+            self._found(design)
+        except BetahatError:
+            return False
+        return True
+
+    def _found(self, design: Design) -> Source:
+        return self._source.with_spelling(design.spelling).find(design.request.names)
+
+    def read_by(self, design: Design) -> tuple[Design, Source]:
+        """The design as it reads these rows, and their source."""
+        if self.bare:
+            return self._as_matrix(design)
+        source = self._found(design)
+        design.check(source)
+        return design, source
+
+    @cached_property
+    def _source(self) -> Source:
+        if not self._arrays:
+            return as_source(self.data)
+        frame = as_frame(self.data)
+        if frame is None:
+            raise BetahatError(
+                f"{min(self._arrays)} is an array, which pairs only with a table in memory. Give "
+                "a number, or the name of a column of the new data."
+            )
+        added = self._columns(frame.size)
+        column = partial(_added_or_own, added, frame)
+        return TableSource(replace(frame, names=(*frame.names, *added), column=column))
+
+    def _columns(self, size: int) -> dict[str, Column]:
+        added = {name: option_column(name, values) for name, values in self._arrays.items()}
+        sizes = {"The new data": size} | {name: len(column) for name, column in added.items()}
+        check_rows({"The new data": self.data, **self._arrays}, sizes)
+        return added
+
+    def _as_matrix(self, design: Design) -> tuple[Design, Source]:
+        structure = design.structure
+        wanted = structure.numerics[1 : len(structure.numerics) - structure.responses]
+        named = tuple(name for name in design.request.names if name not in self._arrays)
+        if not (wanted == column_names(len(wanted)) == named and isinstance(design, FormulaDesign)):
+            raise BetahatError(
+                "This fit has named columns, so new data needs names too. Pass a frame or a dict."
+            )
+        if is_instance(self.data, "pandas", "Series") and len(wanted) > 1:
+            raise BetahatError(
+                "A Series is one column, and X had several. Pass a matrix or a frame."
+            )
+        source, width = self._matrix_source(len(wanted))
+        if width != len(wanted):
+            raise BetahatError(f"The new data has {width:,} columns, but X had {len(wanted):,}.")
+        design = MatrixDesign(design)
+        design.check(source)
+        return design, source
+
+    def _matrix_source(self, width: int) -> tuple[Source, int]:
+        data = self.data
+        if is_device_array(data) and tuple(data.shape) == (width,):  # one row
+            data = data[None, :]
+        if arrays := arrays_elsewhere({REGRESSORS: data}, self._arrays):
+            return arrays, arrays.widths[REGRESSORS]
+        matrix = as_matrix("The new data", data)
+        if np.ndim(data) == 1 and len(matrix) == width > 1:
+            matrix = matrix.T
+        added, index = self._columns(len(matrix)), pandas_index(data)
+        return matrix_source({REGRESSORS: matrix}, added, index), matrix.shape[1]
+
+
+def _added_or_own(added: Mapping[str, Column], frame: Frame, name: str, position: int) -> Column:
+    return added[name] if name in added else frame.column(name, position)
+
+
+def _is_bare(data: Any) -> bool:
+    if isinstance(data, np.ndarray):
+        return not data.dtype.names
+    if is_instance(data, "dask.array", "Array") or is_device_array(data):
+        return True
+    if is_instance(data, "pandas", "Series") or is_instance(data, "polars", "Series"):
+        return True
+    first = data[0] if isinstance(data, list | tuple) and data else None
+    return isinstance(first, int | float | list | tuple | np.ndarray | np.number)

@@ -1,0 +1,154 @@
+"""Predictions for new rows, with intervals.
+
+A prediction is x'beta. Its variance is x' Cov(beta) x as a mean, and sigma^2 / w more as one new
+observation of weight w.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from betahat.data.batch import Batch
+from betahat.data.design import Design, Roles
+from betahat.data.fold import Source
+from betahat.data.rows import check_weights, complete_rows
+from betahat.errors import BetahatError, Option, check_choice
+from betahat.inference.distributions import check_level, t_multiplier
+from betahat.inference.model import Model
+from betahat.inference.prediction.gaps import Gap, Gaps, find_gaps
+from betahat.inference.prediction.new_rows import NewRows
+from betahat.numerics.unit import Unit
+from betahat.scores.leverage import Lengths
+from betahat.sums.basis import DesignRows
+
+INTERVAL_KINDS = ("confidence", "prediction")
+INTERVAL_COLUMNS = ("fit", "se", "lower", "upper")
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """The options of a prediction."""
+
+    interval: str | None = None
+    level: float = 0.95
+    weights: Any = None  # of the new rows: a column's name, a number or an array
+    unseen: str = "nan"
+
+
+class Predictor:
+    """Maps a batch to its predictions, rows x `names`. It keeps no reference to the data."""
+
+    def __init__(
+        self, model: Model, design: Design, size: int | None, gaps: Gaps | None = None
+    ) -> None:
+        self.design, self.size, self.gaps = design, size, gaps or Gaps()
+        self.names: tuple[str, ...] = ("prediction",)
+        self.equation = model.equation
+        self._aliased = [model.names[term] for term in model.fit.undefined]
+
+    def results(self, rows: DesignRows, weights: np.ndarray | None) -> np.ndarray:
+        """One row of results for each complete row."""
+        return self.equation.values(rows)[:, None]
+
+    def __call__(self, batch: Batch) -> np.ndarray:
+        block = self.design.encode(batch)
+        # A row has a prediction whatever its weight, which only an interval's width needs.
+        if (weights := block.weights) is not None:
+            check_weights(block, str(self.design.roles.weights), weights, counts=False)
+            block = replace(block, weights=None)
+        complete = complete_rows(block, self.design)
+        rows = self.equation.basis.encode(complete, self.size, refuse_unseen=False)
+        results = self.results(rows, None if weights is None else complete.take(weights))
+        return self.gaps.blank(results, self.gaps_in(rows), complete)
+
+    def gaps_in(self, rows: DesignRows) -> Iterator[Gap]:
+        return find_gaps(self.design, rows, self.equation.inestimable(rows), self._aliased)
+
+
+class IntervalPredictor(Predictor):
+    """`wanted.weights` is a number, unless the design reads each row's weight."""
+
+    def __init__(
+        self,
+        model: Model,
+        design: Design,
+        size: int | None,
+        wanted: Wanted,
+        gaps: Gaps | None = None,
+    ) -> None:
+        check_choice("interval", wanted.interval, INTERVAL_KINDS)
+        check_level(wanted.level)
+        self.lengths = Lengths(model.fit.whitening_of_new_rows())
+        super().__init__(model, design, size, gaps)
+        self.names, self.covariance, self.level = INTERVAL_COLUMNS, model.covariance, wanted.level
+        self.noise = model.sigma if wanted.interval == "prediction" else 0.0
+        if isinstance(wanted.weights, Real):
+            self.noise /= float(wanted.weights) ** 0.5
+
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
+    def results(self, rows: DesignRows, weights: np.ndarray | None) -> np.ndarray:
+        values, (errors, df) = self.equation.values(rows), self._errors_of_means(rows)
+        errors = np.hypot(errors, self.noise if weights is None else self.noise / np.sqrt(weights))
+        reach = t_multiplier(self.level, df) * errors
+        return np.column_stack([values, errors, values - reach, values + reach])
+
+    def _errors_of_means(self, rows: DesignRows) -> tuple[np.ndarray, np.ndarray | int]:
+        """Each row's standard error, and its degrees of freedom."""
+        unit, covariance = self.equation.unit, self.covariance
+        if covariance.spherical:
+            lengths = self.lengths(rows)
+            if lengths.min(initial=1) > 1e-200 and lengths.max(initial=1) < 1e200:
+                return unit * (np.sqrt(covariance.meat) * np.sqrt(lengths)), covariance.df
+        errors, df = np.empty((2, rows.working.size))
+        for piece, whitened in rows.times(self.lengths.whitener):
+            # A new row may be so far from the fitted scale that its square is out of range.
+            sizes = Unit.near(np.abs(whitened) @ np.ones(whitened.shape[1]))
+            directions = sizes[:, None] ** -1 * whitened
+            errors[piece] = sizes.times(unit) * np.sqrt(covariance.variances(directions))
+            df[piece] = covariance.df_of(directions)
+        return errors, df[:1] if (df == df[:1]).all() else df
+
+
+def predictor_for(model: Model, new: NewRows, wanted: Wanted) -> tuple[Predictor, Source]:
+    """A predictor that can read the new rows, and their source."""
+    design = model.prediction_design
+    if wanted.interval == "prediction":
+        design = _with_weights(design, model.design.roles.weights, new, wanted.weights)
+    design, source = new.read_by(design)
+    gaps = Gaps(wanted.unseen, lazy=source.distributed)
+    if wanted.interval is None:
+        return Predictor(model, design, source.rows, gaps), source
+    return IntervalPredictor(model, design, source.rows, wanted, gaps), source
+
+
+def _with_weights(design: Design, fitted: str | None, new: NewRows, weights: Any) -> Design:
+    """The design, reading each new row's weight if one number does not stand for all."""
+    if isinstance(weights, Real):
+        if not 0 < float(weights) < np.inf:
+            raise BetahatError(Option("weights", weights), " is not a finite number above zero.")
+        return design
+    if weights is not None:
+        return design.with_roles(Roles(weights=new.column_for("weights", weights)))
+    if fitted is None:
+        return design
+    weighted = design.with_roles(Roles(weights=fitted))
+    if not new.has_columns_of(weighted):
+        new.read_by(design)  # any other cause comes first
+        raise BetahatError(
+            f"The fit is weighted, so a prediction interval needs each new row's weight, and the "
+            f"new data has no {fitted!r}. Add that column, or give a number or a column's name "
+            "as weights, such as ",
+            Option("weights", 1),
+            ".",
+        )
+    return weighted
+
+
+def predict(model: Model, data: Any, wanted: Wanted) -> Any:
+    predictor, source = predictor_for(model, NewRows(data), wanted)
+    results = source.per_row(predictor.design.request, predictor, predictor.names)
+    predictor.gaps.announce()
+    return results
