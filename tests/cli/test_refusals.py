@@ -71,6 +71,11 @@ def test_options_are_respelled_and_the_users_text_is_not(betahat, content, formu
     assert said in betahat("fit", "-", formula, status=1, stdin=content.encode()).err
 
 
+def test_a_path_that_looks_like_an_option_is_not_respelled(betahat):
+    said = betahat(*FIT.split(), "--save", "no lags=2/model.json", status=1).err
+    assert said.startswith("Error: no lags=2/model.json cannot be written")
+
+
 def test_control_characters_never_reach_the_terminal(betahat):
     levels = ["a", "b\x1b[2J\x9b", "c\u202e\x07\nError: forged"] * 4
     pd.DataFrame({"y": range(12), "g": levels, "h": levels}).to_csv("odd\x1b.csv")

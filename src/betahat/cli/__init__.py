@@ -39,11 +39,11 @@ def run(arguments: Sequence[str]) -> int:
     """The exit status of one command, whose warnings and refusals are printed as lines."""
     options = parser().parse_args(arguments)
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: say("Warning", str(message))
+        warnings.showwarning = lambda message, *_, **__: say("Warning", message)
         try:
             options.command(options)
         except BetahatError as error:
-            say("Error", str(error))
+            say("Error", error)
             return 1
         except MemoryError:
             say("Error", "There is not enough memory. Fit fewer terms, or lower --threads.")

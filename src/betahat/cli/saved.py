@@ -53,6 +53,6 @@ def _sum(paths: list[str]) -> tuple[Measured, list[Model]]:
                 first_fit, saved = first_fit or saved, measured_by(saved[0])
             total = saved if total is None else combine(total, saved)
         except BetahatError as error:
-            raise BetahatError(f"{path} cannot be merged. {error}") from None
+            raise BetahatError(f"{path} cannot be merged. ", *error.parts) from None
     assert total is not None
     return total, first_fit

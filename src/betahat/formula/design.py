@@ -14,7 +14,7 @@ from betahat.data.design import Design, Roles
 from betahat.data.fold import Source
 from betahat.data.labels import Labels
 from betahat.data.spelling import UNSAID, Spelling
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, Option
 from betahat.formula import precise
 from betahat.formula.coding import Coding, Product
 from betahat.formula.combined import combine
@@ -100,11 +100,11 @@ class FormulaDesign(Design):
         for key, columns in self._keys.items():
             for name in columns:
                 needs.column(name, "label", key)
-        for role, column in (("weights=", roles.weights), ("frequency=", roles.frequency)):
+        for role, column in (("weights", roles.weights), ("frequency", roles.frequency)):
             if column is not None:
-                needs.columns.setdefault((column, "number"), role)
+                needs.columns.setdefault((column, "number"), Option(role))
         if roles.time is not None:
-            needs.columns.setdefault((roles.time, "time"), "time=")
+            needs.columns.setdefault((roles.time, "time"), Option("time"))
         return needs
 
     def surveyed(self, source: Source) -> "FormulaDesign":

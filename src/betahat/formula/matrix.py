@@ -7,6 +7,7 @@ from betahat.data.batch import Batch, Request
 from betahat.data.block import Block
 from betahat.data.design import Design, Roles
 from betahat.data.fold import Source
+from betahat.errors import Option
 from betahat.formula.dates import as_dates
 from betahat.formula.design import FormulaDesign
 from betahat.formula.needs import check_kind
@@ -54,7 +55,7 @@ class MatrixDesign(Design):
     def check(self, source: Source) -> None:
         for name in (self.roles.weights, self.roles.frequency):
             if name:
-                check_kind(name, source.kinds([name])[name], "number", f"{name}=")
+                check_kind(name, source.kinds([name])[name], "number", Option(name))
 
     def to_dict(self) -> dict[str, Any]:
         return self.named.to_dict()

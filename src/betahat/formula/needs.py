@@ -9,7 +9,7 @@ import numpy as np
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source
 from betahat.data.labels import Labels
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, Option
 from betahat.formula.calls import is_label
 from betahat.formula.dates import microseconds
 from betahat.formula.nodes import Node
@@ -22,8 +22,10 @@ TEXTUAL = ("text", "category")
 class TextAsNumber(BetahatError):
     """Text where numbers are needed. `located` finds the cell to blame."""
 
-    def __init__(self, column: str, role: str) -> None:
-        super().__init__(f"Column {column!r} holds text or categories, but {role} needs numbers.")
+    def __init__(self, column: str, role: str | Option) -> None:
+        super().__init__(
+            f"Column {column!r} holds text or categories, but ", role, " needs numbers."
+        )
         self.column = column
 
     def located(self, source: Source) -> BetahatError:
@@ -41,19 +43,22 @@ class TextAsNumber(BetahatError):
 
         cell = next(filter(None, source.each(Request(values=(name,)), odd_cell)), None)
         if cell is None:
-            return BetahatError(f"{self} Convert the column to a numeric type.")
+            return BetahatError(*self.parts, " Convert the column to a numeric type.")
         return BetahatError(
-            f"{self} The first cell that is not a number is {cell}. Correct it or mark it as "
-            "missing, or make the column 0 or 1 with a comparison, as in I(column == 'yes')."
+            *self.parts,
+            f" The first cell that is not a number is {cell}. Correct it or mark it as "
+            "missing, or make the column 0 or 1 with a comparison, as in I(column == 'yes').",
         )
 
 
 class NumberAsDate(BetahatError):
     """Numbers where dates are needed. A column with no value at all also passes for numbers."""
 
-    def __init__(self, column: str, role: str) -> None:
+    def __init__(self, column: str, role: str | Option) -> None:
         super().__init__(
-            f"Column {column!r} holds numbers, but {role} needs dates. Convert it to a date type."
+            f"Column {column!r} holds numbers, but ",
+            role,
+            " needs dates. Convert it to a date type.",
         )
         self.column = column
 
@@ -112,13 +117,15 @@ def is_date(node: Node) -> bool:
     return sum(map(str.isdigit, text)) > 3 and not text.isdigit() and microseconds(text) is not None
 
 
-def check_kind(name: str, kind: Kind, reading: Reading, role: str) -> None:
+def check_kind(name: str, kind: Kind, reading: Reading, role: str | Option) -> None:
     if reading == "number" and kind in TEXTUAL:
         raise TextAsNumber(name, role)
     if reading == "number" and kind == "date":
         raise BetahatError(
-            f"Column {name!r} holds dates, but {role} needs numbers. Use days({name}) for a time "
-            f"trend, or C({name}) for a level per date."
+            f"Column {name!r} holds dates, but ",
+            role,
+            f" needs numbers. Use days({name}) for a time "
+            f"trend, or C({name}) for a level per date.",
         )
     if reading == "date" and kind in NUMERIC:
         raise NumberAsDate(name, role)
@@ -129,7 +136,7 @@ class Needs:
 
     def __init__(self, kinds: Mapping[str, Kind]) -> None:
         self._kinds = kinds
-        self.columns: dict[tuple[str, Reading], str] = {}
+        self.columns: dict[tuple[str, Reading], str | Option] = {}
 
     @property
     def request(self) -> Request:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, Option
 
 
 def t_pvalue(statistic: Any, df: Any) -> np.ndarray:
@@ -35,7 +35,7 @@ def chi2_pvalue(statistic: float, df: float) -> float:
 
 def check_level(level: Any) -> None:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise BetahatError(f"level={level!r} is not between 0 and 1. For 95%, pass 0.95.")
+        raise BetahatError(Option("level", level), " is not between 0 and 1. For 95%, pass 0.95.")
 
 
 def t_multiplier(level: Any, df: Any) -> Any:

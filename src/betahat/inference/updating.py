@@ -6,7 +6,7 @@ from typing import Any
 from betahat.data.dataset import Dataset
 from betahat.data.design import Design, Roles
 from betahat.data.fold import Source
-from betahat.errors import BetahatError, check_choice, listing, suggestion
+from betahat.errors import BetahatError, Option, check_choice, listing, suggestion
 from betahat.estimators.choice import SINGULAR, fit_moments, require_additive
 from betahat.estimators.linear_fit import LinearFit
 from betahat.formula.design import FormulaDesign
@@ -124,8 +124,11 @@ def _refuse_differences(first: Measured, second: Measured) -> None:
         values = [None if value == () else value for value in values]
         if values[0] != values[1]:
             raise BetahatError(
-                f"One part has {option}={values[0]!r}, and the other {option}={values[1]!r}. "
-                "Give every part the same."
+                "One part has ",
+                Option(option, values[0]),
+                ", and the other ",
+                Option(option, values[1]),
+                ". Give every part the same.",
             )
     # A column with no value at all has no kind of its own.
     if one != other and first.moments.nobs and second.moments.nobs:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from betahat.data.fold import Source
-from betahat.errors import BetahatError, check_choice, is_whole
+from betahat.errors import BetahatError, Option, check_choice, is_whole
 from betahat.sources.local import LocalSource
 from betahat.sources.tables.frames import as_frame
 from betahat.sources.tables.libraries import is_dask, is_instance
@@ -79,8 +79,8 @@ def as_source(data: Any, threads: int | None = None, progress: bool | None = Non
     """The source that reads `data`."""
     if threads is not None and not (is_whole(threads) and 1 <= threads <= _MOST_THREADS):
         raise BetahatError(
-            f"threads={threads!r} is not a whole number from 1 to {_MOST_THREADS:,}. "
-            "Leave it out to use every core."
+            Option("threads", threads),
+            f" is not a whole number from 1 to {_MOST_THREADS:,}. Leave it out to use every core.",
         )
     if progress is not None:
         check_choice("progress", progress, (None, True, False))

@@ -69,7 +69,7 @@ def load_file(path: str | PathLike[str]) -> list[Model] | Measured:
         except Damage:
             raise
         except BetahatError as error:
-            raise BetahatError(f"{name} cannot be loaded. {error}") from None
+            raise BetahatError(f"{name} cannot be loaded. ", *error.parts) from None
     except Damage as damage:
         raise BetahatError(
             f"{name} is damaged: {damage}. Copy it again, or fit and save the model again."

@@ -76,7 +76,9 @@ class HeaderMatch:
         refusal = unknown_column(self.absent[0], [name[:80] for name in self.header.names], place)
         if self.rank[0]:
             return refusal
-        return BetahatError(f"{refusal} The header must be among the first {HEADER_ROWS} rows.")
+        return BetahatError(
+            *refusal.parts, f" The header must be among the first {HEADER_ROWS} rows."
+        )
 
 
 def find_header(rows: Iterable[Sequence[str]], names: Sequence[str]) -> HeaderMatch:
