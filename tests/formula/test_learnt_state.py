@@ -135,3 +135,20 @@ def test_values_beyond_a_spline():
 def test_state_that_cannot_be_learnt(term, x, message):
     with pytest.raises(BetahatError, match=message):
         designed(f"x ~ {term}", {"x": x})
+
+
+@pytest.mark.parametrize("size", [None, 7])
+def test_frequencies_give_the_state_of_repeated_rows(size):
+    x = sample(60)
+    counts = np.random.default_rng(1).integers(0, 9, 60).astype(float)
+    counts[[x.argmax(), x.argmin()]] = 0, np.nan
+    repeated = {"x": x.repeat(np.nan_to_num(counts).astype(int))}
+    counted = designed(EVERYTHING, {"x": x, "n": counts}, size, frequency="n")
+    assert counted.states == designed(EVERYTHING, repeated).states
+
+
+def test_frequencies_too_large_to_repeat_are_exact():
+    data = {"x": [0.1, 0.7, 5.3], "n": [2**52 + 1, 3**30, 1]}
+    total = sum(Fraction(x) * n for x, n in zip(*data.values(), strict=True))
+    high, low = designed("x ~ center(x)", data, frequency="n").states["center(x)"]
+    assert abs(Fraction(high) + Fraction(low) - total / sum(data["n"])) < 1e-32

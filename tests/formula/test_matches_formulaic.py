@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from formula_tools import dense, designed
 
+from betahat.errors import BetahatError
+
 
 def make_data(seed, rows=120):
     rng = np.random.default_rng(seed)
@@ -29,7 +31,7 @@ def assert_same(ours, theirs):
     "terms",
     [
         *["x + z", "x*g", "0 + g + h", "g + h - 1", "-1 + x", "x + 0 + 1", "x - 0", "1", "x + -z"],
-        *["g:h", "0 + g:h", "g/x", "x %in% g", "(x + z)/g", "x:g + g:x:h", "(1 + x):z", "x:x"],
+        *["g:h", "0 + g:h", "g/x", "x %in% g", "(x + z)/g", "x:g + g:x:h", "(1 + x):z"],
         *["(x + z + g)^2", "(x + z + g + h)**3 - x:z", "x - (z - x)", "g*h*j*m", "g:h:j", "."],
         *[". - x + log(x)", "`a b`*`class`", "log(`a b`)", "Q('a b')", "{x + 1}", "np.log(x)"],
         *["I(1/x)", "I(1e3*x) + I(1e-7*z)", "I(-x**2)", "I((x+z)*(x-(z-1)))", "I(x**-1)"],
@@ -80,12 +82,17 @@ def random_terms(rng, depth):
 
 def test_random_formulas():
     rng, compared = random.Random(0), 0
-    for _ in range(150):
+    for _ in range(180):
         formula = f"y ~ {rng.choice(['', '0 + '])}{random_terms(rng, rng.choice([2, 3]))} + `a b`"
         try:
             theirs = formulaic.model_matrix(formula, DATA).rhs
         except TypeError:  # formulaic cannot nest within nothing, as in (x - x)/g
             continue
-        assert_same(dense(designed(formula, DATA), DATA), theirs)
+        try:
+            design = designed(formula, DATA)
+        except BetahatError as refusal:
+            assert "crossed with itself" in str(refusal)
+            continue
+        assert_same(dense(design, DATA), theirs)
         compared += 1
-    assert compared > 140
+    assert compared > 110

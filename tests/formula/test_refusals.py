@@ -202,3 +202,25 @@ def test_random_expressions_evaluate_or_are_refused():
         for ours, theirs in zip(block.strips, again.strips, strict=True):
             np.testing.assert_array_equal(ours.high, theirs.high, text)
     assert evaluated > 600
+
+
+@pytest.mark.parametrize(
+    "terms", ["x*x", "x + x:x", "x*z*x", "x:z:x", "x*(x + z)", "x/x", "1 | z ~ x*x"]
+)
+def test_a_square_that_would_vanish_is_refused(terms):
+    with pytest.raises(BetahatError, match=r"write I\(x\^2\)"):
+        parse(f"y ~ {terms}")
+
+
+@pytest.mark.parametrize(
+    "terms",
+    ["+ z", "x +  + z", "x -  + z", "x +  - 1", "( + z):x", "I(x *  + z)", "1 | x ~  + z"],
+)
+def test_what_a_shell_leaves_of_a_back_quoted_name_is_refused(terms):
+    with pytest.raises(BetahatError, match="single quotes"):
+        parse(f"y ~ {terms}")
+
+
+def test_sums_and_the_dot_may_still_be_crossed_with_their_own_variables():
+    assert parse("y ~ (x + z)*(x + z)").regressors == parse("y ~ (x + z)^2").regressors
+    assert parse("y ~ x * .").with_dot(["x", "z"]).regressors == parse("y ~ x * z").regressors

@@ -17,7 +17,7 @@ Least squares that is exact, fast and works at any size."""
 
 _OVERVIEW_END = """\
 examples:
-  betahat fit sales.csv "revenue ~ price + region" --save model.json
+  betahat fit sales.csv 'revenue ~ price + region' --save model.json
   betahat predict model.json new.csv -o predictions.csv
 
 Run "betahat COMMAND --help" for a command's options."""
@@ -32,9 +32,9 @@ formulas:
   y1 + y2 ~ .               two responses, on every other column
 
 examples:
-  betahat fit penguins.csv "body_mass_g ~ flipper_length_mm + species"
-  betahat fit sales/ "revenue ~ price" --cluster store --report fit.html
-  zcat big.csv.gz | betahat fit - "y ~ x" --vcov HC1 --json"""
+  betahat fit penguins.csv 'body_mass_g ~ flipper_length_mm + species'
+  betahat fit sales/ 'revenue ~ price' --cluster store --report fit.html
+  zcat big.csv.gz | betahat fit - 'y ~ x' --vcov HC1 --json"""
 
 _PREDICT_END = """\
 --na-values and --decimal default to those that the model was fitted with.
@@ -44,8 +44,8 @@ example:
 
 _MERGE_END = """\
 example:
-  betahat fit january.csv "y ~ x + region" --save january.json
-  betahat fit february.csv "y ~ x + region" --save february.json
+  betahat fit january.csv 'y ~ x + region' --save january.json
+  betahat fit february.csv 'y ~ x + region' --save february.json
   betahat merge january.json february.json -o both.json"""
 
 _DATA = (
@@ -101,7 +101,7 @@ def parser() -> argparse.ArgumentParser:
 
 def _fit(command: _Parser) -> None:
     command.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
-    command.add_argument("formula", metavar="FORMULA", help='in quotes, such as "y ~ x + group"')
+    command.add_argument("formula", metavar="FORMULA", help="in single quotes: 'y ~ x + group'")
 
     add = command.add_argument_group("model").add_argument
     add("--weights", metavar="COLUMN", help="weigh each row by this column")

@@ -21,7 +21,7 @@ def fit(options: Namespace) -> None:
     if "~" not in options.formula:
         raise BetahatError(
             f"The last argument, {options.formula!r:.80}, is not a formula. Put the data first, "
-            'and the whole formula in quotes: betahat fit data.csv "y ~ x".'
+            "and the whole formula in single quotes: betahat fit data.csv 'y ~ x'."
         )
     if options.by:
         return _fit_groups(options)

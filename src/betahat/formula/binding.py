@@ -1,7 +1,7 @@
 """The ways to a design: from a source, from a wider design, or from a saved dictionary."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import lru_cache
 from typing import Any, get_args
 
@@ -16,9 +16,11 @@ from betahat.formula.combined import spell_combined
 from betahat.formula.design import FormulaDesign
 from betahat.formula.needs import NumberAsDate, TextAsNumber
 from betahat.formula.syntax import Formula, read
+from betahat.formula.tokens import EDITION
 
 _ENTRIES = {
     "formula": str,
+    "edition": int,
     "dot": list,
     "kinds": dict,
     "roles": dict,
@@ -56,6 +58,7 @@ def narrow(design: Design, formula: Formula) -> Design:
     if not isinstance(design, FormulaDesign):
         raise BetahatError("A formula can select only from a model that has named columns.")
     wide = design.parsed
+    formula = replace(formula, edition=wide.edition)
     if formula.dot is None:
         nodes = wide.variables_in(wide.regressors)
         formula = formula.with_dot(node.value for node in nodes if node.operation == "column")
@@ -99,7 +102,8 @@ def restore(saved: dict[str, Any]) -> Design:
         _require(isinstance(saved.get(entry), expected), entry)
     kinds, states = saved["kinds"], saved["states"]
     _require(_all_text(saved["dot"]), "dot")
-    formula = read(saved["formula"], tuple(saved["dot"]))
+    _require(1 <= saved["edition"] <= EDITION, "edition")
+    formula = read(saved["formula"], tuple(saved["dot"]), saved["edition"])
     _require(set(kinds) == set(formula.used_columns), "kinds")
     _require(all(kind in get_args(Kind) for kind in kinds.values()), "kinds")
     _require(all(map(_all_finite, states.values())), "states")

@@ -3,6 +3,10 @@
 With a factor's full set of indicators seen as "the constant, plus the contrasts", a term spans one
 piece for each subset of its factors. Pieces that earlier terms span are left out, and the rest are
 joined again where possible. This is patsy's rule, with formulaic's order of columns.
+
+Joining gives every level a column, so the pieces of a term that names a reference stay apart:
+C(t, Treatment(2)):d is d, and each other level's difference from it. The fit is the same, and
+where effects span a piece, that piece is aliased and not the last level.
 """
 
 from collections import Counter
@@ -68,9 +72,14 @@ class Coding:
                     f"The formula crosses too many factors, as in {self._term_name(term)[:200]}. "
                     "Ask for fewer interactions, or absorb them as an effect: y ~ x | a^b."
                 )
-            for reduced, present in _code(term, spanning, spanned):
+            apart = self._formula.edition > 1 and any(map(self._names_reference, spanning))
+            for reduced, present in _code(term, spanning, spanned, apart):
                 parts.append(self._part(term, present, reduced, role))
         return parts
+
+    def _names_reference(self, text: str) -> bool:
+        contrast = self._formula.variables[text].options.get("contrasts")
+        return contrast is not None and contrast.reference is not None
 
     def _spans(self, node: Node) -> bool:
         if node.operation == "transform":
@@ -129,8 +138,13 @@ def _suffixes(node: Node) -> tuple[str, ...]:
     return node.value.suffixes if node.operation == "transform" else ("",)
 
 
-def _code(term: Term, spanning: list[str], spanned: set[Piece]) -> list[tuple[Piece, Piece]]:
-    """What a term adds to `spanned`: for each part, its reduced variables and all its variables."""
+def _code(
+    term: Term, spanning: list[str], spanned: set[Piece], apart: bool
+) -> list[tuple[Piece, Piece]]:
+    """What a term adds to `spanned`: for each part, its reduced variables and all its variables.
+
+    With `apart`, only the constant is joined to another piece, since the formula has removed it.
+    """
     whole = frozenset(term)
     pieces = [whole.difference(absent) for absent in product(*[(None, text) for text in spanning])]
     parts: dict[tuple[Piece, Piece], int] = {}
@@ -139,7 +153,7 @@ def _code(term: Term, spanning: list[str], spanned: set[Piece]) -> list[tuple[Pi
         while smaller := [
             (parts[key], text, key)
             for text in reduced
-            if (key := (reduced - {text}, piece - {text})) in parts
+            if (key := (reduced - {text}, piece - {text})) in parts and not (apart and key[1])
         ]:
             _, text, key = min(smaller)
             del parts[key]

@@ -111,7 +111,8 @@ class FormulaDesign(Design):
         if not self.learnt:
             return self
         design = copy(self)
-        design.states = survey(list(self.transforms.values()), self.kinds, source)
+        transforms = list(self.transforms.values())
+        design.states = survey(transforms, self.kinds, source, self.roles.frequency)
         return design
 
     def with_roles(self, roles: Roles) -> "FormulaDesign":
@@ -193,6 +194,7 @@ class FormulaDesign(Design):
         return {
             "type": "formula",
             "formula": self.formula,
+            "edition": self.parsed.edition,
             "dot": list(self.parsed.dot or ()),
             "kinds": dict(self.kinds),
             "roles": {

@@ -72,6 +72,8 @@ def _operator(cursor: Cursor) -> str:
 
 
 def _prefixed(cursor: Cursor) -> Node:
+    if cursor.next.text == "+" and cursor.spaced:
+        cursor.refuse_gap()
     if cursor.next.text in _PREFIXES:
         operation, prefix, level, reach = _PREFIXES[cursor.take().text]
         operand = _expression(cursor, reach)

@@ -22,6 +22,7 @@ from betahat.formula.transform import (
     Passes,
     State,
     Transform,
+    Values,
     flag_option,
     numbered,
     whole_option,
@@ -47,16 +48,18 @@ class Polynomial(Transform):
     def learn(self) -> Passes[State]:
         if not self.learns:
             return ()
-        span, sums = extent(), totals(lambda x: [exact_sum(x)])
+        span, sums = extent(), totals(lambda values: [exact_sum(*values)])
         (count, least, most), (total,) = yield Fold(
-            lambda x: (span.start(x), sums.start(x)),
+            lambda values: (span.start(values), sums.start(values)),
             lambda a, b: (span.merge(a[0], b[0]), sums.merge(a[1], b[1])),
         )
         center, spread, highest = float(total / count), most / 2 - least / 2, 2 * self.degree
 
-        def power_sums(x: Number) -> list[Fraction]:
-            powers = {1: _standardized(x, center, spread)}
-            return [exact_sum(precise.power(powers, k)) for k in range(1, highest + 1)]
+        def power_sums(values: Values) -> list[Fraction]:
+            powers = {1: _standardized(values.x, center, spread)}
+            return [
+                exact_sum(precise.power(powers, k), values.frequency) for k in range(1, highest + 1)
+            ]
 
         moments = yield totals(power_sums)
         return (center, spread, *self._recurrence([Fraction(count), *moments]))

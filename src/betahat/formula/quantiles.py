@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.data.fold import Fold
-from betahat.formula.precise import Number
-from betahat.formula.transform import Passes
+from betahat.formula.transform import Passes, Values
 
 BINS = 2**16  # counted in one pass, shared between the quantiles
 DISTINCT = 2**22  # distinct values held in one pass
@@ -23,13 +22,13 @@ class Extent(NamedTuple):
     most: float
 
 
-def extent(lower: float = -math.inf, upper: float = math.inf) -> Fold[Number, Extent]:
+def extent(lower: float = -math.inf, upper: float = math.inf) -> Fold[Values, Extent]:
     """The count and range of the values within the bounds."""
 
-    def start(x: Number) -> Extent:
-        values = _within(x, lower, upper)
-        least, most = values.min(initial=math.inf), values.max(initial=-math.inf)
-        return Extent(len(values), float(least), float(most))
+    def start(values: Values) -> Extent:
+        inside = values.within(lower, upper)
+        x = inside.x.high + 0.0  # adding zero turns -0.0 into 0.0
+        return Extent(inside.nobs, float(x.min(initial=math.inf)), float(x.max(initial=-math.inf)))
 
     return Fold(
         start, lambda a, b: Extent(a.rows + b.rows, min(a.least, b.least), max(a.most, b.most))
@@ -75,10 +74,6 @@ def distinct_quantiles(span: Extent, count: int) -> Passes[list[float]]:
     return _interpolate(seen, count, lambda rank: values[starts[rank // STRIDE] + rank % STRIDE])
 
 
-def _within(x: Number, lower: float, upper: float) -> np.ndarray:
-    return x.high[(x.high >= lower) & (x.high <= upper)] + 0.0  # adding zero turns -0.0 into 0.0
-
-
 def _positions(rows: int, count: int) -> Iterable[tuple[int, int, float]]:
     """For each quantile: the ranks on either side of it, and how far it lies between them."""
     for position in ((rows - 1) * np.linspace(0, 1, count + 2)[1:-1]).tolist():
@@ -110,29 +105,31 @@ def _edges(least: float, most: float, bins: int) -> np.ndarray:
     return _flip(keys).view(np.float64)
 
 
-def _histogram(edges: np.ndarray) -> Fold[Number, tuple[np.ndarray, ...]]:
+def _histogram(edges: np.ndarray) -> Fold[Values, tuple[np.ndarray, ...]]:
     """For each bin between the edges in a row: its count, and its least and greatest values."""
 
-    def start(x: Number) -> tuple[np.ndarray, ...]:
-        values = np.append(np.sort(x.high + 0.0), math.nan)
-        places = np.searchsorted(values[:-1], edges)
-        counts = np.diff(places)
+    def start(values: Values) -> tuple[np.ndarray, ...]:
+        x = np.append(np.sort(values.x.high + 0.0), math.nan)
+        below = places = np.searchsorted(x[:-1], edges)
+        if values.frequency is not None:
+            below = np.append(0, values.frequency[np.argsort(values.x.high)].cumsum())[places]
+        counts = np.diff(below)
         return (
             counts,
-            np.where(counts > 0, values[places[:, :-1]], math.inf),
-            np.where(counts > 0, values[places[:, 1:] - 1], -math.inf),
+            np.where(counts > 0, x[places[:, :-1]], math.inf),
+            np.where(counts > 0, x[places[:, 1:] - 1], -math.inf),
         )
 
     return Fold(start, lambda a, b: (a[0] + b[0], np.minimum(a[1], b[1]), np.maximum(a[2], b[2])))
 
 
-def _distinct(ranges: np.ndarray) -> Fold[Number, np.ndarray]:
+def _distinct(ranges: np.ndarray) -> Fold[Values, np.ndarray]:
     """The least distinct values in the ranges, given as start, stop, start, stop and so on."""
     most = DISTINCT
 
-    def start(x: Number) -> np.ndarray:
-        inside = np.searchsorted(ranges, x.high, "right") % 2 == 1
-        return np.unique(x.high[inside] + 0.0)[:most]
+    def start(values: Values) -> np.ndarray:
+        inside = np.searchsorted(ranges, values.x.high, "right") % 2 == 1
+        return np.unique(values.x.high[inside] + 0.0)[:most]
 
     def merge(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
         values = np.concatenate([earlier, later])

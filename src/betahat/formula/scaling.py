@@ -19,7 +19,7 @@ class Center(Transform):
     state_size = 2
 
     def learn(self) -> Passes[State]:
-        count, total = yield totals(lambda x: [len(x.high), exact_sum(x)])
+        count, total = yield totals(lambda values: [values.nobs, exact_sum(*values)])
         return precise.rounded(total / count)
 
     def apply(self, x: Number, state: State) -> list[Number]:
@@ -47,7 +47,7 @@ class Scale(Transform):
         center, scale = Fraction(self.center), Fraction(self.scale or 1)
         if self.learns:
             count, total, squares = yield totals(
-                lambda x: [len(x.high), exact_sum(x), exact_sum_of_squares(x)]
+                lambda values: [values.nobs, exact_sum(*values), exact_sum_of_squares(*values)]
             )
             if self.center is True:
                 center = total / count

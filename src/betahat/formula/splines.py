@@ -18,6 +18,7 @@ from betahat.formula.transform import (
     Passes,
     State,
     Transform,
+    Values,
     flag_option,
     is_number,
     numbered,
@@ -171,12 +172,12 @@ class NaturalSpline(Spline):
         if not self.centered:
             return state
 
-        def column_sums(x: Number) -> list[Any]:
+        def column_sums(values: Values) -> list[Any]:
             if self.extrapolation == "na":
-                x = x.take((x.high >= state[0]) & (x.high <= state[1]))
-            values = np.clip(x.high, state[0], state[1]) if self.extrapolation == "clip" else x.high
-            basis = np.nan_to_num(_cardinal(values, state))
-            return [len(values), *(exact_sum(Number(column)) for column in basis)]
+                values = values.within(*state[:2])
+            x = values.x.high.clip(*state[:2]) if self.extrapolation == "clip" else values.x.high
+            basis = np.nan_to_num(_cardinal(x, state))
+            return [values.nobs, *(exact_sum(Number(column), values.frequency) for column in basis)]
 
         count, *sums = yield totals(column_sums)
         return (*state, *(float(total / max(count, 1)) for total in sums))

@@ -11,8 +11,7 @@ from betahat.errors import BetahatError
 from betahat.formula.evaluation import Evaluator
 from betahat.formula.needs import Needs
 from betahat.formula.nodes import Node
-from betahat.formula.precise import Number
-from betahat.formula.transform import Passes, State
+from betahat.formula.transform import Passes, State, Values
 
 
 def given_states(transforms: Sequence[Node]) -> dict[str, State]:
@@ -25,9 +24,12 @@ def given_states(transforms: Sequence[Node]) -> dict[str, State]:
 
 
 def survey(
-    transforms: Sequence[Node], kinds: Mapping[str, Kind], source: Source
+    transforms: Sequence[Node], kinds: Mapping[str, Kind], source: Source, frequency: str | None
 ) -> dict[str, State]:
-    """The state of each transform. One that holds others waits until they have theirs."""
+    """The state of each transform, with each row counted as often as its `frequency` says.
+
+    A transform that holds others waits until they have theirs.
+    """
     states = given_states(transforms)
     learners = {node: node.value.learn() for node in transforms if node.value.learns}
     answers: dict[Node, Any] = {}
@@ -42,13 +44,13 @@ def survey(
                 else:
                     folds[node] = fold
         if folds:
-            answers = _run(folds, kinds, dict(states), source)
+            answers = _run(folds, kinds, dict(states), source, frequency)
     return states
 
 
 def _advance(
     node: Node, learner: Passes[State], answer: Any, states: dict[str, State]
-) -> Fold[Number, Any] | None:
+) -> Fold[Values, Any] | None:
     """The learner's next fold, or None once it has left its state in `states`."""
     try:
         with np.errstate(all="ignore"):
@@ -58,22 +60,33 @@ def _advance(
         return None
 
 
+def _counts(frequency: Any) -> np.ndarray:
+    """Frequencies as integers, 0 where missing. Any that is no count is refused by the fit."""
+    return np.ceil(np.nan_to_num(np.asarray(frequency, np.float64)).clip(0, 2**53)).astype(np.int64)
+
+
 def _run(
-    folds: Mapping[Node, Fold[Number, Any]],
+    folds: Mapping[Node, Fold[Values, Any]],
     kinds: Mapping[str, Kind],
     states: Mapping[str, State],
     source: Source,
+    frequency: str | None,
 ) -> dict[Node, Any]:
     needs = Needs(kinds)
     for node in folds:
         needs.variable(node)
+    if frequency is not None:
+        needs.columns[frequency, "number"] = "frequency="
 
-    def summarize(batch: Batch, node: Node, fold: Fold[Number, Any]) -> tuple[int, Any]:
+    def summarize(batch: Batch, node: Node, fold: Fold[Values, Any]) -> tuple[int, Any]:
         x = Evaluator(batch, kinds, states).column(node.operands[0])
-        finite = np.isfinite(x.high)
-        x = x if finite.all() else x.take(finite)
+        values = Values(x, None if frequency is None else _counts(batch.values[frequency]))
+        usable = np.isfinite(x.high)
+        if values.frequency is not None:
+            usable &= values.frequency > 0
+        values = values if usable.all() else values.take(usable)
         with np.errstate(all="ignore"):
-            return len(x.high), fold.start(x)
+            return values.nobs, fold.start(values)
 
     def start(batch: Batch) -> list[tuple[int, Any]]:
         return [summarize(batch, node, fold) for node, fold in folds.items()]
@@ -88,6 +101,6 @@ def _run(
         if not count:
             raise BetahatError(
                 f"{node.text} has nothing to learn from: {node.operands[0].name} is missing or "
-                "infinite in every row."
+                f"infinite in every row{' of positive frequency' * (frequency is not None)}."
             )
     return {node: answer for node, (_, answer) in results.items()}

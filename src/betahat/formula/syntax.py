@@ -9,7 +9,7 @@ from betahat.errors import BetahatError, listing
 from betahat.formula.expressions import read_column
 from betahat.formula.nodes import Node, column
 from betahat.formula.terms import Term, TermReader, ordered
-from betahat.formula.tokens import Cursor, check_text
+from betahat.formula.tokens import EDITION, Cursor, check_text
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Formula:
     effects: tuple[tuple[str, ...], ...] = field(compare=False, default=())  # of columns
     endogenous: tuple[Term, ...] = field(compare=False, default=())
     instruments: tuple[Term, ...] = field(compare=False, default=())
+    edition: int = EDITION
 
     def variables_in(self, terms: Iterable[Term]) -> list[Node]:
         texts = dict.fromkeys(text for term in terms for text in term)
@@ -48,7 +49,7 @@ class Formula:
         """This formula with "." standing for those `columns` that have no other role."""
         taken = {*self.columns_in((self.responses, *self.endogenous, *self.instruments))}
         taken.update(*self.effects)
-        return read(self.text, tuple(name for name in columns if name not in taken))
+        return read(self.text, tuple(name for name in columns if name not in taken), self.edition)
 
 
 def parse(text: str) -> Formula:
@@ -78,9 +79,9 @@ def from_columns(regressors: Sequence[str], responses: Sequence[str], intercept:
 
 
 @lru_cache(maxsize=128)
-def read(text: str, dot: tuple[str, ...] | None) -> Formula:
+def read(text: str, dot: tuple[str, ...] | None, edition: int = EDITION) -> Formula:
     """`parse` for text of any length, with `dot` for what "." stands for."""
-    cursor = Cursor(text)
+    cursor = Cursor(text, edition)
     reader = TermReader(cursor, dot or ())
     responses = _responses(reader)
     regressors = ordered(reader.sum(intercept=True))
@@ -124,6 +125,7 @@ def read(text: str, dot: tuple[str, ...] | None) -> Formula:
         effects=effects,
         endogenous=endogenous,
         instruments=instruments,
+        edition=edition,
     )
 
 

@@ -41,10 +41,10 @@ class TermReader:
         cursor = self.cursor
         cursor.descend()
         terms: Terms = {_INTERCEPT: ()} if intercept else {}
+        if cursor.next.text == "+":
+            cursor.refuse_gap()
         while True:
-            adding = True
-            while cursor.next.text in ("+", "-"):
-                adding ^= cursor.take().text == "-"
+            adding = self._signs()
             start = cursor.next
             zero = cursor.accept("0")  # + 0 is - 1
             operand: Terms = {_INTERCEPT: ()} if zero else self._product()
@@ -63,11 +63,22 @@ class TermReader:
                 cursor.depth -= 1
                 return terms
 
+    def _signs(self) -> bool:
+        """Whether the next term is added. R's idiom x + -1 is the one use of two signs."""
+        cursor, adding = self.cursor, True
+        while cursor.next.text in ("+", "-"):
+            adding ^= cursor.take().text == "-"
+            if cursor.next.text == "+" or (cursor.next.text == "-" and cursor.spaced):
+                cursor.refuse_gap()
+        return adding
+
     def _product(self) -> Terms:
+        dots = len(self.dots)
         left = self._interaction()
         while self.cursor.next.text in ("*", "/", "%in%"):
             operator = self.cursor.take()
             right = self._interaction()
+            self._refuse_square(left, right, operator, dots)
             if operator.text == "%in%":
                 left, right = right, left
             if operator.text == "*":
@@ -81,11 +92,30 @@ class TermReader:
         return left
 
     def _interaction(self) -> Terms:
+        dots = len(self.dots)
         left = self._power()
         while self.cursor.next.text == ":":
             operator = self.cursor.take()
-            left = self._cross(left, self._power(), operator)
+            right = self._power()
+            self._refuse_square(left, right, operator, dots)
+            left = self._cross(left, right, operator)
         return left
+
+    def _refuse_square(self, left: Terms, right: Terms, operator: Token, dots: int) -> None:
+        """Refuse x:x, which crossing would turn into x.
+
+        Two sums may share variables, as they do in (a + b)^2, and so may any side with a ".".
+        `dots` counts those read before the left side.
+        """
+        if min(len(left), len(right)) > 1 or len(self.dots) > dots or self.cursor.edition == 1:
+            return
+        if shared := frozenset().union(*left) & frozenset().union(*right):
+            twice = min(shared)[:80]
+            self.cursor.refuse(
+                f"Outside a call, {operator.text} crosses terms, and {twice} crossed with itself "
+                f"is only {twice}. For its square, write I({twice}^2).",
+                operator,
+            )
 
     def _power(self) -> Terms:
         cursor = self.cursor

@@ -8,6 +8,9 @@ from betahat.errors import BetahatError
 
 MAX_LENGTH = 500_000  # characters
 MAX_DEPTH = 64  # brackets and operations inside one another
+# The rules of the language. A saved model keeps the edition that it was fitted under. Edition 1
+# took x:x for x, skipped a stray +, and could give a named reference a column.
+EDITION = 2
 
 # A name holds letters, digits, dots, underscores and anything visible outside ASCII.
 _LETTER = r"[^\s\x00-\x40\x5b-\x5e\x60\x7b-\x7f]"
@@ -67,8 +70,8 @@ def string_value(token: Token) -> str:
 class Cursor:
     """The tokens of one text, read from left to right."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, edition: int = EDITION) -> None:
+        self.text, self.edition = text, edition
         self.tokens = [
             Token(match.lastgroup or "", match[0], match.start()) for match in _TOKEN.finditer(text)
         ]
@@ -97,6 +100,20 @@ class Cursor:
     def following(self) -> str:
         """The text of the token after the next."""
         return self.tokens[min(self.index + 1, len(self.tokens) - 1)].text
+
+    @property
+    def spaced(self) -> bool:
+        """Whether white space follows the next token."""
+        end = self.next.start + len(self.next.text)
+        return self.text[end : end + 1].isspace()
+
+    def refuse_gap(self) -> None:
+        """Refuse a sign with nothing before it, which is what a shell leaves of a `name`."""
+        if self.edition > 1:
+            self.refuse(
+                f"Something is missing before this {self.next.text}. A shell removes a "
+                "`back-quoted` name from within double quotes, so put the formula in single quotes."
+            )
 
     def descend(self) -> None:
         self.depth += 1

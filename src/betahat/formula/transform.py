@@ -2,16 +2,36 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import numpy as np
 
 from betahat.data.fold import Fold
 from betahat.errors import BetahatError
 from betahat.formula.precise import Number
 
+
+class Values(NamedTuple):
+    """The finite values of a variable in a batch, each with the number of times that it counts."""
+
+    x: Number
+    frequency: np.ndarray | None = None  # int64, all positive
+
+    @property
+    def nobs(self) -> int:
+        return len(self.x.high) if self.frequency is None else int(self.frequency.sum())
+
+    def take(self, rows: np.ndarray | slice) -> "Values":
+        return Values(self.x.take(rows), None if self.frequency is None else self.frequency[rows])
+
+    def within(self, lower: float, upper: float) -> "Values":
+        return self.take((self.x.high >= lower) & (self.x.high <= upper))
+
+
 State = tuple[float, ...]
 Result = TypeVar("Result")
 # Yields a fold over the finite values for each pass that it needs, and is sent the fold's result.
-Passes = Generator[Fold[Number, Any], Any, Result]
+Passes = Generator[Fold[Values, Any], Any, Result]
 
 
 class Transform(ABC):

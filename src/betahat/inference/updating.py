@@ -130,6 +130,11 @@ def _refuse_differences(first: Measured, second: Measured) -> None:
                 Option(option, values[1]),
                 ". Give every part the same.",
             )
+    if one.kinds == other.kinds and one.structure.parts != other.structure.parts:
+        raise BetahatError(
+            "One part was saved by betahat 0.1, which gave the reference level of this formula a "
+            "column. Add rows to that part with update(), or fit it again."
+        )
     # A column with no value at all has no kind of its own.
     if one != other and first.moments.nobs and second.moments.nobs:
         textual = [

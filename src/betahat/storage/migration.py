@@ -14,7 +14,7 @@ def _from_version_1(document: Entry) -> None:
     extras = document["design"]["extras"]
     roles = {name: extras[name].value for name in ("weights", "frequency", "time")}
     document["design"].value["roles"] = roles | {"cluster": extras["keys"].value}
-    document["design"].value.update(na_values=None, decimal=None)
+    document["design"].value.update(na_values=None, decimal=None, edition=1)
     if document["kind"].value != "fit":
         return
     fits = document["fits"].items()

@@ -191,6 +191,8 @@ class Meanings:
         return [*start, *where, " have ", *difference, *self._held_fixed(node)]
 
     def _interaction(self, part: Part, term: int, position: int) -> Sentence:
+        if len(part.axes) == 1:
+            return ["The base of an interaction: it holds at the other factors' reference levels."]
         numbers = [axis for axis in part.axes if not isinstance(axis, FactorAxis)]
         factors = [axis for axis in part.axes if isinstance(axis, FactorAxis)]
         if len(factors) != 1 or len(numbers) != 1 or len(numbers[0]) != 1:
