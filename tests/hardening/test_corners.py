@@ -67,19 +67,17 @@ def test_fast_sums_by_level_agree_with_the_dense_ones_beside_a_heavy_row():
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1e-157, 1e-250, 1e30, 1e200])
-def test_two_way_errors_are_floored_at_any_scale(scale):
-    """Once a term's scale is far from the others', a further factor only rescales its error."""
-    data, moderate = table(seed=0), 1e-6 if scale < 1 else 1e6
-    errors = []
-    for factor in (moderate, scale):
+def test_two_way_errors_are_repaired_alike_at_any_scale(scale):
+    data, errors = table(seed=0), []
+    for factor in (1, scale):
         with pytest.warns(bh.BetahatWarning, match="negative eigenvalues"):
             fit = bh.ols("y ~ x + z", data | {"x": data["x"] * factor}, cluster=["firm", "state"])
         errors.append(fit.se.values * [1, factor, 1])
-    assert errors[1] == pytest.approx(errors[0], rel=1e-5, abs=1e-6)
+    assert errors[1] == pytest.approx(errors[0], rel=1e-9, nan_ok=True)
 
 
 @pytest.mark.parametrize("seed", [635, 846, 1418, 2131, 2235, 2252, 2301])
-def test_floored_errors_match_those_in_thousands_of_bits(monkeypatch, seed):
+def test_repaired_errors_match_those_in_thousands_of_bits(monkeypatch, seed):
     monkeypatch.setattr(flint.ctx, "prec", 6000)
     case = random_case(seed)
     with pytest.warns(bh.BetahatWarning):
@@ -87,15 +85,20 @@ def test_floored_errors_match_those_in_thousands_of_bits(monkeypatch, seed):
     truth, kept = Truth(case), np.flatnonzero(fit.coef.notna()).tolist()
     truth.solve(kept)
     size, units = len(kept), truth.coef_units
-    rows = scale_rows(scale_rows(truth.robust_covariance()[0], units).transpose(), units)
-    values, vectors = flint.acb_mat(rows).eig(right=True, algorithm="approx")
-    floor = flint.acb_mat(size, size)
+    # With V the covariance and B the bread, the repair sets the negative eigenvalues of V / B to 0.
+    raw, bread = (
+        flint.acb_mat(scale_rows(scale_rows(matrix, units).transpose(), units))
+        for matrix in (truth.robust_covariance()[0], truth.bread)
+    )
+    values, vectors = (raw * bread.inv()).eig(right=True, algorithm="approx")
+    positive = flint.acb_mat(size, size)
     for j, value in enumerate(values):
-        floor[j, j] = value if value.real > 0 else 0
-    floored = vectors * floor * vectors.inv()
-    errors = np.array([float(abs(floored[j, j]).sqrt()) for j in range(size)])
+        positive[j, j] = value if value.real > 0 else 0
+    repaired = vectors * positive * vectors.inv() * bread
+    errors = np.array([float(abs(repaired[j, j]).sqrt()) for j in range(size)])
+    errors[[raw[j, j].real < 0 for j in range(size)]] = np.nan
     classical = fit.with_vcov("iid").se.values[kept]
-    assert (np.abs(fit.se.values[kept] - errors) <= 1e-7 * (errors + classical)).all()
+    np.testing.assert_allclose(fit.se.values[kept] / classical, errors / classical, 1e-7, 1e-7)
 
 
 @pytest.mark.parametrize(("rows", "lags"), [(99, 3), (100, 4), (51_199, 15), (51_200, 16)])

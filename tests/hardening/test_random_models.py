@@ -65,7 +65,7 @@ def in_units(values, units):
     return [rational(value) / unit for value, unit in zip(values, units, strict=True)]
 
 
-def check_estimates(fit, truth, kept, floored):
+def check_estimates(fit, truth, kept, repaired):
     allowed = 10.0**-fit.digits
     classical = [truth.variance * truth.bread[j, j] for j in range(truth.k)]
     for j, got in enumerate(in_units(fit.coef.values[kept], truth.coef_units)):
@@ -85,11 +85,13 @@ def check_estimates(fit, truth, kept, floored):
         for got, want in zip(in_units(se, truth.coef_units), classical, strict=True):
             error = abs(float(got) / root(want) - 1) if want else math.inf
             assert error <= allowed or not fit.digits, f"se: {error:.1e} with {fit.digits} digits"
-    elif not floored:
+    elif not repaired:
         covariance, undefined = truth.robust_covariance()
         for j in range(truth.k):
-            if j not in undefined:
-                want = covariance[j, j]
+            want = covariance[j, j]
+            if math.isnan(se[j]) and j not in undefined:
+                assert want < classical[j] / 10**10, "no robust error, though it is not zero"
+            elif j not in undefined:
                 (got,) = in_units(se[j : j + 1], truth.coef_units[j : j + 1])
                 error, size = float(abs(got**2 - want)), float(want)
                 # A variance that is all but zero is measured against the classical one.
@@ -142,7 +144,9 @@ def outcome(seed, folder):
             return "refused"
         kept = check_aliasing(fit, truth)
         truth.solve(kept)
-        check_estimates(fit, truth, kept, any("two-way" in str(w.message) for w in told))
+        check_estimates(
+            fit, truth, kept, any("negative eigenvalues" in str(w.message) for w in told)
+        )
         check_r2(fit, truth)
         check_predictions(fit, case, truth)
         assert fit.summary() and fit.tidy().shape[0] == fit.cov.shape[0] == len(truth.names)

@@ -36,6 +36,16 @@ def residuals_of(columns, given):
     return columns - basis @ (basis.T @ columns)
 
 
+def repaired(covariance, bread):
+    """Without the negative eigenvalues that it has where the bread is the identity."""
+    root = np.linalg.cholesky(bread)
+    sizes, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, covariance).T))
+    result = root @ (axes * sizes.clip(0)) @ axes.T @ root.T
+    unknown = np.diag(covariance) <= 1e-12 * np.diag(bread) * sizes.max()
+    result[unknown] = result[:, unknown] = np.nan
+    return result
+
+
 class Textbook:
     """y on `terms` and `endogenous`, with dummies for `effects`. Rows are times root weights."""
 
@@ -117,14 +127,8 @@ class Textbook:
             df = self.n - X.shape[1] - self.absorbed
             return bread * (residuals @ residuals) / df, df
         pairs, correction, df = self.kernel(X.shape[1], **options)
-        root = np.linalg.cholesky(bread)
-        scores = X @ root * residuals[:, None]
-        meat = correction * scores.T @ pairs @ scores
-        sizes, axes = np.linalg.eigh(meat)
-        repaired = root @ (axes * sizes.clip(0)) @ axes.T @ root.T
-        negative = np.flatnonzero(np.diag(root @ meat @ root.T) <= 0)
-        repaired[negative, negative] = np.nan
-        return repaired, df
+        scores = X @ bread * residuals[:, None]
+        return repaired(correction * scores.T @ pairs @ scores, bread), df
 
     def wald(self, response, given, tested, **options):
         """F of the columns `tested`, in a regression on `given` and those."""

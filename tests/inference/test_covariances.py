@@ -14,6 +14,7 @@ from inference_oracle import (
     roots_of_diagonal,
     table,
 )
+from textbook import repaired
 
 import betahat as bh
 
@@ -62,12 +63,12 @@ def test_the_overall_f_is_the_wald_test_of_the_slopes(name, options):
 @pytest.mark.parametrize(
     "formula", ["y ~ x + z", "y ~ x + z + g * h", "y ~ C(firm) + x", "y ~ C(region) + z"]
 )
-def test_two_way_clusters_floor_negative_eigenvalues(formula, data, recwarn):
+def test_two_way_clusters_repair_negative_eigenvalues(formula, data, recwarn):
     exact = ExactFit(formula, table())
     raw = floats(exact.cov(cluster=["firm", "region"]).entries()).reshape(exact.k, -1)
-    sizes, vectors = np.linalg.eigh(raw)
+    sizes, classical = np.linalg.eigvalsh(raw), floats(exact.cov().entries()).reshape(raw.shape)
     fit = bh.ols(formula, data, cluster=["firm", "region"])
-    assert fit.cov.to_numpy() == close(vectors * sizes.clip(0) @ vectors.T, abs=1e-12)
+    np.testing.assert_allclose(fit.cov, repaired(raw, classical), 1e-9, 1e-12)
     assert any("negative eigenvalues" in str(each.message) for each in recwarn) == (sizes[0] < 0)
     assert fit.model.covariance.df == table().region.nunique() - 1
 

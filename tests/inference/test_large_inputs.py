@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from inference_oracle import close
+from textbook import repaired
 
 import betahat as bh
 
@@ -55,10 +56,10 @@ def test_many_levels_with_two_way_clusters(levels):
     fit, data, dense = levels
     raw = dense.clustered(data.a) + dense.clustered(data.b) - dense.clustered(data.a, data.b)
     count = min(data.a.nunique(), data.b.nunique())
-    sizes, vectors = np.linalg.eigh(raw * count / (count - 1))
+    want = repaired(raw * count / (count - 1), fit.with_vcov("iid").cov.to_numpy())
     with pytest.warns(bh.BetahatWarning, match="negative eigenvalues"):
         errors = fit.with_vcov(cluster=["a", "b"]).se
-    assert errors.to_numpy() == close(np.sqrt(vectors**2 @ sizes.clip(0)))
+    np.testing.assert_allclose(errors, np.sqrt(want.diagonal()), 1e-9)
 
 
 def test_many_levels_with_leverages_and_intervals(levels):

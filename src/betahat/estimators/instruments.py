@@ -17,8 +17,9 @@ from betahat.estimators.attempts import attempts
 from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.minimum_norm import as_asked
 from betahat.estimators.regression import Regression, Selection
-from betahat.estimators.two_stages import StageColumns, Stages, unaliased
+from betahat.estimators.two_stages import StageColumns, Stages
 from betahat.estimators.variables import Variables
+from betahat.formula.matrix import by_name
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations, Solution
 from betahat.numerics.solve import solve_exactly
@@ -38,9 +39,10 @@ def two_stage_least_squares(data: Dataset, singular: str) -> list[LinearFit]:
 
 def two_stage_fits(variables: Variables, singular: str) -> list[LinearFit]:
     stages = Stages(variables.equations, StageColumns.of(variables.layout))
+    _refuse_spanned(stages, variables)
     _refuse_unidentified(stages, variables.layout.names)
     layout, projected = _without_instruments(variables.layout), stages.projected
-    solution, shortest = as_asked(singular, projected, stages.solution(), layout, variables.scaling)
+    solution, shortest = as_asked(singular, projected, stages.solution, layout, variables.scaling)
     return [
         TwoStageFit(variables, stages, stages.first.beta, projected, solution, response, shortest)
         for response in range(len(solution.rss))
@@ -109,10 +111,10 @@ class TwoStageFit(LinearFit):
             "its instruments to get it for ordinary least squares."
         )
 
-    def first_stage(self, index: int) -> Regression:
+    def first_stage(self, column: int) -> Regression:
         """An endogenous term on the exogenous terms and then the instruments."""
         stages, columns = self.stages, self.stages.columns
-        none = Double.zeros(0, len(self.variables.equations.gram))
+        none, index = Double.zeros(0, len(stages.norms)), column - len(columns.exogenous)
         selection = Selection(np.append(columns.first_stage, columns.endogenous), none)
         return Regression(self.variables, stages.first_equations, stages.first, index, selection)
 
@@ -131,17 +133,59 @@ class TwoStageFit(LinearFit):
         selection = self._with_projections(columns.regressors, columns.responses)
         return Regression(self.variables, *self.stages.augmented, self.response, selection)
 
+    def moment_conditions(self) -> "MomentConditions":
+        return MomentConditions(self)
+
+
+class MomentConditions(Regression):
+    """Its scores are w e z, for the residuals of two stages and all of W and Z."""
+
+    def __init__(self, fit: TwoStageFit) -> None:
+        stages = fit.stages
+        super().__init__(
+            fit.variables, stages.projected, stages.solution, fit.response, fit.selection
+        )
+        self._first = fit.first_stage(int(stages.columns.endogenous[0]))
+        self.beta, self.rank = stages.solution.beta, self._first.rank
+
+    @property
+    def score_whitening(self) -> Whitening:
+        return self._first.whitening
+
 
 def _without_instruments(layout: Layout) -> Layout:
     parts = tuple(part for part in layout.structure.parts if part.role != "instrument")
     return Layout(replace(layout.structure, parts=parts), layout.levels)
 
 
+def _refuse_spanned(stages: Stages, variables: Variables) -> None:
+    """An endogenous term that the exogenous ones span would pass for exogenous, through them."""
+    layout, parsed, exogenous = (
+        variables.layout,
+        by_name(variables.design).parsed,
+        len(stages.columns.exogenous),
+    )
+    spanned = {
+        relation.column
+        for relation in stages.ordinary.aliased
+        if len(relation.involves) and relation.involves.max() < exogenous
+    }
+    pairs = zip(layout.structure.parts, layout.spans, strict=True)
+    own = {part.term for part, span in pairs if set(range(span.start, span.stop)) - spanned}
+    for term in parsed.endogenous:
+        if (name := ":".join(parsed.variables[text].name for text in term)) not in own:
+            raise BetahatError(
+                f"The endogenous term {name!r} adds nothing to the exogenous terms, which would "
+                "then be endogenous too. Move the terms that are made from it after the bar, with "
+                "an instrument for each, as in y ~ g | x + x:g ~ z + z:g."
+            )
+
+
 def _refuse_unidentified(stages: Stages, names: list[str]) -> None:
     if not stages.unidentified:
         return
     columns = stages.columns
-    endogenous = [names[column] for column in unaliased(columns.endogenous, stages.ordinary)]
+    endogenous = [names[column] for column in stages.endogenous]
     idle = [names[columns.first_stage[relation.column]] for relation in stages.first.aliased]
     idle = [name for name in idle if name in {names[column] for column in columns.instruments}]
     if (useful := len(columns.instruments) - len(idle)) < len(endogenous):

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from betahat.estimators.ols import solve
+from betahat.numerics.directions import orthonormalise
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import ALIAS_TOLERANCE, NormalEquations, Solution
 from betahat.numerics.solve import error_of, residual_combinations, solve_exactly
@@ -119,6 +120,7 @@ class Stages:
         residuals = residual_combinations(beta)
         return residuals, _times_gram(residuals, self.equations.gram[used], self.norms[used])
 
+    @cached_property
     def solution(self) -> Solution:
         ordinary, second, columns = self.ordinary, self.second, self.columns
         # Where least squares leaves no residual, any instrument gives its coefficients.
@@ -142,14 +144,63 @@ class Stages:
         solution.error = lost + error_of(self.projected, solution, norms, rounding, rounding)
         return solution
 
+    @cached_property
+    def endogenous(self) -> np.ndarray:
+        """The endogenous terms that are not aliased."""
+        return unaliased(self.columns.endogenous, self.ordinary)
+
+    @cached_property
+    def used_instruments(self) -> np.ndarray:
+        """Those that duplicate nothing, as positions among the first stage's terms."""
+        columns = self.columns
+        return unaliased(np.arange(len(columns.exogenous), len(columns.first_stage)), self.first)
+
+    @property
+    def spare(self) -> int:
+        """How many more instruments there are than the endogenous terms need."""
+        return len(self.used_instruments) - len(self.endogenous)
+
+    @cached_property
+    def instrument_space(self) -> tuple[np.ndarray, np.ndarray]:
+        """What the instruments add to W: orthonormal rows in the first stage's whitened basis, and
+        each endogenous term's coordinates along them, rows x terms."""
+        used, terms = self.used_instruments, self.endogenous - len(self.columns.exogenous)
+        if not len(used):
+            return np.empty((0, self.first.rank)), np.empty((0, len(terms)))
+        return orthonormalise(self.first.whitener[:, used].T, self.first.beta[terms][:, used].T)
+
+    def combinations_of(self, columns: np.ndarray) -> Double:
+        """Rows that each pick one of the variables."""
+        return Double((columns[:, None] == np.arange(len(self.norms))).astype(float))
+
+    def combination(self, columns: np.ndarray, weights: Double | np.ndarray) -> Double:
+        """One row that combines some of the variables."""
+        combination = Double.zeros(len(self.norms))
+        combination[columns] = weights
+        return combination
+
+    def unexplained(self, combinations: Double) -> Double:
+        """V'V, where V is what W and Z leave of some combinations of the variables."""
+        products, given = self.equations.times(combinations, slice(None)), self.columns.first_stage
+        whitened = _times_gram(self.first.whitener, products[:, given].T, self.norms[given])
+        return _times_gram(combinations, products.T, self.norms) - whitened.T @ whitened
+
+    def canonical(
+        self, combinations: Double, coordinates: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """lambda, rising, and the columns c of G'G c = lambda V'V c, for combinations whose
+        `coordinates` along the instruments are G. V'V may be singular, so G'G is inverted."""
+        inverse = np.linalg.inv(np.linalg.qr(coordinates, "r"))
+        sizes, vectors = np.linalg.eigh(inverse.T @ self.unexplained(combinations).high @ inverse)
+        with np.errstate(divide="ignore"):
+            return 1 / sizes[::-1].clip(0), inverse @ vectors[:, ::-1]
+
     def unexplained_by_others(self, column: int) -> Double:
         """The combination of the variables that is this endogenous term, less its two-stage fit on
         the other endogenous terms (Sanderson and Windmeijer, 2016)."""
         whitener, endogenous = self.second.whitener, self.columns.endogenous
         shares = (whitener[:, endogenous] * whitener[:, column, None]).sum()
-        combination = Double.zeros(len(self.norms))
-        combination[endogenous] = shares / self.second.variances[column]
-        return combination
+        return self.combination(endogenous, shares / self.second.variances[column])
 
     @cached_property
     def augmented(self) -> tuple[NormalEquations, Solution]:

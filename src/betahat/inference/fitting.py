@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from betahat.data.dataset import Dataset
 from betahat.data.rows import missing_in
-from betahat.errors import DataChanged, check_choice
+from betahat.errors import DataChanged, check_choice, warn
 from betahat.estimators.announcing import announce
 from betahat.estimators.choice import SINGULAR, fit_rows
 from betahat.estimators.linear_fit import LinearFit
@@ -36,7 +36,10 @@ def models_of(
 
 
 def _model(fit: LinearFit, vcov: Vcov, singular: str) -> Model:
-    return Model(fit, vcov.of(fit), singular, instrument_tests(fit, CLASSICAL))
+    model = Model(fit, vcov.of(fit), singular, instrument_tests(fit, vcov))
+    for doubt in model.doubts.values():
+        warn(doubt[0].upper() + doubt[1:])
+    return model
 
 
 def with_vcov(model: Model, vcov: Vcov) -> Model:

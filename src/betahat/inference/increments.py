@@ -21,7 +21,7 @@ class Increment:
         """F and its p-value."""
         if not self.df:
             return math.nan, math.nan
-        if not np.any(covariance.meat):
+        if not np.any(covariance.meat) and not covariance.noise:
             test = FTest(math.inf if self.squares else math.nan, self.df, covariance.df)
         elif covariance.spherical:
             test = FTest(self.squares / self.df / float(covariance.meat), self.df, covariance.df)

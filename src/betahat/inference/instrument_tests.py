@@ -1,4 +1,9 @@
-"""Whether instruments are strong, needed and valid, from a fit and its kind of covariance."""
+"""Whether instruments are strong, needed and valid, from a fit and its kind of covariance.
+
+Each test is a Wald test in an auxiliary regression, under that regression's own covariance. Below,
+the L instruments Z are orthonormal once the exogenous terms and effects are projected out, and
+G = Z'X holds the first stages' coefficients on them.
+"""
 
 import math
 from dataclasses import dataclass
@@ -12,18 +17,20 @@ from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.regression import Regression
 from betahat.estimators.two_stages import unaliased
 from betahat.inference.distributions import chi2_pvalue, f_pvalue
-from betahat.inference.vcov.covariance import Vcov
-from betahat.numerics.directions import orthonormalise
+from betahat.inference.vcov.covariance import Covariance, FTest, Vcov
+from betahat.numerics.directions import complement, orthonormalise
 
 WEAK_F = 10.0  # the rule of thumb of Staiger and Stock (1997)
+FIRST_STAGE, CONDITIONAL = "First-stage F", "Conditional F"
+KLEIBERGEN_PAAP, EFFECTIVE = "Kleibergen-Paap F", "Effective F"
 
 
 @dataclass(frozen=True, slots=True)
 class InstrumentTest:
-    name: str  # "First-stage F (educ)", "Wu-Hausman" or "Sargan"
+    name: str  # "First-stage F (educ)", "Wu-Hausman", ...
     statistic: float
     df: int
-    df_denominator: float | None  # None: the statistic is chi-squared, not F
+    df_denominator: float | None  # None: chi-squared. NaN: it has critical values, and no p-value
 
     @property
     def pvalue(self) -> float:
@@ -34,13 +41,18 @@ class InstrumentTest:
 
 @dataclass(frozen=True, slots=True)
 class Instrumented:
-    """What a fit by two stages reports beside its coefficients."""
+    """What a fit with instruments reports beside its coefficients."""
 
     endogenous: tuple[str, ...]  # terms
-    instruments: tuple[str, ...]  # the excluded ones, as terms
+    instruments: tuple[str, ...]  # the excluded ones that duplicate nothing, as terms
     tests: tuple[InstrumentTest, ...]
     weak: tuple[str, ...]  # the endogenous terms whose instruments have an F below WEAK_F
     covariance: str  # the kind that the tests use
+
+    @property
+    def label(self) -> str:
+        """The tests' covariance, in a word."""
+        return {"iid": "classical", "cluster": "clustered"}.get(self.covariance, self.covariance)
 
     def named(self, start: str) -> list[InstrumentTest]:
         return [test for test in self.tests if test.name.startswith(start)]
@@ -55,70 +67,108 @@ def instrument_tests(fit: LinearFit, vcov: Vcov) -> Instrumented | None:
     """None for a fit that has no instruments."""
     if not isinstance(fit, TwoStageFit):
         return None
-    stages, names = fit.stages, fit.variables.layout.names
-    exogenous = len(stages.columns.exogenous)
-    endogenous = unaliased(stages.columns.endogenous, stages.ordinary)
-    strength = [
-        _last_terms(
-            f"First-stage F ({names[at]})", fit.first_stage(at - exogenous), exogenous, vcov
-        )
-        for at in endogenous
-    ]
-    spare = stages.first.rank - fit.stages.ordinary.rank
-    conditional = []
-    for at in endogenous if len(endogenous) > 1 else ():
-        rest = fit.on_instruments(stages.unexplained_by_others(at))
-        test = _last_terms(f"Conditional F ({names[at]})", rest, exogenous, vcov)
-        statistic = test.statistic * test.df / (spare + 1)
-        conditional.append(InstrumentTest(test.name, statistic, spare + 1, test.df_denominator))
-    deciding = zip(endogenous, conditional or strength, strict=True)
-    weak = tuple(names[at] for at, test in deciding if test.statistic < WEAK_F)
-    tests = [*strength, *conditional]
-    tests.append(_last_terms("Wu-Hausman", fit.control_function(), fit.equations.terms, vcov))
-    if spare > 0:
-        tests.append(InstrumentTest("Sargan", _sargan(fit), spare, None))
-    return Instrumented(*_terms(fit), tuple(tests), weak, vcov.kind)
+    tests, weak = _strength(fit, vcov) if len(fit.stages.endogenous) else ([], [])
+    control = fit.control_function()
+    hausman = wald_of_last(control, vcov.of(control), fit.equations.terms)
+    tests.append(InstrumentTest("Wu-Hausman", *hausman))
+    if fit.stages.spare > 0:
+        tests.append(_overidentification(fit, vcov))
+    return Instrumented(*_terms(fit), tuple(tests), tuple(weak), vcov.kind)
 
 
-def _terms(fit: LinearFit) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    layout = fit.variables.layout
-    endogenous, instruments = (
-        tuple(layout.names[at] for at in layout.columns(role))
-        for role in ("endogenous", "instrument")
-    )
-    return endogenous, instruments
-
-
-def _last_terms(name: str, regression: Regression, first: int, vcov: Vcov) -> InstrumentTest:
-    """The Wald test of a regression's terms from `first` on."""
-    solution, covariance = regression.solution, vcov.of(regression)
+def wald_of_last(regression: Regression, covariance: Covariance, first: int) -> FTest:
+    """The test that a regression's terms from `first` on are zero."""
+    solution = regression.solution
     terms = unaliased(np.arange(first, regression.equations.terms), solution)
     if not len(terms) or regression.df_resid < 1:
-        return InstrumentTest(name, math.nan, len(terms), covariance.df)
-    beta = solution.beta[regression.response, terms]
+        return FTest(math.nan, len(terms), covariance.df)
     if not regression.residual_squares:
         explains = solution.coef[regression.response, terms].any()
-        return InstrumentTest(name, math.inf if explains else math.nan, len(terms), covariance.df)
+        return FTest(math.inf if explains else math.nan, len(terms), covariance.df)
+    beta = solution.beta[regression.response, terms]
+    return covariance.f_test(*orthonormalise(solution.whitener[:, terms].T, beta))
+
+
+def _strength(fit: TwoStageFit, vcov: Vcov) -> tuple[list[InstrumentTest], list[str]]:
+    """The tests of whether the instruments explain the endogenous terms, and the weak terms."""
+    stages, exogenous = fit.stages, len(fit.stages.columns.exogenous)
+    names = [fit.names[column] for column in stages.endogenous]
+    (directions, coordinates), tests = stages.instrument_space, []
+    count, rank = len(directions), stages.spare + 1
+    for name, column in zip(names, stages.endogenous, strict=True):
+        first = fit.first_stage(column)
+        covariance = vcov.of(first)
+        test = wald_of_last(first, covariance, exogenous)
+        tests.append(InstrumentTest(f"{FIRST_STAGE} ({name})", *test))
+
+    if len(names) == 1:
+        # Montiel Olea and Pflueger (2013): G'G over the trace of its covariance.
+        noise = float(covariance.variances(directions).sum())
+        effective = float(np.square(coordinates).sum()) / noise if noise else math.inf
+        deciding, least = [InstrumentTest(EFFECTIVE, effective, count, math.nan)], test.statistic
+    else:
+        deciding = []
+        for name, column in zip(names, stages.endogenous, strict=True):
+            rest = fit.on_instruments(stages.unexplained_by_others(column))
+            statistic, _, df = wald_of_last(rest, vcov.of(rest), exogenous)
+            deciding.append(
+                InstrumentTest(f"{CONDITIONAL} ({name})", statistic * count / rank, rank, df)
+            )
+        least = _least_explained(fit, vcov) * rank / count
+    weak = [name for name, test in zip(names, deciding, strict=True) if test.statistic < WEAK_F]
+    return [*tests, *deciding, InstrumentTest(KLEIBERGEN_PAAP, least, count, math.nan)], weak
+
+
+def _least_explained(fit: TwoStageFit, vcov: Vcov) -> float:
+    """The F of the combination of endogenous terms that the instruments explain least, along the
+    instruments that explain none of the others (Kleibergen and Paap 2006)."""
+    stages = fit.stages
+    directions, coordinates = stages.instrument_space
+    _, combinations = stages.canonical(stages.combinations_of(stages.endogenous), coordinates)
+    weakest = fit.on_instruments(stages.combination(stages.endogenous, combinations[:, 0]))
+    spare = complement((coordinates @ combinations[:, 1:]).T)
+    values = spare @ coordinates @ combinations[:, 0]
+    return vcov.of(weakest).f_test(spare @ directions, values).statistic
+
+
+def _overidentification(fit: TwoStageFit, vcov: Vcov) -> InstrumentTest:
+    """Whether the residuals of two stages are orthogonal to the instruments that are to spare."""
+    conditions, spare = fit.moment_conditions(), fit.stages.spare
+    directions, coordinates = fit.stages.instrument_space
+    unused = complement(coordinates.T) @ directions
+    values = unused @ fit.stages.whitened_products(conditions.beta)[fit.response]
+    if not vcov.needs_rows:
+        free = fit.nobs - fit.variables.absorbed_parameters()
+        squares = conditions.residual_squares or math.nan
+        return InstrumentTest("Sargan", free * float(values @ values) / squares, spare, None)
+    # The least of the two-step GMM criterion is this Wald statistic, under the uncorrected meat.
+    covariance = vcov.unadjusted.of(conditions)
+    statistic = covariance.f_test(unused, values).statistic * spare * covariance.correction
     return InstrumentTest(
-        name, *covariance.f_test(*orthonormalise(solution.whitener[:, terms].T, beta))
+        "Hansen J", statistic if conditions.residual_squares else math.nan, spare, None
     )
 
 
-def _sargan(fit: TwoStageFit) -> float:
-    """n R2 of the residuals on the exogenous terms and the instruments."""
-    explained = np.square(fit.stages.whitened_products(fit.solution.beta)[fit.response]).sum()
-    return fit.nobs * float(explained) / fit.residual_squares if fit.residual_squares else math.nan
+def _terms(fit: TwoStageFit) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The endogenous terms, and the instruments that are used."""
+    stages, names = fit.stages, fit.variables.layout.names
+    used = stages.columns.first_stage[stages.used_instruments]
+    return tuple(names[at] for at in stages.columns.endogenous), tuple(names[at] for at in used)
 
 
 def restore_tests(entry: Entry, fit: LinearFit) -> Instrumented | None:
     """The inverse of `Instrumented.state`, or None for a fit that has no instruments."""
     entry.require(entry.given == isinstance(fit, TwoStageFit))
-    if not entry.given:
+    if not isinstance(fit, TwoStageFit):
         return None
     tests = []
     for saved in entry["tests"].items():
         name, statistic, df, denominator = saved.items(4)
-        below = denominator.whole(-LARGEST_COUNT) if denominator.given else None
+        below = denominator.value
+        if denominator.given and type(below) is not int:
+            below = denominator.number(finite=False)
+        elif denominator.given:
+            below = denominator.whole(-LARGEST_COUNT)
         value = statistic.number(0, finite=False)
         tests.append(InstrumentTest(name.text(), value, df.whole(-LARGEST_COUNT), below))
     weak = tuple(name.text() for name in entry["weak"].items())

@@ -8,6 +8,7 @@ import numpy as np
 
 from betahat.data.design import Design
 from betahat.data.fold import Source
+from betahat.errors import listing
 from betahat.estimators.aliasing import describe
 from betahat.estimators.fitted_equation import FittedEquation
 from betahat.estimators.linear_fit import LinearFit
@@ -188,6 +189,20 @@ class Model:
     @cached_property
     def near_duplicates(self) -> dict[str, str]:
         return describe(self.fit, self.fit.solution.near_duplicates)
+
+    @cached_property
+    def doubts(self) -> dict[str, str]:
+        """By topic, what was wrong with the covariance as it was estimated."""
+        covariance, found = self.covariance, dict[str, str]()
+        if covariance.spherical:
+            return found
+        if covariance.removed is not None:
+            found["Repaired"] = "the covariance had negative eigenvalues, which were set to zero."
+        root = self.fit.root.high.T
+        for cause, lacking in covariance.failures(root).items():
+            if names := [self.names[at] for at in np.flatnonzero(lacking & root.any(1))]:
+                found[cause.topic] = f"there is no standard error for {listing(names)}: {cause.why}"
+        return found
 
     @property
     def dropped(self) -> dict[str, int]:

@@ -11,23 +11,24 @@ _CANCELLATION = 1e4  # past this, float64 would leave fewer than 12 digits
 def orthonormalise(
     directions: Double, values: Double, given: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Gram-Schmidt on independent rows, with their estimates carried along.
+    """Gram-Schmidt on independent rows, with a vector or matrix of estimates carried along.
 
     The first `given` rows are taken out of the others, and are not returned.
     """
     exponents = -np.frexp(np.abs(directions.high).max(1))[1]
-    directions, values = directions.ldexp(exponents[:, None]), values.ldexp(exponents)
+    directions, values = directions.ldexp(exponents[:, None]), values.T.ldexp(exponents).T
     axes, triangle = np.linalg.qr(directions.high.T)
     inverse = np.linalg.inv(triangle).T
     estimates = inverse @ values.high
-    growth = np.abs(inverse).max() * np.abs(estimates).max()
-    if growth <= _CANCELLATION * np.abs(estimates[given:]).max():
+    growth = np.abs(inverse).max() * np.abs(estimates).max(initial=0)
+    if growth <= _CANCELLATION * np.abs(estimates[given:]).max(initial=0):
         return axes.T[given:], estimates[given:]
     # The rough inverse leaves rows so nearly orthogonal that their products lose nothing.
-    rows = Double(inverse) @ Double.join([directions, values[:, None]], 1)
-    products = rows[:, :-1] @ rows[:, :-1].T
+    width, one = directions.shape[1], values.high.ndim == 1
+    rows = Double(inverse) @ Double.join([directions, values[:, None] if one else values], 1)
+    products = rows[:, :width] @ rows[:, :width].T
     rows = eliminate(products, len(rows), lambda _: 0.0).whitened[given:] @ rows
-    return rows.high[:, :-1], rows.high[:, -1]
+    return rows.high[:, :width], rows.high[:, width] if one else rows.high[:, width:]
 
 
 def complement(inner: np.ndarray) -> np.ndarray:

@@ -249,7 +249,7 @@ class Fit:
 
     @property
     def instrument_tests(self) -> pd.DataFrame:
-        """For two-stage least squares: the first-stage F, Wu-Hausman and Sargan tests."""
+        """Whether instruments are strong, needed and valid, under the fit's covariance."""
         import pandas as pd
 
         if self.model.instrumented is None:
@@ -259,7 +259,8 @@ class Fit:
             ("statistic", "df", "df_denominator", "pvalue"),
         )
         values = np.array([[getattr(test, name) for name in columns] for test in tests], float)
-        return pd.DataFrame(values, [test.name for test in tests], columns)
+        heading = pd.Index(columns, name=f"{self.model.instrumented.label} errors")
+        return pd.DataFrame(values, [test.name for test in tests], heading)
 
     def explain(self) -> Explanation:
         """The matrix derivation, on this data's numbers."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import by_name
-from betahat.inference.instrument_tests import WEAK_F
+from betahat.inference.instrument_tests import CONDITIONAL, FIRST_STAGE, WEAK_F
 from betahat.inference.model import Model
 from betahat.views.markup import Name
 from betahat.views.numbers import (
@@ -146,12 +146,17 @@ def _instrument_notes(model: Model) -> list[Note]:
         return []
     said = f"{some_of(instrumented.endogenous)}, by {some_of(instrumented.instruments)}."
     found = [Note("Instrumented", said)]
-    by_term = ("First-stage F", "Conditional F")
+    by_term = (FIRST_STAGE, CONDITIONAL)
     skipped = [test for name in by_term for test in instrumented.named(name)[_MOST_RELATIONS:]]
+    first_stages = [test.statistic for test in instrumented.named(FIRST_STAGE)]
     for test in (test for test in instrumented.tests if test not in skipped):
-        law = f"F({test.df}, {test.df_denominator})" if test.df_denominator else f"chi2({test.df})"
-        said = f"{law} = {statistic(test.statistic)}, {p_equals(test.pvalue)}."
-        found.append(Note(shorten(test.name, LONGEST_NAME), said))
+        df, value = test.df_denominator, statistic(test.statistic)
+        if df is None or not math.isnan(df):
+            law = f"chi2({test.df})" if df is None else f"F({test.df}, {round(df, 1):.10g})"
+            value = f"{law} = {value}, {p_equals(test.pvalue)}"
+        elif len(first_stages) == 1 and value == statistic(first_stages[0]):
+            continue  # it only repeats the first stage's F
+        found.append(Note(shorten(test.name, LONGEST_NAME), f"{value} ({instrumented.label})."))
     if instrumented.weak:
         said = f"the first-stage F is under {WEAK_F:g} for {some_of(instrumented.weak)}."
         risk = "The estimates may be badly biased, and their intervals too narrow."
@@ -213,6 +218,7 @@ def _fit_notes(model: Model) -> list[Note]:
         found.append(Note("Leverage of one", said, True))
     elif model.df_model and math.isnan(model.fstat) and model.covariance.clusters:
         found.append(Note("F test", "there are too few clusters to test all the terms at once."))
+    found += [Note(topic, said, True) for topic, said in model.doubts.items()]
     if model.digits < _FULL_DIGITS:
         said = f"only {counted(model.digits, 'digit')} of the coefficients can be relied on."
         found.append(Note("Accuracy", said, model.digits < 6))

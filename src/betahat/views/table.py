@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from betahat.inference.instrument_tests import FIRST_STAGE
 from betahat.inference.model import Model
 from betahat.views import markup
 from betahat.views.markup import Shown
@@ -136,7 +137,7 @@ def _described(model: Model, labels: Mapping[str, str]) -> dict[str, Cell]:
 
 
 def _weakest_first_stage(model: Model) -> float:
-    tests = model.instrumented.named("First-stage F") if model.instrumented else ()
+    tests = model.instrumented.named(FIRST_STAGE) if model.instrumented else ()
     return min((test.statistic for test in tests), default=math.nan)
 
 

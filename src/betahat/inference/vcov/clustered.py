@@ -12,11 +12,9 @@ from itertools import combinations
 
 import numpy as np
 
-from betahat.errors import BetahatError, Option, warn
-from betahat.estimators.linear_fit import LinearFit
+from betahat.errors import BetahatError, Option
 from betahat.estimators.regression import Regression
 from betahat.inference.vcov.covariance import Covariance, Vcov
-from betahat.numerics.flooring import floored
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,10 @@ class Clustered(Vcov):
     def __post_init__(self) -> None:
         object.__setattr__(self, "cluster", _as_names(self.cluster))
 
+    @property
+    def unadjusted(self) -> Vcov:
+        return Clustered("cluster", self.cluster)
+
     def estimate(self, fit: Regression) -> Covariance:
         names = self.cluster
         sums = fit.scores().by(lambda rows: [rows.labels(name) for name in names])
@@ -38,15 +40,16 @@ class Clustered(Vcov):
             for columns in combinations(range(len(names)), ways):
                 meat -= (-1) ** ways * sums.by(*columns).outer()
         fewest, parameters = min(counts), fit.clustered_parameters
-        meat *= fewest / (fewest - 1) * (fit.nobs - 1) / (fit.nobs - parameters)
-        if len(names) > 1:
-            meat = _floored(meat, fit)
+        correction = fewest / (fewest - 1) * (fit.nobs - 1) / (fit.nobs - parameters)
         pairs = zip(names, counts, strict=True)
         by = " and ".join(f"{name} ({count:,} clusters)" for name, count in pairs)
         description = f"clustered by {by}, times G / (G - 1) * (n - 1) / (n - K)"
         if parameters < fit.parameters:
             description += ", where K leaves out the effects nested in a cluster"
-        return Covariance(self, description, fewest - 1, meat, clusters=counts)
+        found = Covariance(
+            self, description, fewest - 1, correction * meat, None, counts, correction=correction
+        )
+        return found.repaired() if len(names) > 1 else found
 
 
 def _as_names(cluster: object) -> tuple[str, ...]:
@@ -71,12 +74,3 @@ def _require_several(names: tuple[str, ...], counts: tuple[int, ...]) -> None:
                 Option("vcov", "HC1"),
                 ".",
             )
-
-
-def _floored(meat: np.ndarray, fit: Regression) -> np.ndarray:
-    """As in fixest and sandwich, the negative eigenvalues of the covariance become zero."""
-    sizes = np.linalg.eigvalsh(meat)
-    if not len(sizes) or sizes[0] >= -1e-12 * sizes[-1] or not isinstance(fit, LinearFit):
-        return meat
-    warn("The two-way clustered covariance had negative eigenvalues, which were set to zero.")
-    return floored(meat, fit.root.high, fit.coefficient_unit.exponent)

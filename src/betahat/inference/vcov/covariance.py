@@ -8,8 +8,8 @@ of the coefficients is R'MR for the fit's root R.
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import KW_ONLY, asdict, dataclass, fields, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,25 @@ from betahat.inference.distributions import f_pvalue
 from betahat.numerics import sparse_products
 
 _MOVED = 1e-8  # share of a direction along a row of leverage one that makes it undefined
+_SCORE_NOISE = 1e-20  # of the classical variance: the square of what residuals may be wrong by
+
+
+class Failure(NamedTuple):
+    """A reason why a variance is no estimate."""
+
+    topic: str
+    why: str
+
+
+_NEGATIVE = Failure(
+    "Negative variance",
+    "the estimate of its variance is negative. That happens with few clusters, or a wide cutoff.",
+)
+_ONLY_NOISE = Failure(
+    "Zero variance",
+    "its scores cancel, so the estimate of its variance is zero whatever the data. That happens "
+    "where a term is constant within clusters and rests on one of them, or on a single row.",
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +64,11 @@ class Vcov(ABC):
     def clustered_by(self) -> tuple[str, ...]:
         return self.with_its_columns(Roles()).cluster
 
+    @property
+    def unadjusted(self) -> "Vcov":
+        """The kind whose meat is of the scores as they are, but for one `correction`."""
+        return self
+
     def with_its_columns(self, roles: Roles) -> Roles:
         """`roles`, with the columns that this covariance reads in place of any other's."""
         named = {name: getattr(self, name, getattr(Roles(), name)) for name in Roles.OF_COVARIANCES}
@@ -60,7 +84,7 @@ class Vcov(ABC):
                 return Covariance(
                     self, f"{self.kind} (no residual degrees of freedom)", 0, math.nan
                 )
-        return self.estimate(fit)
+        return self.estimate(fit).with_noise_of(fit)
 
     @abstractmethod
     def estimate(self, fit: Regression) -> "Covariance":
@@ -68,11 +92,11 @@ class Vcov(ABC):
 
     def restore(self, entry: Entry, fit: Regression) -> "Covariance":
         """The inverse of `Covariance.state`."""
-        rank, meat, undefined = fit.rank, entry["meat"], None
+        rank, meat = fit.rank, entry["meat"]
         meat.require(meat.value != 0 or not fit.residual_squares)
-        if entry["undefined"].given:
-            count = entry["undefined"]["shape"].items(2)[0].whole(1, rank)
-            undefined = entry["undefined"].array(count, rank)
+        undefined, removed = (
+            _whitened_rows(entry[name], rank) for name in ("undefined", "removed")
+        )
         return Covariance(
             self,
             entry["description"].text(),
@@ -82,7 +106,12 @@ class Vcov(ABC):
             else meat.number(0, finite=False),
             undefined,
             tuple(entry["cluster_counts"].wholes().tolist()),
-        )
+            removed=removed,
+        ).with_noise_of(fit)
+
+
+def _whitened_rows(entry: Entry, rank: int) -> np.ndarray | None:
+    return entry.array(entry["shape"].items(2)[0].whole(1, rank), rank) if entry.given else None
 
 
 class FTest(NamedTuple):
@@ -108,6 +137,30 @@ class Covariance:
     meat: np.ndarray | float  # rank x rank; a number stands for that multiple of the identity
     undefined: np.ndarray | None = None  # whitened rows of leverage one, along which M is unknown
     clusters: tuple[int, ...] = ()  # how many there are of each kind
+    _: KW_ONLY
+    correction: float = 1.0  # the small-sample factor that is in the meat
+    removed: np.ndarray | None = None  # N, where M less N'N is the meat before its repair
+    rounding: float = 0.0  # of M's entries, against the roots of its diagonal
+    noise: float = 0.0  # the variance that rounding in the residuals gives a unit direction
+
+    def repaired(self) -> Self:
+        """With the negative eigenvalues of the meat set to zero (Cameron, Gelbach and Miller 2011).
+
+        In the whitened basis, the result does not depend on the units of any column.
+        """
+        sizes, axes = np.linalg.eigh(np.asarray(self.meat))
+        if not (negative := sizes < -1e-12 * sizes.max(initial=0)).any():
+            return self
+        removed = (axes[:, negative] * np.sqrt(-sizes[negative])).T
+        return replace(self, meat=(axes * sizes.clip(0)) @ axes.T, removed=removed)
+
+    def with_noise_of(self, fit: Regression) -> Self:
+        """Knowing how small a variance is only rounding. In a perfect fit, zero is the truth."""
+        if self.spherical or not fit.residual_squares:
+            return self
+        whitening = fit.score_whitening
+        rounding = 1e-15 * max(100, whitening.magnification**2 * whitening.many_levels)
+        return replace(self, rounding=rounding, noise=_SCORE_NOISE * fit.residual_variance)
 
     @property
     def spherical(self) -> bool:
@@ -115,13 +168,14 @@ class Covariance:
         return not isinstance(self.meat, np.ndarray)
 
     def variances(self, directions: np.ndarray) -> np.ndarray:
-        if isinstance(self.meat, np.ndarray):
-            products = sparse_products.product(directions, self.meat)
-            variances = np.vecdot(products, directions).clip(0)
-        else:
-            variances = self.meat * np.vecdot(directions, directions)
-        variances[self._unknown(directions)] = np.nan
-        return variances
+        """NaN where there is no estimate."""
+        variances = self._variances(directions)
+        return np.where(self._unknown(directions, variances), np.nan, variances)
+
+    def _variances(self, directions: np.ndarray) -> np.ndarray:
+        if not isinstance(self.meat, np.ndarray):
+            return self.meat * np.vecdot(directions, directions)
+        return np.vecdot(sparse_products.product(directions, self.meat), directions).clip(0)
 
     def matrix(self, directions: np.ndarray) -> np.ndarray:
         """Their whole covariance matrix."""
@@ -129,15 +183,35 @@ class Covariance:
             matrix = sparse_products.sandwich(directions, self.meat)
         else:
             matrix = self.meat * sparse_products.product(directions, directions.T)
-        unknown = self._unknown(directions)
+        unknown = self._unknown(directions, matrix.diagonal())
         matrix[unknown] = matrix[:, unknown] = np.nan
         return (matrix + matrix.T) / 2
 
-    def _unknown(self, directions: np.ndarray) -> np.ndarray:
+    def failures(self, directions: np.ndarray) -> dict[Failure, np.ndarray]:
+        """Which of them have a variance that is negative, and which one that is only rounding."""
+        negative, noisy = self._failures(directions, self._variances(directions))
+        alone = self._of_leverage_one(directions)
+        return {_NEGATIVE: negative, _ONLY_NOISE: noisy & ~negative & ~alone}
+
+    def _failures(self, directions: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, ...]:
+        if not self.noise:
+            return (np.zeros(len(directions), bool),) * 2
+        sizes = np.sqrt(np.abs(np.diagonal(self.meat)))
+        if self.removed is not None:
+            variances = variances - np.square(directions @ self.removed.T).sum(1)
+            sizes = np.hypot(sizes, np.linalg.norm(self.removed, axis=0))
+        bound = self.rounding * (np.abs(directions) @ sizes) ** 2
+        bound += self.noise * np.vecdot(directions, directions)
+        return variances < -bound, variances < bound
+
+    def _of_leverage_one(self, directions: np.ndarray) -> np.ndarray:
         if self.undefined is None:
             return np.zeros(len(directions), bool)
         moves = np.abs(directions @ self.undefined.T).max(1)
         return moves > _MOVED * np.linalg.norm(directions, axis=1)
+
+    def _unknown(self, directions: np.ndarray, variances: np.ndarray) -> np.ndarray:
+        return self._of_leverage_one(directions) | self._failures(directions, variances)[1]
 
     def df_of(self, directions: np.ndarray) -> np.ndarray:
         """The degrees of freedom of each one's t statistic."""
@@ -189,4 +263,5 @@ class Covariance:
             "df": self.df,
             "meat": self.meat,
             "undefined": self.undefined,
+            "removed": self.removed,
         }

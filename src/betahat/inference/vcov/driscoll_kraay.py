@@ -32,10 +32,12 @@ class DriscollKraay(Lagged):
         periods = len(times.codes)
         lags = self.lags_among(periods, "periods")
         scores = sums.matrix()[np.argsort(times.levels[times.codes])]
-        factor = periods / (periods - 1) * (fit.nobs - 1) / fit.df_resid
+        correction = periods / (periods - 1) * (fit.nobs - 1) / fit.df_resid
         description = (
             f"Driscoll-Kraay ({lags} lags, {periods:,} periods of {self.time}, "
             "times T / (T - 1) * (n - 1) / (n - K))"
         )
-        meat = factor * BartlettSums.of(scores, lags).meat
-        return Covariance(replace(self, lags=lags), description, periods - 1, meat)
+        meat = correction * BartlettSums.of(scores, lags).meat
+        return Covariance(
+            replace(self, lags=lags), description, periods - 1, meat, correction=correction
+        )

@@ -29,6 +29,10 @@ _POWERS = {"HC2": 1, "HC3": 2}
 class Heteroskedastic(Vcov):
     KINDS = tuple(_CORRECTIONS)
 
+    @property
+    def unadjusted(self) -> Vcov:
+        return Heteroskedastic("HC0")
+
     def check(self, data: Dataset) -> None:
         if self.kind in _POWERS:
             require_leverages(data.design, self.kind)

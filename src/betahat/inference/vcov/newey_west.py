@@ -20,6 +20,15 @@ class NeweyWest(Lagged):
     KINDS = ("HAC",)
 
     def check(self, data: Dataset) -> None:
+        if self.time is None and data.design.effects:
+            raise BetahatError(
+                "Beside absorbed effects, the rows of a panel lie in no one order, and Newey-West "
+                "errors would pair rows of different units. For a panel, pass ",
+                Option("panel", "unit"),
+                " and ",
+                Option("time", "period"),
+                ". For a single series, pass time alone.",
+            )
         if self.time is None and not data.source.ordered:
             raise BetahatError(
                 "Newey-West errors compare each row with its neighbours, but a Spark frame has no "
@@ -33,5 +42,11 @@ class NeweyWest(Lagged):
         sums = fit.scores().in_order(partial(BartlettSums.of, lags=lags), BartlettSums.merge)
         order = "in the order of the rows" if self.time is None else f"ordered by {self.time}"
         description = f"Newey-West (HAC, {lags} lags, {order}, times n / (n - k))"
-        meat = sums.meat * (fit.nobs / fit.df_resid)
-        return Covariance(replace(self, lags=lags), description, fit.df_resid, meat)
+        correction = fit.nobs / fit.df_resid
+        return Covariance(
+            replace(self, lags=lags),
+            description,
+            fit.df_resid,
+            correction * sums.meat,
+            correction=correction,
+        )
