@@ -54,6 +54,14 @@ def add(a_high: Any, a_low: Any, b_high: Any, b_low: Any) -> Pair:
     return renormalize(total, error + (a_low + b_low))
 
 
+def accumulate(high: Any, middle: Any, low: Any, term_high: Any, term_low: Any) -> tuple[Any, ...]:
+    """A running sum plus a term. Its third word keeps a long run from wearing down the second."""
+    high, carry = two_sum(high, term_high)
+    middle, carry = two_sum(middle, carry)
+    middle, error = two_sum(middle, term_low)
+    return high, middle, low + (carry + error)
+
+
 def multiply(a_high: Any, a_low: Any, b_high: Any, b_low: Any) -> Pair:
     product, error = two_product(a_high, b_high)
     return renormalize(product, error + (a_high * b_low + a_low * b_high))

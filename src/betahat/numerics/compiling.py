@@ -20,6 +20,7 @@ for _function in (
     arithmetic.halves,
     arithmetic.two_product,
     arithmetic.add,
+    arithmetic.accumulate,
     arithmetic.multiply,
     arithmetic.divide,
     arithmetic.square_root,

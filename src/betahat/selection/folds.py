@@ -56,7 +56,7 @@ class _Dealt:
     """Consecutive rows in their folds, as if the pointer stood at zero before them."""
 
     folds: list[Moments]
-    turns: int
+    turns: int  # how far these rows move the pointer
     first: int  # the hashes at either end
     last: int
 
@@ -71,13 +71,21 @@ _State = _Dealt | tuple[Block, ...]  # rows wait as they are until there are mor
 
 @dataclass(frozen=True, slots=True)
 class SeededFolds:
+    """`count` folds, dealt at random."""
+
     count: int
     seed: int
 
-    def run(self, source: Source, measure: CrossProducts) -> dict[str, Moments]:
+    def run(self, source: Source, cross_products: CrossProducts) -> dict[str, Moments]:
+        """The moments of each fold, by its name."""
+
         def start(batch: Batch) -> _State:
-            block = measure.design.encode(batch)
-            return self._deal(measure, block, batch.start) if block.size > FEW_ROWS else (block,)
+            block = cross_products.design.encode(batch)
+            return (
+                self._deal(cross_products, block, batch.start)
+                if block.size > FEW_ROWS
+                else (block,)
+            )
 
         def merge(first: _State, second: _State) -> _State:
             if isinstance(first, tuple) and isinstance(second, tuple):
@@ -89,10 +97,10 @@ class SeededFolds:
         def dealt(state: _State) -> list[_Dealt]:
             if isinstance(state, _Dealt):
                 return [state]
-            return [self._deal(measure, block, 0) for block in state if block.size]
+            return [self._deal(cross_products, block, 0) for block in state if block.size]
 
-        state = source.run(measure.design.request, Fold(start, merge))
-        folds = state.folds if isinstance(state, _Dealt) else self._deal_few(measure, state)
+        state = source.run(cross_products.design.request, Fold(start, merge))
+        folds = state.folds if isinstance(state, _Dealt) else self._deal_few(cross_products, state)
         return {str(at): moments for at, moments in enumerate(folds)}
 
     def of_rows(self, source: Source, design: Design) -> np.ndarray:
@@ -122,17 +130,18 @@ class SeededFolds:
         pointer -= pointer // self.count * self.count
         return pointer, turns, int(hashes[0]), int(hashes[-1])
 
-    def _deal(self, measure: CrossProducts, block: Block, salt: int) -> _Dealt:
+    def _deal(self, cross_products: CrossProducts, block: Block, salt: int) -> _Dealt:
         codes, *ends = self._walk(_response(block))
-        return _Dealt(measure.of_groups(block, codes, self.count, salt), *ends)
+        return _Dealt(cross_products.of_groups(block, codes, self.count, salt), *ends)
 
-    def _deal_few(self, measure: CrossProducts, blocks: tuple[Block, ...]) -> list[Moments]:
+    def _deal_few(self, cross_products: CrossProducts, blocks: tuple[Block, ...]) -> list[Moments]:
         ends = np.cumsum([block.size for block in blocks])
         if 0 < ends[-1] < self.count:
             raise BetahatError(f"folds={self.count:,} is more than the data's {ends[-1]:,} rows.")
         codes = np.split(self._shuffled(int(ends[-1])), ends[:-1])
         pieces = [
-            measure.of_groups(b, c, self.count, 0) for b, c in zip(blocks, codes, strict=True)
+            cross_products.of_groups(b, c, self.count, 0)
+            for b, c in zip(blocks, codes, strict=True)
         ]
         return [reduce(Moments.merge, fold) for fold in zip(*pieces, strict=True)]
 
@@ -143,15 +152,16 @@ class GivenFolds:
 
     column: str
 
-    def run(self, source: Source, measure: CrossProducts) -> dict[str, Moments]:
-        width = len(measure.design.structure.numerics)
+    def run(self, source: Source, cross_products: CrossProducts) -> dict[str, Moments]:
+        """The moments of each fold, by its name."""
+        width = len(cross_products.design.structure.numerics)
 
         def start(batch: Batch) -> dict[str, Moments]:
-            block = measure.design.encode(batch)
+            block = cross_products.design.encode(batch)
             labels = block.labels[self.column].used()
             check_fold_count(len(labels.levels), width)
             names = list(as_text(labels.levels)) or [""]  # an empty fold still counts dropped rows
-            folds = measure.of_groups(block, labels.codes.clip(0), len(names), batch.start)
+            folds = cross_products.of_groups(block, labels.codes.clip(0), len(names), batch.start)
             return dict(zip(names, folds, strict=True))
 
         def merge(first: dict[str, Moments], second: dict[str, Moments]) -> dict[str, Moments]:
@@ -159,5 +169,5 @@ class GivenFolds:
             check_fold_count(sum(moments.nobs > 0 for moments in both.values()), width)
             return both
 
-        folds = source.run(measure.design.request, Fold(start, merge))
+        folds = source.run(cross_products.design.request, Fold(start, merge))
         return dict(sorted(folds.items(), key=lambda item: (len(item[0]), item[0])))

@@ -1,6 +1,6 @@
 """Checked training data, and its moments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,10 @@ class TrainingData:
     def is_sparse(self) -> bool:
         return not isinstance(self.X, np.ndarray)
 
+    @property
+    def _roles(self) -> Roles:
+        return _PLAIN if self.weights is None else _WEIGHTED
+
     def refuse_not_finite(self, estimator: str) -> None:
         """Raise scikit-learn's own error for NaN or infinity."""
         assert_all_finite(self.X, input_name="X", estimator_name=estimator)
@@ -36,14 +40,11 @@ class TrainingData:
     def design(self, columns: int) -> Design:
         count = self.y.shape[1]
         names = ("y",) if count == 1 else tuple(f"y{at + 1}" for at in range(count))
-        roles = _PLAIN if self.weights is None else _WEIGHTED
-        return matrix_design(columns, names, self.intercept, roles)
+        return matrix_design(columns, names, self.intercept, self._roles)
 
     def dataset(self) -> Dataset:
-        roles, arrays = (
-            (_PLAIN, {}) if self.weights is None else (_WEIGHTED, {"weights": self.weights})
-        )
-        design, source = from_arrays(self.X, self.y, self.intercept, roles, arrays)
+        arrays = {} if self.weights is None else {"weights": self.weights}
+        design, source = from_arrays(self.X, self.y, self.intercept, self._roles, arrays)
         return Dataset(source, design)
 
     def exact_moments(self) -> Moments:
@@ -51,9 +52,7 @@ class TrainingData:
             data = self.dataset()
             return CrossProducts(data.design, True, data.size).over(data.source)
         if self.X.shape[0] * self.X.shape[1] <= tuning.COMPILED_SPARSE_CELLS:
-            return TrainingData(
-                self.X.toarray(), self.y, self.weights, self.intercept
-            ).exact_moments()
+            return replace(self, X=self.X.toarray()).exact_moments()
         from betahat.sums.sparse import sparse_moments
 
         return sparse_moments(self.X, self.y, self.weights, self.design(self.X.shape[1]).structure)

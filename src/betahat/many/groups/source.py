@@ -1,4 +1,7 @@
-"""One group's rows as a source of their own."""
+"""One group's rows as a source of their own, for whatever its Fit needs the rows for.
+
+A pass reads the whole source and keeps the group's rows. Rows in memory are indexed by group once.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -31,7 +34,7 @@ def _take(batch: Batch, rows: np.ndarray, request: Request) -> Batch:
 
 
 class Partition:
-    """A source and its groups. Rows in memory are sorted by group once, for all groups' passes."""
+    """A source and its groups. `keys` has each group's label in each of the columns `by`."""
 
     def __init__(self, source: Source, by: tuple[str, ...], keys: tuple[Labels, ...]) -> None:
         self.source, self.by, self.keys = source, by, keys

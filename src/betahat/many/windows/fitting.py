@@ -1,4 +1,8 @@
-"""A regression for each row's window, and a prediction of each row from the window before it."""
+"""A regression for each row's window, and a prediction of each row from the window before it.
+
+Rows are sorted by group and time, so that each window is a range of them. `bounds` finds the
+ranges, and `solving` sums and solves them. Results go back to the input's order when they are read.
+"""
 
 from dataclasses import dataclass, replace
 from functools import reduce

@@ -60,9 +60,8 @@ def describe(rows: WorkingRows) -> tuple[tuple[Any, ...], list[np.ndarray]]:
                 values = values.astype(np.float64)
             alive.append(values)
             element = ELEMENT_TYPES.index(values.dtype)
-            address = values.__array_interface__["data"][0]
             row = [
-                address,
+                address_of(values),
                 *values.strides,
                 values.shape[1],
                 element,
@@ -96,7 +95,7 @@ def _continues(strip: list[int], column: list[int]) -> bool:
 def allocate(columns: int) -> tuple[np.ndarray, int]:
     """A zeroed panel, and its address, which starts a cache line."""
     memory = np.zeros(columns * PITCH // 8 + 8)
-    return memory, -(-memory.__array_interface__["data"][0] // 64) * 64
+    return memory, -(-address_of(memory) // 64) * 64
 
 
 def allocate_exact(columns: int) -> tuple[np.ndarray, tuple[int, int, int]]:

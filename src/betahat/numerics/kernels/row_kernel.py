@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.numerics.arithmetic import two_sum
+from betahat.numerics.arithmetic import accumulate, two_sum
 from betahat.numerics.compiling import inline, kernel, step
 from betahat.numerics.double import Double
 from betahat.numerics.kernels.panel import (
@@ -50,16 +50,17 @@ def _products(panels: Any, weighted: bool, pairs: Any, count: int, out: int) -> 
 
 
 @inline
-def _accumulate(at: int, value: Any, error: Any, exact: bool) -> None:
-    first, carry = two_sum(load_four(at), value)
-    store(at, first)
-    if exact:  # a third word keeps a long run of additions from wearing down the second
-        second, carry = two_sum(load_four(at + 32), carry)
-        second, error = two_sum(second, error)
-        store(at + 32, second)
-        store(at + 64, load_four(at + 64) + (carry + error))
+def _add_to_cell(at: int, value: Any, error: Any, exact: bool) -> None:
+    """Add to one cell's sums, which have three words if `exact` and else two."""
+    high, middle = load_four(at), load_four(at + 32)
+    if exact:
+        high, middle, low = accumulate(high, middle, load_four(at + 64), value, error)
+        store(at + 64, low)
     else:
-        store(at + 32, load_four(at + 32) + (carry + error))
+        high, carry = two_sum(high, value)
+        middle = middle + (carry + error)
+    store(at, high)
+    store(at + 32, middle)
 
 
 @kernel
@@ -81,7 +82,7 @@ def _cell_sums(
                 errors = load_four_transposed(products + 4 * PITCH + 8 * i, PITCH, None, None)
                 for row in range(min(4, count - i)):
                     prefetch(table + codes[min(start + i + row + _AHEAD, size - 1)] * cell)
-                    _accumulate(
+                    _add_to_cell(
                         table + codes[start + i + row] * cell, values[row], errors[row], exact
                     )
 

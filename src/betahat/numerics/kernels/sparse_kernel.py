@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.numerics.arithmetic import two_sum
+from betahat.numerics.arithmetic import accumulate, two_sum
 from betahat.numerics.compiling import kernel
 from betahat.numerics.double import Double
 from betahat.numerics.kernels.panel import times
@@ -21,10 +21,8 @@ def _products(starts: Any, columns: Any, values: Any, weights: Any, sums: Any) -
             for b in range(a, starts[row + 1]):
                 value, error = times(left, left_low, values[b], 0.0)
                 j = columns[b]
-                sums[i, j, 0], carry = two_sum(sums[i, j, 0], value)
-                middle, carry = two_sum(sums[i, j, 1], carry)
-                sums[i, j, 1], error = two_sum(middle, error)
-                sums[i, j, 2] += carry + error
+                total = accumulate(sums[i, j, 0], sums[i, j, 1], sums[i, j, 2], value, error)
+                sums[i, j, 0], sums[i, j, 1], sums[i, j, 2] = total
 
 
 def sparse_gram(rows: Any, weights: np.ndarray) -> Double:

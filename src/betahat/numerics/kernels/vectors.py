@@ -19,7 +19,6 @@ from numba.core import cgutils, codegen
 from numba.core.typing import templates
 
 from betahat.numerics import arithmetic
-from betahat.numerics.arithmetic import two_sum
 from betahat.numerics.double import Double
 
 # numba's own annotation counts the typing context among the arguments of a call.
@@ -142,10 +141,7 @@ def define(function: Any, emit: Callable[..., Any], operands: int, words: int = 
 
 def _add(a: Any, b: Any) -> Any:
     if len(a) == 3:
-        high, carry = two_sum(a[0], b[0])
-        middle, carry = two_sum(a[1], carry)
-        middle, error = two_sum(middle, b[1])
-        return high, middle, a[2] + (carry + error)
+        return arithmetic.accumulate(*a, *b)
     if len(a) == len(b) == 1:
         return (a[0] + b[0],)
     return arithmetic.add(*(*a, -0.0)[:2], *(*b, -0.0)[:2])  # LLVM drops an addition of -0.0
