@@ -1,6 +1,7 @@
 """vif, influence and diagnose against their definitions, in exact rationals."""
 
 import math
+from functools import partial
 
 import cloudpickle
 import numpy as np
@@ -155,7 +156,8 @@ def test_the_folds_travel_without_the_rows():
     model = bh.ols(X=x[:, 0], y=x[:, 1]).model
     fold = Specification(model)
     state = model.fit.sample("a test").fold(fold.visit, fold.merge)
-    assert len(cloudpickle.dumps((fold.visit, fold.merge, state, Influence(model.fit)))) < 20_000
+    influence = model.fit.with_deletions("a test", partial(Influence, model.fit))
+    assert len(cloudpickle.dumps((fold.visit, fold.merge, state, influence))) < 20_000
 
 
 def test_a_loaded_fit_has_vif_but_no_rows(tmp_path):

@@ -1,8 +1,11 @@
 """One solved regression in working units: all that a covariance needs of a fit."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,13 +13,15 @@ from betahat.data.design import Design
 from betahat.errors import BetahatError, Option
 from betahat.estimators.variables import Variables
 from betahat.numerics.double import Double
-from betahat.numerics.normal_equations import NormalEquations, Solution
-from betahat.numerics.solve import residual_combinations, spectral_norm
-from betahat.scores.leverage import Leverages
+from betahat.numerics.normal_equations import EXACT_ROUNDING, NormalEquations, Solution
+from betahat.numerics.solve import polished, residual_combinations, spectral_norm
+from betahat.scores.leverage import Deletions, Leverages, NeedsPolishing, Polished
 from betahat.scores.sample import Expected, Sample, Totals
 from betahat.scores.scores import Scores
 from betahat.scores.whitening import Whitening
 from betahat.sums.basis import Combinations
+
+Result = TypeVar("Result")
 
 CANCELLATION = 300.0  # past this much, products with rows are formed exactly
 
@@ -142,6 +147,29 @@ class Regression:
 
     def leverages(self) -> Leverages:
         return Leverages(self.score_whitening)
+
+    def with_deletions(self, purpose: str, work: Callable[[Deletions], Result]) -> Result:
+        """The result of a pass that leaves out each row in turn.
+
+        Only rows in memory can have been summed inexactly. Where one then proves to have a leverage
+        near one, they are summed again and the pass is repeated.
+        """
+        gram, whitener = self.equations.gram, self.solution.whitener
+        residual, rounding = self.residual_combination, self.equations.rounding
+        leverages = self.leverages()
+        if rounding <= EXACT_ROUNDING:
+            if not whitener.low.any():
+                whitener, residual = polished(gram, whitener, residual)
+            whitener, residual = self.in_basis(whitener), self.in_basis(residual)
+        else:
+            with suppress(NeedsPolishing):
+                return work(Deletions(leverages, None))
+            gram, rounding = self.variables.exact_gram(purpose)
+            whitener, residual = polished(gram, self.in_basis(whitener), self.in_basis(residual))
+        prepare = partial(self.variables.basis.prepare, exact=True)
+        exact_residual = prepare(residual) if self.residual_squares else None
+        exact = Polished(prepare(whitener), exact_residual, rounding * self.magnification**2)
+        return work(Deletions(leverages, exact))
 
 
 def require_leverages(design: Design, kind: str) -> None:

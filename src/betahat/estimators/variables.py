@@ -1,7 +1,7 @@
 """What an estimator is given: the columns of a regression, as their cross-products."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from betahat.errors import BetahatError
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations
 from betahat.sums.basis import Basis
+from betahat.sums.cross_products import moments_of
 from betahat.sums.equations import normal_equations, require_rows
 from betahat.sums.layout import Layout, layout_of
 from betahat.sums.moments import Moments
@@ -87,6 +88,15 @@ class Variables:
     def observations(self, purpose: str) -> Observations:
         """The rows of these columns."""
         return self.data(purpose)
+
+    def exact_gram(self, purpose: str) -> tuple[Double, float]:
+        """The cross-products of the basis's columns and their rounding, from one more pass."""
+        rows, scaling = self.observations(purpose), self.basis.scaling
+        start = partial(
+            moments_of, structure=rows.structure, exact=True, size=rows.size, scaling=scaling
+        )
+        moments = rows.fold(start, Moments.merge).rescaled(scaling)
+        return self.basis.layout.gram(moments), moments.relative_rounding
 
     def reading(self, data: Dataset) -> "Variables":
         """The same rows, read with other roles."""

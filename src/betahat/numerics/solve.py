@@ -156,6 +156,23 @@ def refine(equations: NormalEquations, solution: Solution, norms: np.ndarray) ->
     solution.coef = coefficients(equations, solution.beta)
 
 
+def polished(gram: Double, whitener: Double, residual: Double) -> tuple[Double, Double]:
+    """A float64 whitener R and residual combination v, made as exact as the cross-products G.
+
+    With R G R' = I + E, the whitener becomes (I + E)^(-1/2) R, and v loses its projection on that.
+    """
+    balance = gram.balance()
+    whitener = Double.join(
+        [whitener, Double.zeros(len(whitener), len(gram) - whitener.shape[1])], 1
+    )
+    products = whitener.balanced_product(gram, balance)
+    excess = (whitener.balanced_product(products.T, balance) - np.eye(len(whitener))).high
+    step = excess @ (0.375 * excess - np.eye(len(excess)) / 2)
+    along = residual.balanced_product(products.T, balance).high
+    residual = residual - (along - along @ excess) @ whitener.high
+    return whitener + step @ whitener.high, residual
+
+
 def error_of(
     equations: NormalEquations,
     solution: Solution,

@@ -1,16 +1,20 @@
 """Leverages: h = w x'(X'WX)^-1 x, the squared length of a whitened row."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from betahat.numerics import sparse_products
+from betahat.numerics.double import Double
 from betahat.scores.whitening import Whitening
-from betahat.sums.basis import DesignRows
+from betahat.sums.basis import Combinations, DesignRows
 
-_HIGH = 0.99  # above this, 1 - h needs every digit that h can be given
-_FULL = 1 - 1e-11  # at or above this, a row's leverage counts as one
+_HIGH = 0.99  # above this, h is formed again from the whitened row itself
+_FULL = 1 - 1e-11  # at or above this, float64 cannot tell a leverage from one
+NEAR_ONE = 1e-3  # a smaller 1 - h is formed in double-double
+_LEAST_REST = 1e-22  # a smaller 1 - h counts as 0: HC3 would have under six digits
 
 
 class Lengths:
@@ -46,7 +50,7 @@ class Lengths:
 
 
 class Leverages:
-    """The leverage of one observation in each of a fit's own rows."""
+    """The leverage of one observation in each of a fit's own rows, to about 11 decimals."""
 
     def __init__(self, whitening: Whitening) -> None:
         self.basis, self.lengths = whitening.basis, Lengths(whitening)
@@ -66,3 +70,51 @@ class Leverages:
         """Some of the rows in the whitened basis, a piece at a time."""
         alone = self.basis.encode(rows.complete.subset(positions), None)
         return (piece for _, piece in alone.times(self.whitener))
+
+
+class Polished(NamedTuple):
+    """A fit's whitener and residual, correct in double-double."""
+
+    whitener: Combinations
+    residual: Combinations | None  # None in a perfect fit
+    error: float  # of a leverage that is formed with them
+
+
+class NeedsPolishing(Exception):
+    """A row's leverage is so near one that the fit's float64 solution cannot give 1 - h."""
+
+
+class Deleted(NamedTuple):
+    """For each row. Left out of the fit, it would be missed by residual / rest."""
+
+    leverage: np.ndarray
+    rest: np.ndarray  # 1 - h, which is 0 where no other row can predict this one
+    residuals: np.ndarray
+
+
+@dataclass(frozen=True, slots=True)
+class Deletions:
+    """What leaving a row out needs. Near h = 1, both 1 - h and the residual are formed exactly."""
+
+    leverages: Leverages
+    polished: Polished | None
+
+    def __call__(self, rows: DesignRows, residuals: np.ndarray) -> Deleted:
+        leverage = self.leverages(rows)
+        rest = 1 - leverage
+        if not len(near := np.flatnonzero(rest < NEAR_ONE)):
+            return Deleted(leverage, rest, residuals)
+        if self.polished is None:
+            raise NeedsPolishing
+        whitener, residual, error = self.polished
+        few, residuals = (
+            self.leverages.basis.encode(rows.complete.subset(near), None),
+            residuals.copy(),
+        )
+        whitened = (few.times_exactly(whitener, at) for at in few.pieces(whitener.raw.shape[1]))
+        exact = (1.0 - Double.join([(z * z).T.sum() for z in whitened]) * few.single_weights).high
+        rest[near] = np.where(exact > max(_LEAST_REST, 1000 * error), exact, 0.0)
+        leverage[near] = 1 - rest[near]
+        if residual is not None:
+            residuals[near] = few.times_vector(residual).high
+        return Deleted(leverage, rest, residuals)

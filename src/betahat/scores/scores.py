@@ -24,8 +24,8 @@ from betahat.sums.cross_products import moments_of
 from betahat.sums.group_sums import GroupSums, LabelledSums, by_label
 from betahat.sums.moments import Moments
 
-# For some rows: a factor for each one's squared score, and anything to be collected on the way.
-RowFactors = Callable[[DesignRows], tuple[np.ndarray, list[Any]]]
+# Given rows and their residuals: a factor for each squared score, and anything to be collected.
+RowFactors = Callable[[DesignRows, np.ndarray], tuple[np.ndarray, list[Any]]]
 
 _MOST_SQUARED = 1e9  # magnification whose square exact products can bear
 _MOST_REPEATED_CELLS = 50_000_000
@@ -52,7 +52,7 @@ class Scores:
             if rows.working.weights is not None:
                 squares *= rows.working.weights * rows.single_weights
             if factors:
-                factor, collected = factors(rows)
+                factor, collected = factors(rows, residuals)
                 squares *= factor
             if by_rows:
                 pieces = ((z.T * squares[piece]) @ z for piece, z in rows.times(whitening.whitener))

@@ -34,11 +34,12 @@ def save_models(models: list[Model], path: str | PathLike[str]) -> None:
         "fits": [_model_state(each) for each in models],
     }
     write_document(entries | shared_state(model.fit), path)
-    if (alone := model.covariance.undefined) is not None:
+    kept = model.covariance.undefined, model.covariance.outlying
+    if count := sum(len(rows) for rows in kept if rows is not None):
         warn(
-            f"The saved file gives away the rows of leverage one ({len(alone):,} in all), because "
-            f"the {model.covariance.vcov.kind} covariance must know them. If the rows are "
-            "private, leave those out and save again."
+            f"The saved file gives away the rows of leverage one ({count:,} in all, with any "
+            f"near it), because the {model.covariance.vcov.kind} covariance must know them. If the "
+            "rows are private, leave those out and save again."
         )
 
 

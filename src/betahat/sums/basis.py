@@ -116,13 +116,7 @@ class DesignRows:
         dense = matrix.dense[: self.working.width]
         for piece in self.pieces(dense.shape[1]):
             if matrix.exact:
-                exact = self.working.exact(piece)
-                balance = np.frexp(np.abs(exact.high).max(1))[1][:, None]
-                result = exact.ldexp(-balance).T @ dense.ldexp(balance)
-                for columns, numeric in self.indicators:
-                    share = matrix.raw[columns[piece]]
-                    result = result + (share * exact[numeric, :, None] if numeric else share)
-                yield piece, result.high
+                yield piece, self.times_exactly(matrix, piece).high
             else:
                 numbers = self.working.rounded(piece)
                 values = numbers.T @ dense.high
@@ -130,6 +124,16 @@ class DesignRows:
                     plain = matrix.raw.high[columns[piece]]
                     values += plain * numbers[numeric, :, None] if numeric else plain
                 yield piece, values
+
+    def times_exactly(self, matrix: Combinations, piece: slice) -> Double:
+        """Rows x combinations for one piece, in double-double."""
+        exact = self.working.exact(piece)
+        balance = np.frexp(np.abs(exact.high).max(1))[1][:, None]
+        result = exact.ldexp(-balance).T @ matrix.dense[: self.working.width].ldexp(balance)
+        for columns, numeric in self.indicators:
+            share = matrix.raw[columns[piece]]
+            result = result + (share * exact[numeric, :, None] if numeric else share)
+        return result
 
     def disconnected(self) -> np.ndarray | None:
         """With absorbed effects, the rows whose levels no fitted rows connect."""

@@ -53,14 +53,17 @@ class PlottedValues:
         np.subtract(complete.numeric(self.response), residual, fitted)
         if complete.block.offset is not None:
             fitted += complete.take(complete.block.offset)
+        rest = np.subtract(1, leverage, distance)
         columns = {
             "fitted": fitted,
             "residual": residual,
             "weighted": weighted,
             "leverage": leverage,
-            "standardised": standardise(residuals, weights, leverage, self.variance, standardised),
+            "standardised": standardise(residuals, weights, rest, self.variance, standardised),
             "root": np.sqrt(np.abs(standardised, root), root),
-            "cooks_distance": cooks_distance(standardised, leverage, self.parameters, distance),
+            "cooks_distance": cooks_distance(
+                standardised, leverage, rest, self.parameters, distance
+            ),
         }
         term_parts = self.term_unit * term_parts
         np.multiply(term_parts, self.slopes[:, None], response_parts)

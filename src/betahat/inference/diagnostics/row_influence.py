@@ -6,6 +6,7 @@ import numpy as np
 
 from betahat.estimators.linear_fit import LinearFit
 from betahat.inference.model import Model
+from betahat.scores.leverage import Deletions
 from betahat.sums.basis import DesignRows
 
 COLUMNS = ("leverage", "standardised", "studentised", "cooks_distance")
@@ -14,23 +15,25 @@ COLUMNS = ("leverage", "standardised", "studentised", "cooks_distance")
 def standardise(
     residuals: np.ndarray,
     weights: np.ndarray | float,
-    leverage: np.ndarray,
+    rest: np.ndarray,
     variance: float,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """r = e sqrt(w / (sigma^2 (1 - h))), or NaN at a leverage of one."""
-    out = np.subtract(1, leverage, out)
-    out[out <= 0] = np.nan
-    out *= variance / weights
+    """r = e sqrt(w / (sigma^2 (1 - h))), where `rest` is 1 - h; NaN at a leverage of one."""
+    out = np.multiply(rest, variance / weights, out)
+    out[rest <= 0] = np.nan
     return np.divide(residuals, np.sqrt(out, out), out)
 
 
 def cooks_distance(
-    standardised: np.ndarray, leverage: np.ndarray, parameters: int, out: np.ndarray | None = None
+    standardised: np.ndarray,
+    leverage: np.ndarray,
+    rest: np.ndarray,
+    parameters: int,
+    out: np.ndarray | None = None,
 ) -> np.ndarray:
     """D = r^2 h / (K (1 - h))."""
-    out = np.subtract(1, leverage, out)
-    np.divide(leverage, out, out)
+    out = np.divide(leverage, rest, out)
     out *= standardised
     out *= standardised
     out *= 1 / parameters
@@ -40,25 +43,28 @@ def cooks_distance(
 class Influence:
     """Maps rows and their residuals to rows x COLUMNS. It keeps no reference to the data."""
 
-    def __init__(self, fit: LinearFit) -> None:
-        self.leverages = fit.leverages()
+    def __init__(self, fit: LinearFit, deletions: Deletions) -> None:
+        self.deletions = deletions
         self.variance, self.df = fit.residual_variance, fit.df_resid
         self.parameters = fit.parameters
 
     @np.errstate(all="ignore")
     def __call__(self, design_rows: DesignRows, errors: np.ndarray) -> np.ndarray:
-        leverage = self.leverages(design_rows)
-        standardised = standardise(errors, design_rows.single_weights, leverage, self.variance)
+        leverage, rest, errors = self.deletions(design_rows, errors)
+        standardised = standardise(errors, design_rows.single_weights, rest, self.variance)
         squares = standardised**2
         # Without the row, RSS falls from df to df - squares, in units of the variance.
         studentised = standardised * np.sqrt((self.df - 1) / (self.df - squares).clip(0))
         if self.df < 2:
             studentised[:] = np.nan
-        distances = cooks_distance(standardised, leverage, self.parameters)
+        distances = cooks_distance(standardised, leverage, rest, self.parameters)
         return np.array([leverage, standardised, studentised, distances]).T
 
 
 def influence(model: Model) -> Any:
     """A frame with a row for each input row, NaN where the fit left it out."""
     model.fit.require_plain("influence()")
-    return model.fit.sample("influence()").per_row(Influence(model.fit), COLUMNS)
+    fit, sample = model.fit, model.fit.sample("influence()")
+    return fit.with_deletions(
+        "influence()", lambda deletions: sample.per_row(Influence(fit, deletions), COLUMNS)
+    )

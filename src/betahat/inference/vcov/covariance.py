@@ -94,8 +94,8 @@ class Vcov(ABC):
         """The inverse of `Covariance.state`."""
         rank, meat = fit.rank, entry["meat"]
         meat.require(meat.value != 0 or not fit.residual_squares)
-        undefined, removed = (
-            _whitened_rows(entry[name], rank) for name in ("undefined", "removed")
+        undefined, removed, outlying = (
+            _whitened_rows(entry[name], rank) for name in ("undefined", "removed", "outlying")
         )
         return Covariance(
             self,
@@ -107,11 +107,12 @@ class Vcov(ABC):
             undefined,
             tuple(entry["cluster_counts"].wholes().tolist()),
             removed=removed,
+            outlying=outlying,
         ).with_noise_of(fit)
 
 
 def _whitened_rows(entry: Entry, rank: int) -> np.ndarray | None:
-    return entry.array(entry["shape"].items(2)[0].whole(1, rank), rank) if entry.given else None
+    return entry.array(entry["shape"].items(2)[0].whole(1, 2 * rank), rank) if entry.given else None
 
 
 class FTest(NamedTuple):
@@ -140,6 +141,8 @@ class Covariance:
     _: KW_ONLY
     correction: float = 1.0  # the small-sample factor that is in the meat
     removed: np.ndarray | None = None  # N, where M less N'N is the meat before its repair
+    # Rows A, where M is meat + A'A: scores so large that adding them would round the others away.
+    outlying: np.ndarray | None = None
     rounding: float = 0.0  # of M's entries, against the roots of its diagonal
     noise: float = 0.0  # the variance that rounding in the residuals gives a unit direction
 
@@ -175,7 +178,10 @@ class Covariance:
     def _variances(self, directions: np.ndarray) -> np.ndarray:
         if not isinstance(self.meat, np.ndarray):
             return self.meat * np.vecdot(directions, directions)
-        return np.vecdot(sparse_products.product(directions, self.meat), directions).clip(0)
+        variances = np.vecdot(sparse_products.product(directions, self.meat), directions).clip(0)
+        if self.outlying is not None:
+            variances += np.square(directions @ self.outlying.T).sum(1)
+        return variances
 
     def matrix(self, directions: np.ndarray) -> np.ndarray:
         """Their whole covariance matrix."""
@@ -183,6 +189,9 @@ class Covariance:
             matrix = sparse_products.sandwich(directions, self.meat)
         else:
             matrix = self.meat * sparse_products.product(directions, directions.T)
+        if self.outlying is not None:
+            moves = directions @ self.outlying.T
+            matrix += moves @ moves.T
         unknown = self._unknown(directions, matrix.diagonal())
         matrix[unknown] = matrix[:, unknown] = np.nan
         return (matrix + matrix.T) / 2
@@ -239,6 +248,10 @@ class Covariance:
             return float(values @ values) / len(values) / self.meat
         if self.clusters and len(values) >= sum(self.clusters):
             return math.nan
+        if self.outlying is not None and len(values):
+            # Turned so that each outlying score swamps one direction, and no more.
+            turn = np.linalg.svd(directions @ self.outlying.T)[0].T
+            directions, values = turn @ directions, turn @ values
         matrix = self.matrix(directions)
         if not len(values) or not np.isfinite(matrix).all():
             return math.nan
@@ -246,7 +259,7 @@ class Covariance:
             return math.inf if values.any() else math.nan
         from scipy.linalg import lapack, solve_triangular
 
-        limit = 1e-13 * matrix.diagonal().max()
+        limit = 1e-13 * replace(self, outlying=None)._variances(directions).max()
         root, order, rank, _ = lapack.dpstrf(matrix.T, tol=limit, lower=True, overwrite_a=True)
         if rank < len(values):
             return math.nan
@@ -264,4 +277,5 @@ class Covariance:
             "meat": self.meat,
             "undefined": self.undefined,
             "removed": self.removed,
+            "outlying": self.outlying,
         }

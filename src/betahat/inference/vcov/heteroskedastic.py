@@ -7,13 +7,14 @@ c_i is 1 for HC0, n / (n - K) for HC1, 1 / (1 - h_i) for HC2 and 1 / (1 - h_i)^2
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from betahat.data.dataset import Dataset
 from betahat.estimators.regression import Regression, require_leverages
 from betahat.inference.vcov.covariance import Covariance, Vcov
-from betahat.scores.leverage import Leverages
+from betahat.scores.leverage import NEAR_ONE, Deletions
 from betahat.sums.basis import DesignRows
 
 _CORRECTIONS = {
@@ -38,22 +39,41 @@ class Heteroskedastic(Vcov):
             require_leverages(data.design, self.kind)
 
     def estimate(self, fit: Regression) -> Covariance:
-        power = _POWERS.get(self.kind)
-        factors = partial(_by_leverage, fit.leverages(), power) if power else None
-        meat, undefined = fit.scores().outer(factors)
+        scores, power = fit.scores(), _POWERS.get(self.kind)
+        if power:
+            meat, apart = fit.with_deletions(
+                self.kind, lambda deletions: scores.outer(partial(_by_leverage, deletions, power))
+            )
+        else:
+            meat, apart = scores.outer()
         if self.kind == "HC1":
             meat *= fit.nobs / fit.df_resid
         description = f"heteroskedasticity-robust ({self.kind}, {_CORRECTIONS[self.kind]})"
-        alone = np.concatenate(undefined) if undefined else None
-        return Covariance(self, description, fit.df_resid, meat, alone)
+        undefined = _joined([rows.undefined for rows in apart])
+        outlying = _joined([rows.outlying for rows in apart])
+        return Covariance(self, description, fit.df_resid, meat, undefined, outlying=outlying)
+
+
+class _NearOne(NamedTuple):
+    undefined: np.ndarray  # the directions of rows with h = 1, whose variance is unknown
+    outlying: np.ndarray  # the other rows' scores, each times the root of its factor
 
 
 def _by_leverage(
-    leverages: Leverages, power: int, rows: DesignRows
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """1 / (1 - h)^power, and the directions of rows with h = 1, whose variance is unknown."""
-    rest = 1 - leverages(rows)
-    alone = np.flatnonzero(rest == 0)
-    rest[alone] = np.inf
-    pieces = leverages.whitened(rows, alone) if len(alone) else ()
-    return 1 / rest**power, [z / np.linalg.norm(z, axis=1)[:, None] for z in pieces]
+    deletions: Deletions, power: int, rows: DesignRows, residuals: np.ndarray
+) -> tuple[np.ndarray, list[_NearOne]]:
+    """1 / (1 - h)^power. Rows with h near one get 0, and are returned apart."""
+    _, rest, residuals = deletions(rows, residuals)
+    apart = []
+    if len(near := np.flatnonzero(rest < NEAR_ONE)):
+        whitened = np.concatenate(list(deletions.leverages.whitened(rows, near)))
+        alone, others = whitened[rest[near] == 0], near[rest[near] > 0]
+        sizes = (residuals * rows.single_weights)[others] / rest[others] ** (power / 2)
+        outlying = whitened[rest[near] > 0] * sizes[:, None]
+        apart.append(_NearOne(alone / np.linalg.norm(alone, axis=1)[:, None], outlying))
+        rest[near] = np.inf
+    return 1 / rest**power, apart
+
+
+def _joined(pieces: list[np.ndarray]) -> np.ndarray | None:
+    return np.concatenate(pieces) if any(map(len, pieces)) else None
