@@ -3,6 +3,7 @@
 import gzip
 import io
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -98,6 +99,9 @@ REFUSED = {
     "a title right under the table": ([*ROWS, ["Yearly", "", ""], HEADER, *ROWS], "602-"),
     "a second table with no header": ([*ROWS, [], ["Yearly", "", ""], *ROWS], "603-"),
     "a second table's other header": ([*ROWS, BLANK, ["year", "a", "b"], *ROWS], "603"),
+    "a year as a title": ([*ROWS[:50], [], [2020, "", ""], HEADER, *ROWS], "53-"),
+    "a closing deviation": ([*ROWS[:8], summary("SD", ROWS[:8], partial(np.std, ddof=1))], "10"),
+    "small subtotals": ([["a", 1, 5], ["b", 2, 7], ["Sum North", 3, 12], *ROWS], "4"),
     "units": ([["", "h", "points"], *ROWS], "2"),
 }
 

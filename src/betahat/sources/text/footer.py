@@ -23,9 +23,9 @@ STATISTIC = (
     rf"|standard (deviation|error)){_REMARK}"
 )
 # These also name states, directions and people.
-_SHORT_STATISTIC = rf"(?i)(s\.?[de]|sem|n|min|max|var|count|all|overall){_REMARK}"
+SHORT_STATISTIC = rf"(?i)(s\.?[de]|sem|n|min|max|var|count|all|overall){_REMARK}"
 _PHRASE = r"(?i)((grand |sub-?)?totals?|average|mean)\b.*"
-_LONG_NOTE = r"(?i)(sources?|notes?|quelle) ?:"
+_LONG_NOTE = r"(?i)(sources?|notes?|quelle) ?:|#$"
 _NOTE = r"(?i)(sources?|notes?|quelle|generated|exported|copyright)\b|[*#©†`]|\(\d+ rows"
 
 Tail = Sequence[Sequence[str]]
@@ -101,7 +101,7 @@ def _is_named_for_a_statistic(rows: Tail, index: int) -> bool:
     """A word that the column has held before is one of its labels."""
     word = first_filled(rows[index])
     column = rows[index].index(word)
-    patterns = (TOTAL, STATISTIC, _SHORT_STATISTIC, _PHRASE)
+    patterns = (TOTAL, STATISTIC, SHORT_STATISTIC, _PHRASE)
     return any(re.fullmatch(pattern, word) for pattern in patterns) and not any(
         word in other[column : column + 1] for other in rows[:index]
     )

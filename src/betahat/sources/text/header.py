@@ -35,10 +35,10 @@ class Header:
                 self._exact.setdefault(_composed(cell), []).append(index)
                 self._loose.setdefault(folded(cell), []).append(index)
         # NumPy's savetxt writes the header as a comment: "# x,y".
-        if self.cells and (comment := re.fullmatch("# +(.+)", self.cells[0])):
-            is_free = self._loose.setdefault(folded(comment[1]), [0]) == [0]
-            if is_free and " " not in comment[1]:
-                self.cells[0] = comment[1]
+        if self.cells and (comment := re.fullmatch("#( *)(.+)", self.cells[0])):
+            is_free = self._loose.setdefault(folded(comment[2]), [0]) == [0]
+            if is_free and comment[1] and " " not in comment[2]:
+                self.cells[0] = comment[2]
 
     @property
     def names(self) -> list[str]:

@@ -88,7 +88,8 @@ def _quote_turns(codes: np.ndarray, sep: str) -> tuple[np.ndarray, np.ndarray, n
     return ends, is_open, np.logical_or.accumulate(~toggles)
 
 
-def _line_start(data: bytes | bytearray, limit: int) -> int:
+def line_start(data: bytes | bytearray, limit: int) -> int:
+    """The position after the last line end before `limit`, or 0."""
     feed = data.rfind(b"\n", 0, limit)
     return max(feed, data.rfind(b"\r", feed + 1, limit)) + 1
 
@@ -97,10 +98,10 @@ def last_boundary(data: bytes | bytearray, limit: int, sep: str) -> int:
     """Where the last row that ends by `limit` does so, or 0. `data` starts with a row."""
     if data[limit - 1 : limit + 1] == b"\r\n":
         limit -= 1
-        limit = _line_start(data, limit)
+        limit = line_start(data, limit)
     if data.find(b'"', 0, limit) < 0:
-        return _line_start(data, limit)
-    for start in (_line_start(data, max(limit - _NEARBY_BYTES, 0)), 0):
+        return line_start(data, limit)
+    for start in (line_start(data, max(limit - _NEARBY_BYTES, 0)), 0):
         codes = np.frombuffer(data, np.uint8)[start:limit]
         turns, is_open, sure = _quote_turns(codes, sep)
         ends = np.flatnonzero((codes == _FEED) | (codes == _RETURN))

@@ -14,6 +14,7 @@ from betahat.errors import BetahatError, Option, listing
 from betahat.numerics import tuning
 from betahat.sources.files.listing import File
 from betahat.sources.text.lines import Skip
+from betahat.sources.text.records import count_line_ends, line_start
 
 STANDARD_INPUT = File("standard input", "-", 0, None, regular=False)
 
@@ -54,17 +55,19 @@ class _SkippedLines(io.RawIOBase):
         return size
 
     def _without_lines(self, data: bytes, final: bool) -> bytes:
-        self._unfinished = b""
-        if self._line > self._skip.ranges[-1][1]:
+        # The last line may go on in the next block. One too long for any row need not wait.
+        end = line_start(data, len(data) - data.endswith(b"\r"))
+        if final or len(data) - end > tuning.TEXT_MOST_CHUNK_BYTES:
+            end = len(data)
+        data, self._unfinished = data[:end], data[end:]
+        count = count_line_ends(data) + (final and not data.endswith((b"\r", b"\n")))
+        skipped, self._line = self._skip.mask(self._line, count), self._line + count
+        if not skipped.any():
             return data
         lines = data.splitlines(keepends=True)
-        # The last line may go on in the next block. One too long for any row need not wait.
-        if not final and len(lines[-1]) <= tuning.TEXT_MOST_CHUNK_BYTES:
-            self._unfinished = lines.pop()
-        for index in np.flatnonzero(self._skip.mask(self._line, len(lines))):
+        for index in np.flatnonzero(skipped):
             self.count += bool(lines[index].strip(b"\r\n\t ,;|"))
             lines[index] = b""
-        self._line += len(lines)
         return b"".join(lines)
 
 

@@ -15,19 +15,20 @@ import numpy as np
 
 from betahat.data.labels import Labels
 from betahat.errors import BetahatError
-from betahat.sources.text.footer import STATISTIC, TOTAL, first_filled
-from betahat.sources.text.table import CellRows
+from betahat.sources.text.footer import SHORT_STATISTIC, STATISTIC, TOTAL, first_filled
+from betahat.sources.text.table import REPEATED_HEADER, CellRows
 
 # Searching costs time, and a table that has means by group has some in its first or last piece.
-_WORDS_ANYWHERE, _WORDS_NEAR_THE_ENDS = ("total",), ("total", "mean", "average")
+_WORDS_ANYWHERE, _WORDS_NEAR_THE_ENDS = ("total",), ("total", "sum", "mean", "average")
 _SURELY_TOTAL = r"(?i)(grand |sub-? ?)totals?\W*"
-_SUM_LABEL = r"(?i)(.{0,40}\W)?(sub-?)?totals?\W*|(sub-?)?totals?\W.{0,40}"
+_SUM_LABEL = r"(?i)(.{0,40}\W)?((sub-?)?totals?|sum)\W*|((sub-?)?totals?|sum)\W.{0,40}"
 _MEAN_LABEL = r"(?i)(.{0,40}\W)?(mean|average)\W*|(mean|average)\W.{0,40}"
 
 COMPARED_COLUMNS = 6  # of those in use, since each costs time in every piece
 _LONGEST_RUN = 1000  # apart from the run of all rows
 _MOST_EXAMINED = 12  # rows of each sort, in a piece
 _DIGITS_IF_LABELLED, _DIGITS_AT_AN_END, _DIGITS_ELSEWHERE = 2.0, 3.0, 4.0
+_DIGITS_OF_A_GROUP = 1.5  # at least, for a column that sums the rows between two labelled ones
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +103,24 @@ def _best(agreement: np.ndarray, fewest_columns: int = 1) -> float:
     return float(np.sort(runs)[:, -3:].sum(1).max(initial=0))
 
 
+def _describes(row: np.ndarray, near: np.ndarray) -> bool:
+    """Whether a row holds the others' standard deviations, extremes or counts, in every column."""
+    present = np.isfinite(near)
+    if (counts := present.sum(0)).min() < 3:
+        return False
+    deviation = np.nanstd(near, axis=0, ddof=1)
+    statistics = [
+        deviation,
+        deviation / counts**0.5,
+        np.nanmin(near, 0),
+        np.nanmax(near, 0),
+        counts,
+    ]
+    # Of a long table only the end is at hand, which has about the same deviation as the whole.
+    slack = _last_place(row) / 2 + (len(near) == _LONGEST_RUN) * deviation / 10
+    return bool((abs(row - statistics) <= slack)[:, np.isfinite(row)].all(1).any())
+
+
 def _some(rows: np.ndarray) -> list[int]:
     """The first and last few."""
     half = _MOST_EXAMINED // 2
@@ -142,15 +161,20 @@ class _NumberRows:
 
 
 def _check_titles(piece: _NumberRows) -> None:
-    """Refuse a lone text beside a blank row or a repeated header, which starts another table."""
-    rows, empty = piece.rows, np.logical_and.reduce([np.isnan(each) for each in piece.columns])
-    if not empty.any() or 2 * len(gaps := rows.after_gaps()) > rows.size + 2:
+    """Refuse the title of another table.
+
+    That is a lone text beside a gap, or any incomplete row between a gap and a repeated header.
+    """
+    rows, missing = piece.rows, [np.isnan(column) for column in piece.columns]
+    if 2 * len(gaps := rows.after_gaps()) > rows.size + 2:
         return  # some files have a blank line under every row
-    bare = np.logical_and.reduce([empty, *(each.codes < 0 for each in piece.labels)])
+    bare = np.logical_and.reduce([*missing, *(each.codes < 0 for each in piece.labels)])
     beside = np.unique(np.r_[gaps, gaps - 1, np.flatnonzero(bare[:-1]) + 1])
-    for row in _some(beside[(beside > 0) & empty[beside]]):
-        set_off = row in gaps or row + 1 in gaps or not any(rows.cells(row - 1))
-        if set_off and piece.is_lone_text(row):
+    beside = beside[(beside > 0) & np.any([each[beside] for each in missing], axis=0)]
+    for row in _some(beside):
+        gap_above, gap_below = row in gaps or not any(rows.cells(row - 1)), row + 1 in gaps
+        above_header = gap_below and REPEATED_HEADER in rows.left_out and any(rows.cells(row))
+        if (gap_above and above_header) or ((gap_above or gap_below) and piece.is_lone_text(row)):
             raise piece.title_refusal(row)
 
 
@@ -182,7 +206,7 @@ class SummaryCheck:
             while piece := self._waiting.pop(self._examined, None):
                 if piece.rows.size:
                     own = _Totals.of(piece.columns)
-                    if (own.counts < piece.rows.size).all():
+                    if (own.counts < piece.rows.size).any():
                         _check_titles(piece)
                     if self._latest:
                         _check_titles_between(self._latest, piece)
@@ -238,12 +262,14 @@ class SummaryCheck:
             (piece.above(row, first), above if first else above.plus(self._totals)),
             (piece.below(row, stop), _Totals.of(piece.columns, slice(row + 1, stop))),
         )
-        agreements = (
-            _agreement(piece.row(row), near, [run, others], mean)
-            for near, run in sides
-            if len(near)
-        )
-        return max(map(_best, agreements), default=0)
+        best = 0.0
+        for near, group in sides:
+            if len(near):
+                agreement = _agreement(piece.row(row), near, [group, others], mean)
+                if not mean:
+                    agreement[0] = np.maximum(agreement[0], _DIGITS_OF_A_GROUP * (agreement[0] > 0))
+                best = max(best, _best(agreement))
+        return best
 
     def _check_largest(self, piece: _NumberRows) -> None:
         """Subtotals under any label or none. If there are some, the largest row inside is one."""
@@ -273,6 +299,8 @@ class SummaryCheck:
         named = re.fullmatch(TOTAL, label) or re.fullmatch(STATISTIC, label)
         if named and len(near) > 4 and len(piece.rows.mentioning([label])) <= 1:
             raise piece.refusal(row, f"{label[:60]!r} may name a summary of the other rows")
+        if re.fullmatch(SHORT_STATISTIC, label) and _describes(piece.row(row), near):
+            raise piece.refusal(row, f"the numbers beside {label[:60]!r} describe the other rows")
         unlabelled = any(
             other[:1].isalpha() and not cell for cell, other in zip(cells, neighbours, strict=False)
         )
