@@ -69,7 +69,7 @@ SAME = {
     "row names and commas": quoted(",").removeprefix('"id",'),
     "bare row names": TEXT.replace(",", "\t").removeprefix("id\t"),
     "header as a comment": "# " + "\n".join(line.partition(",")[2] for line in LINES),
-    "spaced header as a comment": "# " + TEXT.replace(",", " "),
+    "spaced header as a comment": "# " + TEXT.replace(",", " ") + "# end of run\n",
     "inch marks": TEXT.replace("\ns1", '\ns"1'),
 }
 

@@ -65,7 +65,7 @@ def _start_of_notes(rows: Tail) -> int:
         first, filled = first_filled(rows[index]), sum(map(bool, rows[index]))
         if filled > 1 and not re.match(_LONG_NOTE, first):
             return end
-        if filled and not any(character.isalpha() or character == "`" for character in first):
+        if filled and not any(character.isalpha() or character in "`#" for character in first):
             return end
         if not filled or re.match(_NOTE, first):
             end = index

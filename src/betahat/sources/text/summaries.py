@@ -1,9 +1,8 @@
 """The refusal of rows inside a table that are not observations: totals, means and titles.
 
 A word alone proves little, since a shop can be called Total Wine, and neither does 1 + 2 = 3. So a
-row is compared with the sum or mean of each run of rows beside it, and the agreement is measured in
-digits: -log10 of the chance that it is a coincidence. A row that is labelled as a summary, or that
-starts or ends the table, needs fewer digits than any other.
+row is compared with the sum or mean of each run of rows beside it. One that is labelled as a
+summary, or that starts or ends the table, needs fewer digits of agreement than any other.
 """
 
 import re
@@ -15,6 +14,13 @@ import numpy as np
 
 from betahat.data.labels import Labels
 from betahat.errors import BetahatError
+from betahat.sources.text.agreement import (
+    LONGEST_RUN,
+    ColumnTotals,
+    best_run,
+    describes,
+    digits_of_agreement,
+)
 from betahat.sources.text.footer import SHORT_STATISTIC, STATISTIC, TOTAL, first_filled
 from betahat.sources.text.table import REPEATED_HEADER, CellRows
 
@@ -25,100 +31,9 @@ _SUM_LABEL = r"(?i)(.{0,40}\W)?((sub-?)?totals?|sum)\W*|((sub-?)?totals?|sum)\W.
 _MEAN_LABEL = r"(?i)(.{0,40}\W)?(mean|average)\W*|(mean|average)\W.{0,40}"
 
 COMPARED_COLUMNS = 6  # of those in use, since each costs time in every piece
-_LONGEST_RUN = 1000  # apart from the run of all rows
 _MOST_EXAMINED = 12  # rows of each sort, in a piece
 _DIGITS_IF_LABELLED, _DIGITS_AT_AN_END, _DIGITS_ELSEWHERE = 2.0, 3.0, 4.0
 _DIGITS_OF_A_GROUP = 1.5  # at least, for a column that sums the rows between two labelled ones
-
-
-@dataclass(frozen=True, slots=True)
-class _Totals:
-    """Each column's sum and number of values, over some rows."""
-
-    sums: np.ndarray
-    counts: np.ndarray
-
-    @classmethod
-    def of(cls, columns: Sequence[np.ndarray], rows: slice = slice(None)) -> "_Totals":
-        sums, counts = np.zeros((2, len(columns)))
-        for at, column in enumerate(columns):
-            values = column[rows]
-            sums[at] = values.sum()
-            if np.isnan(sums[at]):
-                values = values[values == values]
-                sums[at] = values.sum()
-            counts[at] = len(values)
-        return cls(sums, counts)
-
-    def plus(self, other: "_Totals", sign: int = 1) -> "_Totals":
-        return _Totals(self.sums + sign * other.sums, self.counts + sign * other.counts)
-
-
-def _agreement(
-    row: np.ndarray, near: np.ndarray, fixed: Sequence[_Totals], mean: bool = False
-) -> np.ndarray:
-    """The digits in which a row agrees with the sums or means of runs of rows: runs x columns.
-
-    The runs are the `fixed` ones, then the first k of the `near` rows for every k. Trying so many
-    costs each of those log10(k) digits.
-    """
-    present = np.isfinite(near)
-    values = np.where(present, near, 0)
-    sums = np.vstack([*(run.sums for run in fixed), values.cumsum(0)])
-    counts = np.vstack([*(run.counts for run in fixed), present.cumsum(0)])
-    reach = np.r_[[len(near) - 1] * len(fixed), : len(near)].astype(int)
-    step, last_place = _step(np.vstack([row, values[:30]])), _last_place(row)
-    if mean:
-        error, allowed = abs(row - sums / counts), last_place / 2
-        spread = (np.fmax.accumulate(near) - np.fmin.accumulate(near))[reach]
-    else:
-        error, spread = abs(row - sums), abs(row - sums / counts)
-        ratio = abs(row) / np.maximum.accumulate(abs(values))[reach]
-        # Rounded parts need not add up exactly; but small counts do, and 1, 2, 4, 8 is no sum.
-        may_be_rounded = (ratio > 2.2) & (abs(row) > 200 * step)
-        allowed = np.where(may_be_rounded, last_place / 2 + step * np.sqrt(counts), step / 2)
-    digits = np.log10(spread / np.maximum(step, 2 * error))
-    digits[len(fixed) :] -= np.log10(counts[len(fixed) :])
-    if not mean:
-        digits += np.where((ratio > 1) & (counts > 2), 0.5, 0)
-    return np.where((error <= allowed) & (counts > 1) & (digits > 0), digits, 0)
-
-
-def _step(rows: np.ndarray) -> np.ndarray:
-    """Each column's greatest common divisor, down to the ninth digit of its largest value."""
-    rows = np.where(np.isfinite(rows), abs(rows), 0)
-    unit = 10 ** (np.ceil(np.log10(rows.max(0).clip(1e-290))) - 9)
-    return np.gcd.reduce(np.rint(rows / unit).astype(np.int64)).clip(1) * unit
-
-
-def _last_place(row: np.ndarray) -> np.ndarray:
-    """The value of a 1 in each number's last decimal place."""
-    decimals = [np.format_float_positional(value).partition(".")[2] for value in row]
-    return np.maximum(0.1 ** np.array([len(digits) for digits in decimals]), 1e-9 * abs(row))
-
-
-def _best(agreement: np.ndarray, fewest_columns: int = 1) -> float:
-    """The digits of the run that agrees best, in its three best columns."""
-    runs = agreement[np.count_nonzero(agreement, axis=1) >= fewest_columns]
-    return float(np.sort(runs)[:, -3:].sum(1).max(initial=0))
-
-
-def _describes(row: np.ndarray, near: np.ndarray) -> bool:
-    """Whether a row holds the others' standard deviations, extremes or counts, in every column."""
-    present = np.isfinite(near)
-    if (counts := present.sum(0)).min() < 3:
-        return False
-    deviation = np.nanstd(near, axis=0, ddof=1)
-    statistics = [
-        deviation,
-        deviation / counts**0.5,
-        np.nanmin(near, 0),
-        np.nanmax(near, 0),
-        counts,
-    ]
-    # Of a long table only the end is at hand, which has about the same deviation as the whole.
-    slack = _last_place(row) / 2 + (len(near) == _LONGEST_RUN) * deviation / 10
-    return bool((abs(row - statistics) <= slack)[:, np.isfinite(row)].all(1).any())
 
 
 def _some(rows: np.ndarray) -> list[int]:
@@ -142,10 +57,10 @@ class _NumberRows:
         return np.array([column[row] for column in self.columns])
 
     def above(self, row: int, first: int = 0) -> np.ndarray:
-        return self.block(max(row - _LONGEST_RUN, first), row)[::-1]
+        return self.block(max(row - LONGEST_RUN, first), row)[::-1]
 
     def below(self, row: int, stop: float = np.inf) -> np.ndarray:
-        return self.block(row + 1, int(min(row + 1 + _LONGEST_RUN, stop)))
+        return self.block(row + 1, int(min(row + 1 + LONGEST_RUN, stop)))
 
     def refusal(self, row: int, finding: str) -> BetahatError:
         return self.rows.written.lines.doubt(self.rows.line(row), finding)
@@ -196,7 +111,7 @@ class SummaryCheck:
         self._examined = 0
         self._first: _NumberRows | None = None
         self._latest: _NumberRows | None = None
-        self._totals = _Totals(np.zeros(1), np.zeros(1))  # of the pieces examined
+        self._totals = ColumnTotals(np.zeros(1), np.zeros(1))  # of the pieces examined
 
     def add(
         self, number: int, rows: CellRows, columns: Sequence[np.ndarray], labels: Sequence[Labels]
@@ -205,7 +120,7 @@ class SummaryCheck:
             self._waiting[number] = _NumberRows(rows, columns, labels)
             while piece := self._waiting.pop(self._examined, None):
                 if piece.rows.size:
-                    own = _Totals.of(piece.columns)
+                    own = ColumnTotals.of(piece.columns)
                     if (own.counts < piece.rows.size).any():
                         _check_titles(piece)
                     if self._latest:
@@ -219,7 +134,7 @@ class SummaryCheck:
                     self._check_end(self._first, 0)
                 self._examined += 1
 
-    def _check_labelled(self, piece: _NumberRows, own: _Totals) -> None:
+    def _check_labelled(self, piece: _NumberRows, own: ColumnTotals) -> None:
         """Rows such as "North Total" and "Average of 2020"."""
         is_inside = self._examined and not piece.rows.last
         mentions = piece.rows.mentioning(_WORDS_ANYWHERE if is_inside else _WORDS_NEAR_THE_ENDS)
@@ -251,24 +166,24 @@ class SummaryCheck:
                 raise piece.refusal(row, finding)
 
     def _beside(
-        self, piece: _NumberRows, row: int, labelled: np.ndarray, own: _Totals, mean: bool
+        self, piece: _NumberRows, row: int, labelled: np.ndarray, own: ColumnTotals, mean: bool
     ) -> float:
         """A row's agreement with those up to the next labelled row either way, or with all."""
         first = int(labelled[labelled < row].max(initial=-1)) + 1
         stop = int(labelled[labelled > row].min(initial=piece.rows.size))
-        above = _Totals.of(piece.columns, slice(first, row))
-        others = own.plus(_Totals.of(piece.columns, slice(row, row + 1)), -1)
+        above = ColumnTotals.of(piece.columns, slice(first, row))
+        others = own.plus(ColumnTotals.of(piece.columns, slice(row, row + 1)), -1)
         sides = (
             (piece.above(row, first), above if first else above.plus(self._totals)),
-            (piece.below(row, stop), _Totals.of(piece.columns, slice(row + 1, stop))),
+            (piece.below(row, stop), ColumnTotals.of(piece.columns, slice(row + 1, stop))),
         )
         best = 0.0
         for near, group in sides:
             if len(near):
-                agreement = _agreement(piece.row(row), near, [group, others], mean)
+                agreement = digits_of_agreement(piece.row(row), near, [group, others], mean)
                 if not mean:
                     agreement[0] = np.maximum(agreement[0], _DIGITS_OF_A_GROUP * (agreement[0] > 0))
-                best = max(best, _best(agreement))
+                best = max(best, best_run(agreement))
         return best
 
     def _check_largest(self, piece: _NumberRows) -> None:
@@ -280,12 +195,12 @@ class SummaryCheck:
         row = 1 + int((sizes == np.fmax.reduce(sizes)).argmax())
         first = _NumberRows(piece.rows, piece.columns[:1], ())
         sums = [np.nancumsum(first.above(row)), np.nancumsum(first.below(row))]
-        sums.append(self._totals.sums[:1] + _Totals.of(first.columns, slice(row)).sums)
+        sums.append(self._totals.sums[:1] + ColumnTotals.of(first.columns, slice(row)).sums)
         if not (abs(np.concatenate(sums) / inside[row - 1] - 1) < 1e-3).any():
             return  # as in nearly every piece, and at little cost
-        above = self._totals.plus(_Totals.of(piece.columns, slice(row)))
+        above = self._totals.plus(ColumnTotals.of(piece.columns, slice(row)))
         for near, fixed in ((piece.above(row), [above]), (piece.below(row), [])):
-            digits = _best(_agreement(piece.row(row), near, fixed), fewest_columns=2)
+            digits = best_run(digits_of_agreement(piece.row(row), near, fixed), fewest_columns=2)
             if digits >= _DIGITS_ELSEWHERE + np.log10(self._examined + 1):
                 raise piece.refusal(row, "the numbers are the sums of the rows beside them")
 
@@ -299,14 +214,14 @@ class SummaryCheck:
         named = re.fullmatch(TOTAL, label) or re.fullmatch(STATISTIC, label)
         if named and len(near) > 4 and len(piece.rows.mentioning([label])) <= 1:
             raise piece.refusal(row, f"{label[:60]!r} may name a summary of the other rows")
-        if re.fullmatch(SHORT_STATISTIC, label) and _describes(piece.row(row), near):
+        if re.fullmatch(SHORT_STATISTIC, label) and describes(piece.row(row), near):
             raise piece.refusal(row, f"the numbers beside {label[:60]!r} describe the other rows")
         unlabelled = any(
             other[:1].isalpha() and not cell for cell, other in zip(cells, neighbours, strict=False)
         )
-        others = self._totals.plus(_Totals.of(piece.columns, slice(row, row + 1)), -1)
+        others = self._totals.plus(ColumnTotals.of(piece.columns, slice(row, row + 1)), -1)
         for mean in (False, True) if unlabelled else (False,):
             needed = _DIGITS_IF_LABELLED if unlabelled and not mean else _DIGITS_AT_AN_END
-            if _best(_agreement(piece.row(row), near, [others], mean)[:1]) >= needed:
+            if best_run(digits_of_agreement(piece.row(row), near, [others], mean)[:1]) >= needed:
                 what = "means" if mean else "sums"
                 raise piece.refusal(row, f"the numbers are the {what} of all the other rows")
