@@ -21,6 +21,16 @@ def as_path(path: Any) -> str:
     return text
 
 
+def check_page_name(path: Any) -> None:
+    """Refuse a name whose suffix promises another format than HTML."""
+    stem, suffix = os.path.splitext(as_path(path))
+    if suffix[1:].isalpha() and suffix.lower() not in (".html", ".htm"):
+        raise BetahatError(
+            f"A report is an HTML page, and cannot be written as {suffix}. Name it {stem}.html, "
+            "which a browser prints to PDF and a word processor opens."
+        )
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file to write to, which takes the place of `path` only if the block succeeds.

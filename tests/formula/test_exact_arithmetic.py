@@ -146,7 +146,7 @@ def test_thresholds_fall_where_float64_puts_them():
         ("'north' != g", [0, 1, NAN, 1]),
         ("g == 'nowhere'", [0, 0, NAN, 0]),
         ("g %in% ['007', 'north']", [1, 1, NAN, 0]),
-        ("g == 7", [0, 0, NAN, 1]),
+        ("g == '7'", [0, 0, NAN, 1]),
         ("g == h", [1, 0, NAN, NAN]),
     ],
 )

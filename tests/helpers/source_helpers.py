@@ -2,10 +2,12 @@
 
 import importlib
 import os
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 
+import betahat as bh
 from betahat.data.batch import Request
 from betahat.data.fold import Fold
 from betahat.data.labels import Labels
@@ -50,6 +52,15 @@ DRIVERS = ["sqlite3", "duckdb", "adbc_driver_sqlite.dbapi"]
 POSTGRES_DRIVERS = ["psycopg", "psycopg2", "adbc_driver_postgresql.dbapi"]
 
 
+def connect_mysql(**options):
+    if "BETAHAT_TEST_MYSQL" not in os.environ:
+        pytest.skip("no MySQL server: set BETAHAT_TEST_MYSQL, or source .ci/mysql")
+    uri = urlsplit(os.environ["BETAHAT_TEST_MYSQL"])
+    login = {"user": uri.username, "password": uri.password, "database": uri.path[1:]}
+    connector = importlib.import_module("mysql.connector")
+    return connector.connect(host=uri.hostname, port=uri.port, **login, **options)
+
+
 def connect(driver):
     module = importlib.import_module(driver)
     if driver not in POSTGRES_DRIVERS:
@@ -67,3 +78,10 @@ def execute(connection, statement):
     if cursor is not connection:
         cursor.close()
     return rows
+
+
+def assert_same_fit(formula, data, clean, **options):
+    got, want = bh.ols(formula, data, **options), bh.ols(formula, clean, **options)
+    assert got.nobs == want.nobs
+    assert list(got.coef.index) == list(want.coef.index)
+    np.testing.assert_allclose([got.coef, got.se], [want.coef, want.se], rtol=1e-9)

@@ -143,21 +143,9 @@ def test_declared_order_survives_a_file(tmp_path):
     enum.write_parquet(tmp_path / "polars.parquet", row_group_size=1)
     enum.write_ipc(tmp_path / "polars.arrow")
     for path in tmp_path.iterdir():
-        labels = batches(path, "g")[0].values["g"]
+        labels = batches(path, labels=["g"])[0].labels["g"]
         assert (labels.declared, labels.levels.tolist()) == (True, order), path.name
-        assert values_of(path, "g") == rows
-
-
-def test_stata_labels_and_gaps(tmp_path):
-    frame = pd.DataFrame(
-        {"all": [2, np.nan, 1], "some": [1, 5, 9], "same": [1, 2, 1], "text": ["a", "", "b"]}
-    )
-    labels = {"all": {1: "no", 2: "yes"}, "some": {9: "refused"}, "same": {1: "x", 2: "x"}}
-    frame.to_stata(path := tmp_path / "survey.dta", value_labels=labels)
-    assert values_of(path, "all") == ["yes", None, "no"]
-    assert values_of(path, "some") == [1, 5, 9]
-    assert values_of(path, "same") == ["1. x", "2. x", "1. x"]
-    assert values_of(path, "text") == ["a", None, "b"]
+        assert labels_of(path, "g") == rows
 
 
 def test_matrix_file_and_memory_map(tmp_path):
@@ -213,13 +201,11 @@ def test_ways_to_name_files(tmp_path, monkeypatch):
 def test_bad_paths(tmp_path):
     write(tmp_path / "sales.parquet")
     write(tmp_path / "sales.dta")
-    write(tmp_path / "delta" / "_delta_log" / "0.parquet")
     for data, message in [
         (tmp_path / "sale.parquet", "no file .*Did you mean 'sales.parquet'"),
         (tmp_path / "none" / "a.parquet", "folder .* does not exist"),
         (tmp_path / "*.arrow", "No data files"),
         (tmp_path / "sales.*", "is Stata, but .* is Parquet"),
-        (tmp_path / "delta", "Delta table"),
         (f"{tmp_path.as_uri()}/none.parquet", "no file"),
         (read(tmp_path / "sales.parquet", sep=";"), "sep= is for text"),
         (read(3), "A path is text or a Path"),

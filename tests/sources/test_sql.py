@@ -1,6 +1,7 @@
 """Queries give their rows through every driver, and leave the connection as it was."""
 
 import datetime as dt
+import tempfile
 from contextlib import closing
 
 import numpy as np
@@ -9,8 +10,10 @@ from source_helpers import (
     BATCHES,
     DRIVERS,
     POSTGRES_DRIVERS,
+    assert_same_fit,
     batches,
     connect,
+    connect_mysql,
     execute,
     labels_of,
     numbers_of,
@@ -18,6 +21,7 @@ from source_helpers import (
     values_of,
 )
 
+import betahat as bh
 from betahat import BetahatError
 from betahat.data.batch import Request
 from betahat.sources import as_source, sql
@@ -44,7 +48,7 @@ def connection(request):
 
 
 def test_values_labels_and_awkward_names(connection):
-    for ending in ("", ";\n", " -- comment"):
+    for ending in ("", ";\n", " -- comment", "; -- it's all", " /* a */ ; /* ; */ ;\n-- b\n"):
         query = sql(f"SELECT * FROM t{ending}", connection)
         assert values_of(query, "x") == [0.1, None]
     assert labels_of(query, "id") == [BIG, None]
@@ -128,7 +132,7 @@ def test_text_among_sqlite_numbers_is_refused_with_its_row():
             values_of(sql(query, connection), "x")
 
 
-def test_unknown_driver_gets_the_query_as_written():
+def test_unknown_driver_gets_the_query_once_and_as_written():
     class Other:
         def cursor(self):
             return inner.cursor()
@@ -136,9 +140,77 @@ def test_unknown_driver_gets_the_query_as_written():
     with closing(connect("sqlite3")) as inner:
         seen = []
         inner.set_trace_callback(seen.append)
+        fit = bh.ols("x ~ scale(x ** 2)", sql(counting(600), Other()), vcov="HC1")
+        assert len(fit.residuals()) == 600
+        assert seen == [counting(600)]
         assert (numbers_of(sql(counting(600), Other()), "x") == np.arange(600)).all()
         assert values_of(sql(counting(600), Other()), "g")[-1] == "late"
-        assert set(seen) == {counting(600)}
+
+
+def test_a_semicolon_in_a_string_ends_nothing(connection):
+    assert values_of(sql("SELECT 'it''s; -- so' AS g", connection), "g") == ["it's; -- so"]
+
+
+@pytest.mark.parametrize("driver", POSTGRES_DRIVERS)
+def test_money_is_a_number(driver):
+    with closing(connect(driver)) as connection:
+        execute(connection, "CREATE DOMAIN pg_temp.price AS money")
+        query = sql(
+            "SELECT v::money AS m, v::money::pg_temp.price AS p"
+            " FROM (VALUES (1234.56), (-0.07), (NULL)) AS amounts(v)",
+            connection,
+        )
+        assert values_of(query, "m") == values_of(query, "p") == [1234.56, -0.07, None]
+
+
+@pytest.mark.parametrize("driver", ["duckdb", *POSTGRES_DRIVERS])
+@pytest.mark.parametrize("held", ["date", "timestamp", "timestamptz"])
+@pytest.mark.parametrize(("value", "row"), [("infinity", 3), ("-infinity", 250)])
+def test_an_infinite_date_is_refused_where_it_is_used(driver, held, value, row):
+    with closing(connect(driver)) as connection:
+        text = (
+            f"SELECT i AS x, (CASE WHEN i = {row} THEN '{value}' ELSE '2024-01-01' END)::{held}"
+            " AS d FROM generate_series(1, 300) AS t(i)"
+        )
+        with pytest.raises(BetahatError, match=f"'d' holds an infinite date at row {row} of"):
+            bh.ols("x ~ days(d)", sql(text, connection))
+        assert len(values_of(sql(text, connection), "x")) == 300
+        mended = sql(f"SELECT CASE WHEN isfinite(d) THEN d END AS d FROM ({text}) s", connection)
+        assert values_of(mended, "d").index(None) == row - 1
+
+
+@pytest.mark.parametrize("options", [{}, {"use_pure": True}, {"buffered": True}])
+def test_mysql_reads_any_number_of_rows_and_stays_usable(options):
+    rng = np.random.default_rng(0)
+    clean = {"x": np.arange(900), "y": rng.integers(0, 9999, 900) / 100, "g": list("abc") * 300}
+    rows = ", ".join(f"({x}, {y}, '{g}', '1:00')" for x, y, g in zip(*clean.values(), strict=True))
+    with closing(connect_mysql(**options)) as connection:
+        execute(connection, "CREATE TEMPORARY TABLE t (x INT, y DECIMAL(6, 2), g TEXT, s TIME)")
+        execute(connection, f"INSERT INTO t VALUES {rows}")
+        query = sql("SELECT * FROM t ORDER BY x DESC; -- all", connection)
+        failing = sql(
+            "SELECT (SELECT 1 UNION SELECT 2 FROM DUAL WHERE x > 700) y FROM t", connection
+        )
+        for formula, data, message in [
+            ("y ~ xx", query, "no column 'xx'"),
+            ("y ~ log(x)", query, "row 900"),
+            ("y ~ s", query, "timedelta"),
+            ("y ~ 1", failing, "query failed"),
+            ("y ~ x", sql("SELECT * FROM nowhere", connection), "query failed"),
+        ]:
+            with pytest.raises(BetahatError, match=message):
+                bh.ols(formula, data)
+            assert execute(connection, "SELECT count(*) FROM t") == [(900,)]
+        assert_same_fit("y ~ x + g", query, clean, vcov="HC1")
+        assert values_of(query, "x") == list(range(900))[::-1]
+
+
+def test_mysql_is_usable_after_a_fetch_is_abandoned(monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: open("/dev/full", "r+b"))  # noqa: SIM115
+    with closing(connect_mysql()) as connection:
+        with pytest.raises(BetahatError, match="TMPDIR"):
+            values_of(sql(counting(1000), connection), "x")
+        assert execute(connection, "SELECT 1") == [(1,)]
 
 
 def test_bad_arguments():

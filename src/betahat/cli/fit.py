@@ -7,6 +7,7 @@ from betahat.api.arguments import Inputs, prepare
 from betahat.cli.paths import check_outputs, data_of
 from betahat.cli.printing import print_models
 from betahat.errors import BetahatError
+from betahat.files import check_page_name
 from betahat.inference.fitting import fit_models
 from betahat.inference.model import Model
 from betahat.inference.vcov import OPTIONS
@@ -26,6 +27,8 @@ def fit(options: Namespace) -> None:
     if options.by:
         return _fit_groups(options)
     check_outputs({"--save": options.save, "--report": options.report}, options.data)
+    if options.report:
+        check_page_name(options.report)
     inputs = Inputs(options.formula, data_of(options), **_some(options, _INPUTS))
     data, vcov = prepare("fit", inputs, **_some(options, _COVARIANCE))
     if options.report:

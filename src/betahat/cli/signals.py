@@ -1,4 +1,4 @@
-"""Ctrl-C and `kill` end the process at once, and leave no half-written file.
+"""Ctrl-C, `kill` and a closed terminal end the process at once, and leave no half-written file.
 
 An exception would not do: it waits for running kernels, and for a read that may never return.
 """
@@ -19,8 +19,9 @@ def stop_on_signals() -> None:
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     signal.set_wakeup_fd(writer.detach())
-    for number in (signal.SIGINT, signal.SIGTERM):
-        if signal.getsignal(number) != signal.SIG_IGN:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"):  # Windows lacks the last two
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
     threading.Thread(target=_watch, args=(reader,), daemon=True).start()
 

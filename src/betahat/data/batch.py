@@ -9,7 +9,8 @@ import numpy as np
 from betahat.data.labels import Labels
 from betahat.numerics.device import HOST, Host
 
-Kind = Literal["number", "boolean", "text", "category", "date"]
+# A "labelled" column is numbers with a name for each, which its labels give, as in Stata.
+Kind = Literal["number", "boolean", "labelled", "text", "category", "date"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,9 +31,9 @@ class Request:
 class Batch:
     """Consecutive rows. The arrays may be views of the user's data: never write to them.
 
-    In `values`, a "number" or "boolean" column is an array of any boolean, integer or float type
-    and any stride (floats with NaN where values are missing), a "date" column is datetime64 (UTC
-    where it had a zone) with NaT, and a "text" or "category" column is Labels.
+    In `values`, a "number", "boolean" or "labelled" column is an array of any boolean, integer or
+    float type and any stride (floats with NaN where values are missing), a "date" column is
+    datetime64 with NaT (see `zones`), and a "text" or "category" column is Labels.
     """
 
     size: int

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from betahat.data.strings import matches, select, strings, to_integers, trim
+from betahat.data.zones import ZONE_CHARACTERS, has_zone, written_zones
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NAME = (
@@ -68,6 +69,14 @@ def from_text(texts: Collection[str]) -> np.ndarray:
     stamps[days] = parse_spelled(select(text, days), dayfirst=all(orders[:1]))
     stamps[months] = parse_months(select(text, months))
     return stamps
+
+
+def zones_in(text: pa.Array, present: np.ndarray) -> list[str]:
+    """The offsets that the dates among the cells are written with, if the first has one."""
+    if not present.any() or not has_zone(text[int(present.argmax())].as_py()):
+        return []
+    ends = pc.utf8_slice_codeunits(select(text, present), -ZONE_CHARACTERS)
+    return written_zones(ends.unique().to_pylist())
 
 
 def needs_order(texts: Collection[str]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The ways to a design: from a source, from a wider design, or from a saved dictionary."""
 
 import math
+import re
 from dataclasses import asdict, replace
 from functools import lru_cache
 from typing import Any, get_args
@@ -18,6 +19,8 @@ from betahat.formula.needs import NumberAsDate, TextAsNumber
 from betahat.formula.syntax import Formula, read
 from betahat.formula.tokens import EDITION
 
+# What an unnamed pandas or Dask index is called by a library that takes it for a column.
+_STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _ENTRIES = {
     "formula": str,
     "edition": int,
@@ -33,7 +36,8 @@ def bind(formula: Formula, source: Source, roles: Roles) -> Design:
     """The design of a formula on a source. Rows are read only to find a cell to blame."""
     if formula.dot is None:
         taken = roles.names
-        formula = formula.with_dot(name for name in source.columns if name not in taken)
+        columns = (name for name in source.columns if not _STORED_INDEX.fullmatch(name))
+        formula = formula.with_dot(name for name in columns if name not in taken)
     names = formula.used_columns
     for name in (roles.weights, roles.frequency, roles.time):
         if name is not None and name not in names:

@@ -1,12 +1,13 @@
 """Dates as days since 1970, from datetime64 or from text, which is read as in a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
 from betahat.data.labels import Labels
-from betahat.errors import BetahatError
+from betahat.data.zones import Zone, has_zone, with_zones, written_zones
+from betahat.errors import BetahatError, listing
 from betahat.formula import precise
 from betahat.formula.precise import Number
 
@@ -20,6 +21,24 @@ def microseconds(text: object) -> int | None:
     """Since 1970, with UTC for a time that has no zone. None if the text is not a date."""
     moment = _from_texts([str(text)])[0]
     return None if np.isnat(moment) else int(moment.view(np.int64))
+
+
+def microseconds_in(text: str, zones: Sequence[Zone]) -> int:
+    """Since 1970, for a constant that is in a column's time zone unless it has its own."""
+    count = microseconds(text)
+    assert count is not None
+    if not zones or has_zone(text):
+        return count
+    import pandas as pd
+
+    clock = pd.Timestamp(np.datetime64(count, "us"))
+    local = [clock.tz_localize(zone, "NaT", "shift_forward") for zone in zones]
+    if any(time is pd.NaT or time != local[0] for time in local):
+        raise BetahatError(
+            f"{text!r} could be more than one moment in the column's time zone "
+            f"({listing(zones)}). Give its offset, as in '{clock.isoformat()}+01:00'."
+        )
+    return int(local[0].as_unit("us").to_datetime64().astype(np.int64))
 
 
 def _from_texts(texts: list[str]) -> np.ndarray:
@@ -64,7 +83,8 @@ def as_dates(
                 f"{unclear if swappable[labels.codes[row]] else 'which is not a date'}. "
                 "Write dates as 2024-03-31 or 2024-03-31T12:00:00."
             )
-    return np.append(dates, np.datetime64("NaT", "us"))[labels.codes]
+    zones = written_zones(texts) if texts and has_zone(texts[0]) else ()
+    return with_zones(np.append(dates, np.datetime64("NaT", "us"))[labels.codes], zones)
 
 
 def days(dates: np.ndarray) -> Number:

@@ -124,10 +124,21 @@ class FormulaDesign(Design):
         return FormulaDesign(self.parsed, self.kinds, Roles(), self.states, True, self.spelling)
 
     def check(self, source: Source) -> None:
+        self.check_value_labels(source.kinds(self.request.names))
         try:
             self.check_kinds(source.kinds(self.request.values))
         except TextAsNumber as error:
             raise error.located(source) from None
+
+    def check_value_labels(self, kinds: Mapping[str, Kind]) -> None:
+        """Refuse a factor whose levels are Stata's labels on one side and codes on the other."""
+        for name in self.request.labels:
+            if {self.kinds.get(name), kinds.get(name)} == {"labelled", "number"}:
+                raise BetahatError(
+                    f"Column {name!r} has a label for every value in one part of the data, and is "
+                    "plain numbers in the other, so their levels would not match. Read the files "
+                    f"in one call, or write C(I({name})) to take the codes as levels."
+                )
 
     def check_kinds(self, kinds: Mapping[str, Kind]) -> None:
         for (name, reading), role in self._needs.columns.items():
@@ -139,6 +150,8 @@ class FormulaDesign(Design):
         roles, offsets = self.roles, self.parsed.offsets
         results: list[Number] = []
         excluded: dict[str, np.ndarray] = {}
+        if not self.predicting:
+            self._needs.check_comparisons(batch)
         if self._computed or offsets:
             evaluator = Evaluator(batch, self.kinds, self.states, self.predicting)
             results = evaluator.gather(lambda: self._compute(evaluator))

@@ -15,11 +15,12 @@ import numpy as np
 from betahat.data.batch import Batch, Kind
 from betahat.data.labels import Labels, factorize, locate
 from betahat.data.rows import BEYOND_BOUNDS
+from betahat.data.zones import Zone, zones_of
 from betahat.errors import BetahatError
 from betahat.formula import precise
 from betahat.formula.calls import FUNCTIONS
-from betahat.formula.dates import as_dates, days, microseconds
-from betahat.formula.needs import alternatives, compared_as, comparisons, is_date
+from betahat.formula.dates import as_dates, days, microseconds_in
+from betahat.formula.needs import NUMERIC, alternatives, compared_as, comparisons, is_date
 from betahat.formula.nodes import Node
 from betahat.formula.precise import Number
 from betahat.formula.totals import PIECE
@@ -213,11 +214,27 @@ class Evaluator:
         results = []
         for other in others:
             if reading == "date":
-                sides = [precise.subtract(self._days(left), self._days(other)).high, 0.0]
+                apart = precise.subtract(self._days(left, other), self._days(other, left))
+                compared = sides = [apart.high, 0.0]
             else:
                 sides = [self.number(left, False).high, self.number(other, False).high]
-            results.append(_spoiled(_PLAIN[symbol](*sides), sides).high)
+                precision = self._precision(left, other)
+                compared = [np.asarray(side, precision) for side in sides]
+            results.append(_spoiled(_PLAIN[symbol](*compared), sides).high)
         return reduce(np.minimum if symbol == "not in" else np.maximum, results)
+
+    def _precision(self, *sides: Node) -> np.dtype:
+        """The type in which NumPy compares these: float32 if they read float32 and no wider."""
+        nodes = [node for side in sides for node in side.walk()]
+        stored = [self._values(node.value).dtype for node in nodes if self._is_numbers(node)]
+        if not stored or any(node.operation == "days" for node in nodes):
+            return np.dtype(np.float64)
+        common = np.result_type(*stored)
+        return common if common.kind == "f" else np.dtype(np.float64)
+
+    def _is_numbers(self, node: Node) -> bool:
+        read = node.operation == "column" and node.value in self._batch.values
+        return read and self._kinds[node.value] in NUMERIC
 
     def _matches(self, left: Node, others: list[Node]) -> np.ndarray:
         """Whether the label on the left is one of the others, on the whole batch."""
@@ -230,18 +247,23 @@ class Evaluator:
             return np.where((labels.codes < 0) | (other.codes < 0), np.nan, same)
         table = np.zeros(len(labels.levels) + 1)
         for node in others:
-            table[locate(labels.levels, _level(node.value))] = 1
+            table[locate(labels.levels, _level(node.value, labels.levels.dtype))] = 1
         table[-1] = np.nan
         matched = table[labels.codes]
-        if moments := [microseconds(node.value) for node in others if is_date(node)]:
+        if constants := [node.value for node in others if is_date(node)]:
             dates = as_dates(left.value, labels, self._batch.where, others_too=True)
+            moments = [microseconds_in(text, zones_of(dates)) for text in constants]
             matched[np.isin(dates, np.array(moments, "datetime64[us]"))] = 1
         return matched
 
-    def _days(self, node: Node) -> Number:
+    def _days(self, node: Node, beside: Node | None = None) -> Number:
+        """Days since 1970. A constant is in the time zone of the column `beside` it."""
         if node.operation == "column":
             return days(self._values(node.value)[self._rows])
-        moment = days(np.array([microseconds(node.value)], "datetime64[us]"))
+        zones: Sequence[Zone] = ()
+        if beside and beside.operation == "column":
+            zones = zones_of(self._values(beside.value))
+        moment = days(np.array([microseconds_in(node.value, zones)], "datetime64[us]"))
         return precise.constant(*(part[0] for part in moment if part is not None))
 
     def _values(self, name: str) -> np.ndarray:
@@ -293,6 +315,8 @@ def _divisor(number: Number) -> Number:
     return Number(_spoiled(number.high, [number.high]).high, number.low)
 
 
-def _level(value: str | float) -> np.ndarray:
+def _level(value: str | float, stored: np.dtype) -> np.ndarray:
     """A constant as an array of one level. Whole numbers go as text, which is exact at any size."""
-    return np.array([value]) if isinstance(value, float) else np.array([str(value)], object)
+    if isinstance(value, float):
+        return np.array([value], stored if stored.kind == "f" else np.float64)
+    return np.array([str(value)], object)

@@ -15,8 +15,9 @@ from betahat.formula.dates import microseconds
 from betahat.formula.nodes import Node
 
 Reading = Literal["number", "date", "label", "time"]  # a time is a number or a date
-NUMERIC = ("number", "boolean")
+NUMERIC = ("number", "boolean", "labelled")
 TEXTUAL = ("text", "category")
+FACTORS = (*TEXTUAL, "labelled")
 
 
 class TextAsNumber(BetahatError):
@@ -86,7 +87,7 @@ def _is_numeral(level: object) -> bool:
 
 
 def is_factor(node: Node, kinds: Mapping[str, Kind]) -> bool:
-    return node.operation == "C" or (node.operation == "column" and kinds[node.value] in TEXTUAL)
+    return node.operation == "C" or (node.operation == "column" and kinds[node.value] in FACTORS)
 
 
 def factor_operand(node: Node) -> Node:
@@ -108,7 +109,16 @@ def compared_as(left: Node, operator: str, right: Node, kinds: Mapping[str, Kind
         and any(map(is_date, (left, right)))
     ):
         return "date"
-    return "date" if "date" in found else "label" if found & {*TEXTUAL} else "number"
+    if "date" in found:
+        return "date"
+    by_name = "labelled" in found and (_is_text(left) or _is_text(right))
+    return "label" if by_name or found & {*TEXTUAL} else "number"
+
+
+def _is_text(node: Node) -> bool:
+    """Whether this is a constant that is text, or a list of them that has some."""
+    items = node.value if isinstance(node.value, tuple) else (node.value,)
+    return node.operation == "literal" and any(isinstance(item, str) for item in items)
 
 
 def is_date(node: Node) -> bool:
@@ -137,6 +147,7 @@ class Needs:
     def __init__(self, kinds: Mapping[str, Kind]) -> None:
         self._kinds = kinds
         self.columns: dict[tuple[str, Reading], str | Option] = {}
+        self._matched: list[tuple[Node, Node, str]] = []  # compared as labels, with the role
 
     @property
     def request(self) -> Request:
@@ -203,6 +214,27 @@ class Needs:
                 self.column(node.value, "label", role)
             elif node.operation != "literal" or not is_label(node.value):
                 raise BetahatError(f"In {role}, text cannot be compared with {node.text}.")
+        if reading == "label":
+            self._matched += [(left, other, role) for other in alternatives(operator, right)]
+
+    def check_comparisons(self, batch: Batch) -> None:
+        """Refuse text compared with a number. Only its rows tell which a category holds."""
+        for left, right, role in self._matched:
+            sides = {self._holds(node, batch): node for node in (left, right)}
+            if "text" in sides and "number" in sides:
+                text, number = sides["text"].text, sides["number"].text
+                raise BetahatError(
+                    f"In {role}, {text} is text and {number} is a number, so they are never equal. "
+                    "Put a label in quotes and a number without, or convert the column."
+                )
+
+    def _holds(self, node: Node, batch: Batch) -> str | None:
+        if node.operation != "column":
+            return "text" if _is_text(node) else "number"
+        levels, kind = batch.labels[node.value].levels, self._kinds[node.value]
+        if not len(levels) or levels.dtype.kind == "M":
+            return None
+        return "text" if kind in FACTORS and levels.dtype.kind == "O" else "number"
 
 
 def alternatives(operator: str, right: Node) -> list[Node]:

@@ -135,6 +135,8 @@ def _refuse_differences(first: Measured, second: Measured) -> None:
             "One part was saved by betahat 0.1, which gave the reference level of this formula a "
             "column. Add rows to that part with update(), or fit it again."
         )
+    if first.moments.nobs and second.moments.nobs:
+        one.check_value_labels(other.kinds)
     # A column with no value at all has no kind of its own.
     if one != other and first.moments.nobs and second.moments.nobs:
         textual = [

@@ -1,18 +1,22 @@
 """How this package compiles with numba. Importing this module imports numba."""
 
 import os
+import pickle
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.serialize import dumps
 from numba.extending import register_jitable
 
 from betahat.numerics import arithmetic
+
+_CONFIG: Any = numba.config  # its settings are made at run time
 
 for _function in (
     arithmetic.two_sum,
@@ -41,18 +45,57 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-class _Cache(FunctionCache):
+class _CheckedFiles(IndexDataCacheFile):
+    """Machine code with a checksum, since a damaged byte in it would crash or miscalculate."""
+
+    def save(self, key: Any, data: Any) -> None:
+        stored = dumps(data)
+        super().save(key, (stored, zlib.crc32(stored)))
+
+    def load(self, key: Any) -> Any:
+        stored, checksum = super().load(key) or (b"", None)
+        return pickle.loads(stored) if zlib.crc32(stored) == checksum else None
+
+
+class _KernelCache(FunctionCache):
+    """A cache whose failure costs a compilation, and never the fit."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file.__class__ = _CheckedFiles
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # a damaged pickle fails in any way at all
+            with suppress(OSError):
+                self.flush()
+            return None
+
     def save_overload(self, *arguments: Any) -> None:
-        with suppress(OSError):  # a full disk need not stop a fit
+        with suppress(Exception):  # a full disk, or a damaged index that cannot be replaced
             super().save_overload(*arguments)
+
+
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for the user's own functions: our kernels have no interpreted form."""
+    with global_compiler_lock:
+        disabled, _CONFIG.DISABLE_JIT = _CONFIG.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            _CONFIG.DISABLE_JIT = disabled
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile an entry point on its first call, and keep the result on disk."""
     function.__qualname__ += f"_{_SOURCES:08x}"  # names the cached file
-    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    with _jit_enabled():
+        compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled.compile = _jit_enabled()(compiled.compile)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
-        compiled._cache = _Cache(function)
+        compiled._cache = _KernelCache(function)
     return compiled
 
 

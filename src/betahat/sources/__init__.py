@@ -1,7 +1,6 @@
 """Where rows come from. Each source runs folds over its own batches."""
 
 import io
-import itertools
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from betahat.data.fold import Source
 from betahat.errors import BetahatError, Option, check_choice, is_whole
 from betahat.sources.local import LocalSource
 from betahat.sources.tables.frames import as_frame
+from betahat.sources.tables.iterators import Resumable
 from betahat.sources.tables.libraries import is_dask, is_instance
 from betahat.sources.tables.source import TableSource
 
@@ -66,13 +66,13 @@ def read(
 
 def sql(query: str, connection: Any) -> LazyData:
     """The result of a SELECT on a DB-API or ADBC connection. It runs when a fit needs it."""
-    from betahat.sources.database import SqlSource
+    from betahat.sources.database.queries import open_query
 
     if not isinstance(query, str):
         raise BetahatError(
             f"The query is a {type(query).__name__}, not text. Call sql(query, connection)."
         )
-    return LazyData(query, partial(SqlSource, query, connection))
+    return LazyData(query, partial(open_query, query, connection))
 
 
 def as_source(data: Any, threads: int | None = None, progress: bool | None = None) -> Source:
@@ -127,14 +127,17 @@ def _open(data: Any) -> Source:
         return streams.FrameList(data)
     if is_instance(data, "polars", "LazyFrame"):
         return streams.PolarsQuery(data)
+    if is_instance(data, "duckdb", "DuckDBPyRelation"):
+        from betahat.sources.database.queries import DuckDbRelation
+
+        return DuckDbRelation(data)
     if hasattr(data, "__arrow_c_stream__"):
         return streams.arrow_stream(data)
     if isinstance(data, Iterable) and not isinstance(data, io.IOBase):
-        items = iter(data)
-        first = list(itertools.islice(items, 1))
-        if first and isinstance(first[0], str | os.PathLike):  # a glob's order is not fixed
-            return read(sorted([*first, *items], key=str)).open()
-        return streams.FrameStream(streams.numbered(itertools.chain(iter(first), items)))
+        items = Resumable(iter(data))
+        if isinstance(next(items.preview(), None), str | os.PathLike):
+            return read(sorted(items.drain(), key=str)).open()  # a glob's order is not fixed
+        return streams.FrameStream(items, streams.numbered)
     raise BetahatError(
         f"The data is a {type(data).__name__}, which is not a table. Give a pandas, polars or "
         "Arrow table, a dict of arrays, a path, an iterable of frames or bh.sql(query, connection)."

@@ -14,6 +14,7 @@ import numpy as np
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source
 from betahat.data.labels import Labels
+from betahat.data.zones import with_zones, zones_of
 from betahat.numerics import tuning
 from betahat.sources.local import LocalSource, Task, batch_rows
 from betahat.sources.names import locate_columns
@@ -59,6 +60,10 @@ class PartSample(Protocol):
     @property
     def columns(self) -> tuple[str, ...]: ...
 
+    @property
+    def index_columns(self) -> frozenset[str]:
+        """Those of the columns that name the rows, and are read only if they are asked for."""
+
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
         """The kind of each named column that has a value here."""
 
@@ -72,12 +77,23 @@ class FrameSample:
     def columns(self) -> tuple[str, ...]:
         return self.frame.names
 
+    @property
+    def index_columns(self) -> frozenset[str]:
+        return self.frame.index_columns
+
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
         columns = self.frame.select(names, self.name)
         return {name: column.kind for name, column in columns.items() if not column.is_blank()}
 
 
 Samples = Generator[PartSample, None, None]
+
+
+def placed(frames: Iterable[Frame], place: Place) -> Parts:
+    """Consecutive frames of one table, each with its place."""
+    for frame in frames:
+        yield frame, place
+        place = place.after(frame.size)
 
 
 def samples_of(parts: Parts) -> Samples:
@@ -105,17 +121,18 @@ class PiecewiseSource(LocalSource):
         """
 
     @cached_property
-    def _header(self) -> tuple[tuple[str, ...], str]:
+    def _header(self) -> tuple[tuple[str, ...], str, frozenset[str]]:
         with closing(self.samples(())) as samples:
             first = next(samples)
-        return first.columns, first.name
+        return first.columns, first.name, first.index_columns
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return self._header[0]
+        columns, _, index = self._header
+        return tuple(name for name in columns if name not in index or name in self._found)
 
     def find(self, names: Sequence[str]) -> Source:
-        self._found.update(locate_columns(names, *self._header))
+        self._found.update(locate_columns(names, *self._header[:2]))
         return self
 
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
@@ -198,7 +215,9 @@ def _batch(pieces: list[Piece], request: Request, kinds: Mapping[str, Kind]) -> 
 
 
 def _join(parts: list) -> np.ndarray | Labels:
-    return join_labels(parts) if isinstance(parts[0], Labels) else np.concatenate(parts)
+    if isinstance(parts[0], Labels):
+        return join_labels(parts)
+    return with_zones(np.concatenate(parts), (zone for part in parts for zone in zones_of(part)))
 
 
 def _where(starts: list[int], places: list[Place], row: int) -> str:

@@ -16,7 +16,8 @@ from betahat.data.fold import Source, State
 from betahat.errors import BetahatError
 from betahat.sources.local import LocalSource, Task, UnpicklableSource
 
-Extent = tuple[int, int, int]  # a batch's rows, and its offset and length in bytes
+Span = tuple[int, int]  # an offset and a length, in bytes
+Extent = tuple[int, Span]  # a batch's rows, and where it is stored
 
 
 @contextmanager
@@ -36,11 +37,8 @@ def _discard(file: IO[bytes]) -> None:
         file.close()
 
 
-class _BatchFile:
-    """A file with no name, so that nothing is left however the process ends.
-
-    Batches are pickled, since their arrays may differ in type from one batch to the next.
-    """
+class PickleFile:
+    """A file with no name, so that nothing is left however the process ends."""
 
     def __init__(self) -> None:
         with _writing():
@@ -48,22 +46,21 @@ class _BatchFile:
         self._lock = threading.Lock()
         self.close = weakref.finalize(self, _discard, self._file)
 
-    def write(self, batch: Batch) -> Extent:
+    def write(self, value: Any) -> Span:
         with self._lock, _writing():
             offset = self._file.tell()
-            pickle.dump(
-                (dict(batch.values), dict(batch.labels), batch.left_out), self._file, protocol=5
-            )
+            pickle.dump(value, self._file, protocol=5)
             self._file.flush()
-            return batch.size, offset, self._file.tell() - offset
+            return offset, self._file.tell() - offset
 
-    def read(self, extent: Extent, first_row: int, request: Request) -> Batch:
-        size, offset, length = extent
-        values, labels, left_out = pickle.loads(
-            np.memmap(self._file, np.uint8, "r", offset, length).data
-        )
-        where = partial(_where, first_row)
-        return _narrow(Batch(size, values, labels, where, left_out=left_out), request)
+    def read(self, span: Span) -> Any:
+        return pickle.loads(np.memmap(self._file, np.uint8, "r", *span).data)
+
+
+def _read_batch(file: PickleFile, extent: Extent, first_row: int, request: Request) -> Batch:
+    values, labels, left_out = file.read(extent[1])
+    where = partial(_where, first_row)
+    return _narrow(Batch(extent[0], values, labels, where, left_out=left_out), request)
 
 
 def _where(first_row: int, row: int) -> str:
@@ -86,7 +83,7 @@ class Spool(LocalSource):
         self.threads, self.progress = origin.threads, origin.progress
         self._origin = origin
         self._request = _union(request, Request())
-        self._store: _BatchFile | None = None
+        self._store: PickleFile | None = None
         self._extents: list[Extent] = []
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -106,7 +103,7 @@ class Spool(LocalSource):
 
     @property
     def rows(self) -> int | None:
-        return sum(size for size, _, _ in self._extents) if self._store else self._origin.rows
+        return sum(size for size, _ in self._extents) if self._store else self._origin.rows
 
     def each_uncut(
         self, request: Request, function: Callable[[Batch], State]
@@ -120,10 +117,12 @@ class Spool(LocalSource):
     def _record(
         self, request: Request, function: Callable[[Batch], State]
     ) -> Generator[State, None, None]:
-        store, extents, kept = _BatchFile(), [], _union(self._request, request)
+        store, extents, kept = PickleFile(), [], _union(self._request, request)
 
         def work(batch: Batch) -> tuple[State, Extent]:
-            return function(_narrow(batch, request)), store.write(batch)
+            result = function(_narrow(batch, request))
+            span = store.write((dict(batch.values), dict(batch.labels), batch.left_out))
+            return result, (batch.size, span)
 
         try:
             for result, extent in self._origin.each_uncut(kept, work):
@@ -138,5 +137,5 @@ class Spool(LocalSource):
         assert self._store is not None
         first_row = 0
         for extent in self._extents:
-            yield partial(self._store.read, extent, first_row, request)
+            yield partial(_read_batch, self._store, extent, first_row, request)
             first_row += extent[0]

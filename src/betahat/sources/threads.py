@@ -2,53 +2,23 @@
 
 import itertools
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from betahat.sources.blas import limit_blas, one_blas_thread
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that the affinity, a container's quota and OMP_NUM_THREADS allow."""
+    from joblib import cpu_count
 
-
-class _BlasLimit:
-    """Holds BLAS to one thread while any pool runs. The setting is shared by the whole process."""
-
-    def __init__(self) -> None:
-        self._controller: Any = None
-        self._limiter: Any = None
-        self.reset()
-
-    def reset(self) -> None:
-        self._lock, self._holders = threading.Lock(), 0
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._lock:
-            if self._controller is None:
-                from threadpoolctl import ThreadpoolController
-
-                self._controller = ThreadpoolController().select(user_api="blas")
-            if not self._holders:
-                self._limiter = self._controller.limit(limits=1)
-            self._holders += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._limiter.restore_original_limits()
-
-
-blas_limit = _BlasLimit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=blas_limit.reset)
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    cores = cpu_count()
+    return min(int(asked) or cores, cores) if asked.isdecimal() else cores
 
 
 def ordered_map(
@@ -62,7 +32,7 @@ def ordered_map(
         return
     remaining = itertools.chain(iter((first.pop(0), first.pop())), remaining)
     workers = threads or available_cores()
-    with blas_limit.held():
+    with one_blas_thread():
         if workers == 1:
             yield from map(function, remaining)
         else:
@@ -81,7 +51,7 @@ def _pooled_map(
 
     pending: deque[Future[Result]] = deque()
     # A pool for each pass leaves no thread behind for a fork to lose.
-    pool, interrupted = ThreadPoolExecutor(workers, "betahat"), False
+    pool, interrupted = ThreadPoolExecutor(workers, "betahat", limit_blas), False
     try:
         for task in tasks:
             pending.append(pool.submit(function, task))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from betahat.files import replacing
+from betahat.files import check_page_name, replacing
 from betahat.inference.diagnostics import Diagnosis, Finding, Specification
 from betahat.inference.model import Model
 from betahat.views import facts
@@ -34,6 +34,7 @@ _NO_ROWS = "The rows are not at hand, as after saving or merging a model, or rea
 
 
 def write_report(model: Model, path: str | os.PathLike[str]) -> None:
+    check_page_name(path)
     # Opened first, so that a path that cannot be written is refused before the rows are read.
     with replacing(path) as file:
         file.write(page(model).encode())

@@ -54,9 +54,7 @@ def describe(rows: WorkingRows) -> tuple[tuple[Any, ...], list[np.ndarray]]:
         for is_low, values in enumerate(strip):
             if values is None:
                 continue
-            if values.dtype == bool:
-                values = values.view(np.uint8)
-            elif values.dtype not in ELEMENT_TYPES:
+            if values.dtype not in ELEMENT_TYPES:
                 values = values.astype(np.float64)
             alive.append(values)
             element = ELEMENT_TYPES.index(values.dtype)

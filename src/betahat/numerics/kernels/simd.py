@@ -20,7 +20,9 @@ from betahat.numerics.kernels.vectors import (
     repeated,
 )
 
-ELEMENT_TYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")))
+ELEMENT_TYPES = tuple(
+    map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?"))
+)
 
 _WIDE, _FOUR = Vector(LANES), Vector(4)
 
@@ -88,11 +90,12 @@ def _read_widened(builder: Any, addresses: list[Any], element: Any, lanes: int) 
         builder.position_at_end(case)
         floats = {8: FLOAT64, 4: ir.FloatType()}
         kind = floats[dtype.itemsize] if dtype.kind == "f" else ir.IntType(8 * dtype.itemsize)
-        widen = {"f": builder.fpext, "i": builder.sitofp, "u": builder.uitofp}[dtype.kind]
+        widen = {"f": builder.fpext, "i": builder.sitofp}.get(dtype.kind, builder.uitofp)
         for address, result in zip(addresses, results, strict=True):
-            builder.store(
-                widen(_read(builder, address, ir.VectorType(kind, lanes)), doubles), result
-            )
+            values = _read(builder, address, ir.VectorType(kind, lanes))
+            if dtype.kind == "b":  # any byte but 0 is true
+                values = builder.icmp_unsigned("!=", values, values.type(None))
+            builder.store(widen(values, doubles), result)
         builder.branch(done)
     builder.position_at_end(done)
     return [builder.load(result) for result in results]

@@ -10,12 +10,12 @@ import numpy as np
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Fold, Source, State
+from betahat.sources.blas import one_blas_thread
 from betahat.sources.fingerprint import Fingerprint, History
 from betahat.sources.local import UnpicklableSource, batch_rows
 from betahat.sources.names import locate_columns
-from betahat.sources.pieces import Parts, Place, batch_tasks, cut
+from betahat.sources.pieces import Place, batch_tasks, cut, placed
 from betahat.sources.tables.frames import Frame
-from betahat.sources.threads import blas_limit
 
 RowFunction = Callable[[Batch], np.ndarray]
 
@@ -32,21 +32,15 @@ class PartitionReader:
         self, function: Callable[[Batch], State], frames: Iterable[Frame], partition: int
     ) -> Iterator[State]:
         """The function's result on each batch, on one thread: the engine fills the cores."""
-        pieces = cut(_placed(frames, partition), self.request.names, self.rows)
-        with blas_limit.held():
+        place = Place(f"partition {partition:,} (both counting from 0)", 0)
+        pieces = cut(placed(frames, place), self.request.names, self.rows)
+        with one_blas_thread():
             for task in batch_tasks(pieces, self.rows, self.request, self.kinds):
                 if (batch := task()).size:
                     yield function(batch)
 
     def empty_batch(self) -> Batch:
         return next(batch_tasks((), self.rows, self.request, self.kinds))()
-
-
-def _placed(frames: Iterable[Frame], partition: int) -> Parts:
-    place = Place(f"partition {partition:,} (both counting from 0)", 0)
-    for frame in frames:
-        yield frame, place
-        place = place.after(frame.size)
 
 
 Summary = tuple[State, Fingerprint]
@@ -72,7 +66,7 @@ def merge_summaries(
     merge: Callable[[State, State], State], summaries: Iterable[Summary[State] | None]
 ) -> Summary[State] | None:
     present = filter(None, summaries)
-    with blas_limit.held():
+    with one_blas_thread():
         first = next(present, None)
         return first and reduce(lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), present, first)
 

@@ -70,9 +70,9 @@ def open_files(path: Path | Iterable[Path], options: dict[str, Any]) -> LocalSou
 
         return TypedSource(files, IpcReader)
     if name == "Stata":
-        from betahat.sources.files.stata import DtaReader
+        from betahat.sources.files.stata import StataSource
 
-        return TypedSource(files, DtaReader)
+        return StataSource(files)
     from betahat.sources.files.npy import NpyReader
 
     return TypedSource(files, NpyReader)

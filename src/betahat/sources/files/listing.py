@@ -14,6 +14,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from betahat.errors import BetahatError, DataChanged, suggestion
+from betahat.sources.files.copies import refuse_copies, without_backups
+from betahat.sources.files.lakes import refuse_lake_tables
 
 Path = str | os.PathLike[str]
 
@@ -85,7 +87,7 @@ def _inaccessible(name: str, error: OSError) -> BetahatError:
 def list_files(paths: Path | File | Iterable[Path | File]) -> list[File]:
     """The files of each path, folder, glob or URL in turn; those of one are sorted by name.
 
-    Folders and globs leave out names that start with `.` or `_`, such as `_SUCCESS`.
+    Folders and globs leave out names that start with `.` or `_`, such as `_SUCCESS`, and backups.
     """
     given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     if not given:
@@ -104,7 +106,20 @@ def list_files(paths: Path | File | Iterable[Path | File]) -> list[File]:
         files += found
     shared = takewhile(lambda folders: len(set(folders)) == 1, zip(*roots, strict=False))
     depth = len(list(shared))
-    return [_partitioned(file, depth) for file in files]
+    files = [_partitioned(file, depth) for file in files]
+    return _distinct(files) if len(files) > 1 else files
+
+
+def _distinct(files: list[File]) -> list[File]:
+    """Each file once, however it was named, or a refusal of a copy or of a table with a log."""
+    distinct: dict[object, File] = {}
+    for file in files:
+        place = file.path if file.filesystem else os.path.realpath(file.path)
+        distinct.setdefault((place, file.partitions), file)
+    local = [file.path for file in distinct.values() if file.filesystem is None]
+    refuse_lake_tables(local)  # the shell may have expanded a glob
+    refuse_copies([file.path for file in distinct.values()], len(local) == len(distinct))
+    return list(distinct.values())
 
 
 def _parts(path: str) -> list[str]:
@@ -122,18 +137,14 @@ def _fixed_part(pattern: str) -> str:
     return os.path.dirname(_WILDCARD.split(pattern)[0])
 
 
-def _data_paths(paths: Iterable[str], root: str, given: str) -> list[str]:
+def _data_paths(paths: Iterable[str], root: str, given: str, filesystem: Any = None) -> list[str]:
     depth = len(_parts(root))
     below = {path: _parts(path)[depth:] for path in paths}
-    if any("_delta_log" in parts for parts in below.values()):
-        raise BetahatError(
-            f"{given} is a Delta table, whose files include deleted rows. "
-            "Pass polars.scan_delta(path) instead."
-        )
     visible = [path for path, parts in below.items() if not any(map(_is_hidden, parts))]
     if not visible:
         raise BetahatError(f"No data files were found in {given}.")
-    return sorted(visible)
+    refuse_lake_tables(visible, filesystem)
+    return sorted(without_backups(visible))
 
 
 def _is_hidden(name: str) -> bool:
@@ -205,7 +216,7 @@ def _list_url(url: str) -> tuple[str, list[File]]:
                 for info in filesystem.get_file_info(selector)
                 if info.is_file and _matches(_parts(info.path)[len(_parts(root)) :], pattern)
             }
-            infos = [by_path[name] for name in _data_paths(by_path, root, given)]
+            infos = [by_path[name] for name in _data_paths(by_path, root, given, filesystem)]
     except (ArrowException, OSError, ImportError) as error:
         reason = re.sub(r"://\S*@", "://", str(error))
         raise BetahatError(

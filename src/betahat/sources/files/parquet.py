@@ -14,8 +14,13 @@ from betahat.sources.tables.arrow import empty_table
 from betahat.sources.tables.column import Column
 from betahat.sources.tables.frames import Frame, arrow_frame
 
-# By default pyarrow holds every column chunk that it has read, which is the whole file.
-_BOUNDED = {"pre_buffer": False, "buffer_size": 1 << 20, "page_checksum_verification": True}
+_OPTIONS = {
+    "pre_buffer": False,  # or pyarrow holds every column chunk that it has read: the whole file
+    "buffer_size": 1 << 20,
+    "page_checksum_verification": True,
+    "coerce_int96_timestamp_unit": "us",  # Spark's; in nanoseconds they wrap past the year 2262
+}
+_DELTA = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
 
 
 class ParquetReader(TypedReader):
@@ -25,7 +30,7 @@ class ParquetReader(TypedReader):
     @cached_property
     def _footer(self) -> tuple[pa.Schema, pq.FileMetaData]:
         with self.file.open() as stored:
-            footer = pq.ParquetFile(stored)
+            footer = pq.ParquetFile(stored, **_OPTIONS)
             return footer.schema_arrow, footer.metadata
 
     def schema(self) -> Frame:
@@ -37,7 +42,7 @@ class ParquetReader(TypedReader):
     def stored_pieces(self, names: list[str], rows: int) -> Pieces:
         schema, metadata = self._footer
         texts = [n for n in names if schema.field(n).type in (pa.string(), pa.large_string())]
-        options = {"metadata": metadata, "read_dictionary": texts, **_BOUNDED}
+        options = {"metadata": metadata, "read_dictionary": _codable(metadata, texts), **_OPTIONS}
         place = Place(self.name)
         for groups, size in _runs(metadata, rows):
             if size <= 3 * rows:
@@ -56,6 +61,19 @@ class ParquetReader(TypedReader):
             for batch in reader.iter_batches(rows, groups, names, use_threads=self.threads != 1):
                 yield Piece(batch.num_rows, partial(arrow_frame(batch).select, names), place)
                 place = place.after(batch.num_rows)
+
+
+def _codable(metadata: pq.FileMetaData, texts: list[str]) -> list[str]:
+    """The text columns that pyarrow can read straight into codes: all but delta-encoded ones."""
+    if not texts:
+        return []
+    positions = {metadata.schema.column(at).path: at for at in range(metadata.num_columns)}
+    groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+    return [
+        name
+        for name in texts
+        if all(_DELTA.isdisjoint(group.column(positions[name]).encodings) for group in groups)
+    ]
 
 
 def _runs(metadata: pq.FileMetaData, rows: int) -> Iterator[tuple[list[int], int]]:

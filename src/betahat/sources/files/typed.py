@@ -46,6 +46,10 @@ class TypedReader(ABC):
         stored = self._schema.names
         return (*stored, *(key for key in dict(self.file.partitions) if key not in stored))
 
+    @property
+    def index_columns(self) -> frozenset[str]:
+        return self._schema.index_columns
+
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
         frame = Frame(self.columns, self._schema.size, self._sample_column)
         with self.file.reading(self.format_name):

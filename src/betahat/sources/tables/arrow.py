@@ -3,7 +3,9 @@
 Buffers are read directly, because pyarrow's own conversions to and from NumPy import pandas.
 """
 
+import json
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,10 @@ from pyarrow import types
 
 from betahat.data.batch import Kind
 from betahat.data.labels import Labels
+from betahat.data.zones import with_zones
 from betahat.sources.tables.column import (
     Column,
+    DeferredColumn,
     PlainColumn,
     declare,
     join_labels,
@@ -29,6 +33,7 @@ _NUMBERS = {
     for dtype in map(np.dtype, ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"])
 }
 _EXACT_POWERS_OF_TEN = range(23)
+_PERIOD = "pandas.period"  # an extension type, stored as a count of periods since 1970
 
 
 def kind_of(name: str, held: pa.DataType) -> Kind:
@@ -131,8 +136,9 @@ def _plain(array: pa.Array) -> PlainColumn:
         return PlainColumn("boolean", flags, _nulls(array))
     if types.is_date32(held):
         return PlainColumn("date", _stored(array, np.int32).astype("M8[D]"), _nulls(array))
-    unit = held.unit if types.is_timestamp(held) else "ms"
-    return PlainColumn("date", _stored(array, f"M8[{unit}]"), _nulls(array))
+    unit, zone = (held.unit, held.tz) if types.is_timestamp(held) else ("ms", None)
+    times = with_zones(_stored(array, f"M8[{unit}]"), [zone] if zone else [])
+    return PlainColumn("date", times, _nulls(array))
 
 
 def _round_decimals(array: pa.Array) -> np.ndarray:
@@ -190,6 +196,8 @@ class ArrowColumn(Column):
 
 
 def array_column(name: str, data: pa.Array | pa.ChunkedArray, declared: bool = False) -> Column:
+    if getattr(data.type, "extension_name", None) == _PERIOD:
+        return _period_column(data, data.type.freq)
     ordered = types.is_dictionary(data.type) and data.type.ordered
     return ArrowColumn(kind_of(name, data.type), data, declared or ordered)
 
@@ -197,11 +205,37 @@ def array_column(name: str, data: pa.Array | pa.ChunkedArray, declared: bool = F
 def table_column(table: pa.Table | pa.RecordBatch, name: str, position: int) -> Column:
     """A dictionary's order is declared if it is marked as ordered or was a pandas Categorical."""
     data = table.column(position)
+    notes = table.schema.field(position).metadata or {}
+    # Until pandas registers its period type, one reads as integers with a note.
+    if notes.get(b"ARROW:extension:name") == _PERIOD.encode():
+        return _period_column(data, json.loads(notes[b"ARROW:extension:metadata"])["freq"])
     from_pandas = types.is_dictionary(data.type) and any(
         column["field_name"] == name and column["pandas_type"] == "categorical"
         for column in (table.schema.pandas_metadata or {}).get("columns", ())
     )
     return array_column(name, data, from_pandas)
+
+
+def _period_column(data: pa.Array | pa.ChunkedArray, frequency: str) -> Column:
+    return DeferredColumn("date", data, partial(_period_starts, frequency))
+
+
+def _period_starts(frequency: str, data: pa.Array | pa.ChunkedArray) -> Column:
+    import pandas as pd
+
+    array = _whole(data)
+    array = getattr(array, "storage", array)
+    ordinals = _stored(array, np.int64)
+    if array.null_count:
+        ordinals = np.where(_bits(array, 0), ordinals, np.iinfo(np.int64).min)  # NaT
+    periods = pd.PeriodIndex.from_ordinals(ordinals, freq=frequency)
+    return PlainColumn("date", periods.to_timestamp().to_numpy())
+
+
+def index_columns(schema: pa.Schema) -> frozenset[str]:
+    """The columns in which pandas stored a frame's index."""
+    stored = (schema.pandas_metadata or {}).get("index_columns", ())
+    return frozenset(name for name in stored if isinstance(name, str))
 
 
 def empty_table(schema: pa.Schema) -> pa.RecordBatch:

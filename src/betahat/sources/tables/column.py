@@ -9,12 +9,14 @@ import numpy as np
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.labels import Labels, factorize, spell, tidy, unite
+from betahat.data.zones import with_zones, zones_of
 from betahat.errors import BetahatError
 
 _NUMERAL = re.compile(r"[-+.\deE]+")
 _FAMILIES = {
     "number": "numbers",
     "boolean": "numbers",
+    "labelled": "numbers",
     "text": "text",
     "category": "text",
     "date": "dates",
@@ -76,8 +78,10 @@ class PlainColumn(Column):
     def array(self) -> np.ndarray:
         if self._missing is None or not self._missing.any():
             return self._native()
-        absent = np.array("NaT", self._data.dtype) if self.kind == "date" else np.nan
-        return np.where(self._missing, absent, self._native())
+        if self.kind != "date":
+            return np.where(self._missing, np.nan, self._native())
+        times = np.where(self._missing, np.array("NaT", self._data.dtype), self._native())
+        return with_zones(times, zones_of(self._data))
 
     def labels(self) -> Labels:
         return factorize(self._native(), self._missing)
@@ -188,8 +192,26 @@ def make_batch(
         elif family == "text":
             values[name] = labels[name] if name in labels else tidy(column.labels())
         else:
-            values[name] = column.array()
+            values[name] = array = column.array()
+            if family == "dates":
+                _refuse_infinite_dates(name, array, where)
     return Batch(size, values, labels, where)
+
+
+def infinite_date(name: str, place: str) -> BetahatError:
+    return BetahatError(
+        f"Column {name!r} holds an infinite date at {place}. Replace it with a date or with NULL, "
+        f"as in CASE WHEN isfinite({name}) THEN {name} END."
+    )
+
+
+def _refuse_infinite_dates(name: str, times: np.ndarray, where: Callable[[int], str]) -> None:
+    """DuckDB writes infinity as the largest integer. In nanoseconds that is pandas' last date."""
+    unit = np.datetime_data(times.dtype)[0]
+    if unit != "ns":
+        infinite = np.abs(times.view(np.int64)) == (2**31 if unit == "D" else 2**63) - 1
+        if infinite.any():
+            raise infinite_date(name, where(int(infinite.argmax())))
 
 
 def _missing_values(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from betahat.data.batch import Kind
+from betahat.data.zones import with_zones
 from betahat.errors import BetahatError
 from betahat.sources.names import locate_columns
 from betahat.sources.tables.column import (
@@ -18,7 +19,7 @@ from betahat.sources.tables.column import (
     declare,
     unsupported,
 )
-from betahat.sources.tables.libraries import is_instance, to_numpy
+from betahat.sources.tables.libraries import check_polars, is_instance, to_numpy
 from betahat.sources.tables.objects import ObjectColumn, label_objects
 
 _PLAIN_KINDS: dict[str, Kind] = {
@@ -36,6 +37,7 @@ class Frame:
     size: int
     column: Callable[[str, int], Column]  # from a name and its position
     index: Any = None  # of a pandas table
+    index_columns: frozenset[str] = frozenset()  # a stored index, read only if it is named
 
     def select(self, names: Iterable[str], place: str = "the data") -> dict[str, Column]:
         positions = locate_columns(names, self.names, place)
@@ -64,9 +66,10 @@ def pandas_frame(data: Any) -> Frame:
 
 
 def arrow_frame(table: Any) -> Frame:
-    from betahat.sources.tables.arrow import table_column
+    from betahat.sources.tables.arrow import index_columns, table_column
 
-    return Frame(tuple(table.schema.names), table.num_rows, partial(table_column, table))
+    names, column = tuple(table.schema.names), partial(table_column, table)
+    return Frame(names, table.num_rows, column, index_columns=index_columns(table.schema))
 
 
 def _nth(arrays: Sequence[Any], name: str, position: int) -> Column:
@@ -189,7 +192,7 @@ def _pandas_column(name: str, array: Any) -> Column:
     if isinstance(dtype, pd.PeriodDtype):
         array = array.to_timestamp()
     elif isinstance(dtype, pd.DatetimeTZDtype):
-        array = array.tz_convert(None)
+        return PlainColumn("date", with_zones(np.asarray(array.tz_convert(None)), [dtype.tz]))
     return _densify(name, array)
 
 
@@ -212,6 +215,7 @@ def _densify(name: str, array: Any) -> Column:
 def _polars_column(name: str, series: Any) -> Column:
     import polars as pl
 
+    check_polars((1, 1), "Reading a polars table")
     dtype = series.dtype
     if dtype == pl.Object:
         return as_column(name, series.to_list())
@@ -228,5 +232,9 @@ def _polars_to_arrow(name: str, series: Any) -> Column:
 
     if series.dtype.is_integer() and str(series.dtype).endswith("128"):  # Arrow has no such type
         return as_column(name, series.to_list())
-    array = series.to_arrow(compat_level=pl.CompatLevel.newest())
-    return _arrow_column(name, array, declared=series.dtype == pl.Enum)
+    from betahat.sources.tables.arrow import table_column
+
+    if series.dtype == pl.Enum:
+        return _arrow_column(name, series.to_arrow(compat_level=pl.CompatLevel.newest()), True)
+    # As a table, which unlike an array keeps the notes on an extension type.
+    return table_column(series.to_frame().to_arrow(compat_level=pl.CompatLevel.newest()), name, 0)

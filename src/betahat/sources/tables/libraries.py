@@ -76,3 +76,12 @@ def to_numpy(name: str, data: Any) -> Any:
         return data
     device = device_of(data)
     return device.fetch(real_array(name, data, device))
+
+
+def check_polars(least: tuple[int, int], purpose: str) -> None:
+    version = sys.modules["polars"].__version__
+    if tuple(map(int, version.split(".")[:2])) < least:
+        raise BetahatError(
+            f"{purpose} needs polars {least[0]}.{least[1]} or later, and this is {version}. "
+            "Run: pip install --upgrade polars"
+        )

@@ -61,7 +61,10 @@ def _numbers(name: str, data: Any) -> np.ndarray:
 
 def named_columns(data: Any) -> Frame | None:
     """The table that `data` is, if its columns have names."""
-    return None if isinstance(data, np.ndarray) and not data.dtype.names else as_frame(data)
+    frame = None if isinstance(data, np.ndarray) and not data.dtype.names else as_frame(data)
+    if frame and (stored := frame.index_columns):
+        return column_frame(frame.select(name for name in frame.names if name not in stored))
+    return frame
 
 
 def check_rows(given: Mapping[str, Any], sizes: Mapping[str, int]) -> None:

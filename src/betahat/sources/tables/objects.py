@@ -11,6 +11,7 @@ import numpy as np
 
 from betahat.data.batch import Kind
 from betahat.data.labels import Labels, factorize
+from betahat.data.zones import with_zones
 from betahat.errors import BetahatError
 from betahat.sources.tables.column import Column, pick, unsupported
 
@@ -38,7 +39,9 @@ class ObjectColumn(Column):
     def array(self) -> np.ndarray:
         if self.kind == "date":
             labels = self.labels()
-            return np.append(labels.levels, np.datetime64("NaT", "D"))[labels.codes]
+            times = np.append(labels.levels, np.datetime64("NaT", "D"))[labels.codes]
+            zones = (getattr(item, "tzinfo", None) for item in self._data.tolist())
+            return with_zones(times, filter(None, zones))
         try:
             return self._data.astype(np.float64)
         except (TypeError, ValueError, OverflowError):

@@ -37,7 +37,8 @@ class TableSource(LocalSource):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return self._frame.names
+        unnamed = self._frame.index_columns.difference(self._found)
+        return tuple(name for name in self._frame.names if name not in unnamed)
 
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
         self.find(names)

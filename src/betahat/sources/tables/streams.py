@@ -1,15 +1,28 @@
 """Frames that come one after another: lists, generators, Arrow streams and lazy polars queries."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from betahat.data.batch import Request
 from betahat.errors import BetahatError
 from betahat.sources.local import already_read
 from betahat.sources.names import locate_columns
-from betahat.sources.pieces import Parts, Pieces, PiecewiseSource, Place, Samples, cut, samples_of
-from betahat.sources.tables.frames import Frame, as_frame
+from betahat.sources.pieces import (
+    FrameSample,
+    Parts,
+    Pieces,
+    PiecewiseSource,
+    Place,
+    Samples,
+    cut,
+    placed,
+    samples_of,
+)
+from betahat.sources.tables.frames import as_frame
+from betahat.sources.tables.iterators import Resumable
+from betahat.sources.tables.libraries import check_polars
 
 
 def numbered(items: Iterable[Any]) -> Parts:
@@ -27,10 +40,7 @@ def numbered(items: Iterable[Any]) -> Parts:
 
 def continuous(items: Iterable[Any], name: str) -> Parts:
     """Each frame with its place, which messages give as a row of the one table `name`."""
-    place = Place(name)
-    for frame, _ in numbered(items):
-        yield frame, place
-        place = place.after(frame.size)
+    return placed((frame for frame, _ in numbered(items)), Place(name))
 
 
 class FrameList(PiecewiseSource):
@@ -61,44 +71,38 @@ class FrameList(PiecewiseSource):
 
 
 class FrameStream(PiecewiseSource):
+    """`place` gives each item its frame and its place, as `numbered` does."""
+
     replayable = False
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, items: Resumable, place: Callable[[Iterable[Any]], Parts]) -> None:
         super().__init__()
-        self._rest = parts
-        self._ahead: list[tuple[Frame, Place]] = []  # the first part, from a look until the pass
+        self._items, self._place = items, place
 
-    def _look(self) -> None:
-        if self._ahead:
-            return
-        for part in self._rest:
-            self._ahead[:] = [part]
-            if part[0].size:
-                break
-        if not self._ahead and self.history.begun:
+    def samples(self, names: Sequence[str]) -> Samples:
+        if self._items.drained:
             raise already_read()
-        if not self._ahead:
+        first = None
+        for first in self._place(self._items.preview()):
+            if first[0].size:
+                break
+        if first is None:
             raise BetahatError(
                 "The stream gave no rows. It may have been used before, as a generator or an "
                 "Arrow reader can be read only once. Make a new one."
             )
-
-    def samples(self, names: Sequence[str]) -> Samples:
-        self._look()
-        return samples_of(part for part in self._ahead)
-
-    def _parts(self) -> Parts:
-        self._look()
-        yield self._ahead.pop()
-        yield from self._rest
+        yield FrameSample(first[0], first[1].name)
 
     def pieces(self, request: Request, rows: int) -> Pieces:
         # The producer may refill its buffers as soon as it is asked for more.
-        return cut(self._parts(), request.names, rows, copy=True)
+        return cut(self._place(self._items.drain()), request.names, rows, copy=True)
 
 
 def arrow_stream(data: Any) -> FrameStream:
-    return FrameStream(continuous(_record_batches(data), "the stream"))
+    # A reader goes on from where it was left. Anything else starts each of its streams afresh.
+    owner = data if hasattr(data, "read_next_batch") or isinstance(data, Iterator) else None
+    items = Resumable(_record_batches(data), owner)
+    return FrameStream(items, partial(continuous, name="the stream"))
 
 
 def _record_batches(data: Any) -> Iterator[Any]:
@@ -119,6 +123,7 @@ class PolarsQuery(PiecewiseSource):
 
     def __init__(self, query: Any) -> None:
         super().__init__()
+        check_polars((1, 34), "Reading a LazyFrame")
         self._query = query
 
     @contextmanager

@@ -12,6 +12,7 @@ from betahat.data import dates
 from betahat.data.batch import Kind
 from betahat.data.labels import Labels, factorize, label_texts, tidy
 from betahat.data.strings import among, characters, matches, select
+from betahat.data.zones import with_zones
 from betahat.errors import BetahatError, Option
 from betahat.sources.tables.arrow import to_array
 from betahat.sources.text import numbers
@@ -89,7 +90,8 @@ class TextColumn:
             flags = self._parse(cells, self._booleans, np.nan, rows)
             return flags if np.isnan(flags).any() else flags.astype(bool)
         if kind == "date":
-            return self._parse(Cells(cells.text), self._dates, _NO_DATE, rows)
+            times = self._parse(Cells(cells.text), self._dates, _NO_DATE, rows)
+            return with_zones(times, dates.zones_in(cells.text, ~np.isnat(times)))
         return self.labels(cells, kind, rows)
 
     def _parse(

@@ -34,6 +34,8 @@ class TableFile(Protocol):
 class TextReader:
     """One table, with what has been learnt about its columns."""
 
+    index_columns: frozenset[str] = frozenset()
+
     def __init__(self, table: TextTable, options: TextOptions) -> None:
         self.table, self._context = table, TableEvidence(table, options)
         self.name, self.columns = table.name, tuple(table.header.cells)

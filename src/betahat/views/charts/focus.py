@@ -63,7 +63,7 @@ def focus_columns(model: Model) -> list[str]:
     return [
         name
         for name in parsed.columns_in(parsed.endogenous + parsed.regressors)
-        if design.kinds[name] in ("number", "date")
+        if design.kinds[name] in ("number", "labelled", "date")
         and name in request.values
         and name not in request.labels
     ]

@@ -1,0 +1,1 @@
+"""SQL queries, fetched on the calling thread a bounded number of rows at a time."""
