@@ -11,7 +11,7 @@ import betahat as bh
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
 SCRIPT, DOLLARS = "<script>alert(1)</script>", r"$\frac{ & 50% $_#~^"
-HOSTILE = ["a", SCRIPT, DOLLARS, "\x1b[2J\u202eevil\n", "_b|*c*[d](e)"]
+HOSTILE = ["a", SCRIPT, DOLLARS, "\x1b[2J\u202e\nevil", "_b|*c*[d](e)"]
 
 
 def frame(rows=120, seed=0):

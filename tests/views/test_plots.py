@@ -160,7 +160,7 @@ def test_names_stay_text_in_the_callers_axes():
         assert fit.plot(kind, ax) is figure
     figure.savefig(io.BytesIO())  # the unbalanced formula would raise here
     legend = [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
-    assert DOLLARS in legend and "_b|*c*[d](e)" in legend and r"\x1b[2J\u202eevil\n" in legend
+    assert DOLLARS in legend and "_b|*c*[d](e)" in legend and r"\x1b[2J\u202e\nevil" in legend
     assert not figure.axes[0].xaxis.label.get_parse_math()
 
 
