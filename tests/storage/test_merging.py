@@ -85,7 +85,8 @@ def test_transforms_with_a_given_state():
 def test_several_responses_and_a_narrower_formula():
     total = sum(bh.moments("y + y2 ~ x + z + g", part) for part in (DATA[:50], DATA[50:]))
     whole = bh.ols("y + y2 ~ x + z + g", DATA)
-    assert_same(total.fit()["y2"], whole["y2"])
+    assert_same(total.fit()["y"], whole["y"])
+    assert total.fit()["y2"].nobs == whole["y"].nobs < whole["y2"].nobs
     assert_same(bh.ols("y + y2 ~ x + z + g", DATA[:50])["y2"].update(DATA[50:]), whole["y2"])
     assert_same(total.fit("y ~ z + g"), bh.ols("y ~ z + g", DATA))
 

@@ -92,7 +92,7 @@ def test_many_levels_take_room_in_proportion(tmp_path):
 
 def test_rows_of_leverage_one_are_not_saved_silently(tmp_path):
     fit = fitted("leverage one", DATA)
-    with pytest.warns(bh.BetahatWarning, match=r"gives away the rows of leverage one \(1 in all"):
+    with pytest.warns(bh.BetahatWarning, match=r"gives away the (only row|rows of leverage one)"):
         fit.save(tmp_path / "model.json")
 
 

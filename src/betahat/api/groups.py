@@ -6,6 +6,7 @@ from typing import Any
 from betahat.api.arguments import refuse_unknown
 from betahat.data.dataset import Dataset
 from betahat.data.design import Roles
+from betahat.data.responses import by_own_rows
 from betahat.errors import BetahatError
 from betahat.inputs import column_name, from_formula
 from betahat.many.groups.fitting import fit_groups
@@ -42,7 +43,8 @@ def ols_by(
     if by is None:
         raise BetahatError("Name the column of groups: ols_by('y ~ x', data, by='ticker').")
     dataset = _bind(formula, data, weights, frequency, by, None, threads, progress)
-    return one_or_several([Groups(models) for models in fit_groups(dataset, threads)])
+    fitted = by_own_rows(dataset, lambda some: fit_groups(some, threads))
+    return one_or_several([Groups(models) for models in fitted])
 
 
 def rolling(
@@ -86,7 +88,7 @@ def rolling(
             )
     dataset = _bind(formula, data, weights, frequency, by, time, threads, progress)
     index = data.index if is_instance(data, "pandas", "DataFrame") else None
-    fitted = fit_windows(dataset, length, min_rows, threads)
+    fitted = by_own_rows(dataset, lambda some: fit_windows(some, length, min_rows, threads))
     return one_or_several([Windows(models, index) for models in fitted])
 
 

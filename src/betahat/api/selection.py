@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from betahat.api.arguments import Inputs, prepare, refuse_unknown
+from betahat.data.responses import by_own_rows
 from betahat.results.by_response import ByResponse, one_or_several
 
 if TYPE_CHECKING:
@@ -43,5 +44,5 @@ def cross_validate(
     inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads)
     dataset, _ = prepare("cross_validate", inputs, fold=folds if labelled else None)
     rule = validation.fold_rule(dataset.design, folds, seed)
-    results = validation.cross_validate(dataset, rule, alphas)
+    results = by_own_rows(dataset, lambda some: validation.cross_validate(some, rule, alphas))
     return one_or_several([CrossValidation(result) for result in results])

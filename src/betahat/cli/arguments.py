@@ -121,7 +121,7 @@ def _fit(command: _Parser) -> None:
 
     add = _printing(command)
     add("--report", metavar="FILE", help="write one HTML page with plots and diagnostics")
-    add("--save", metavar="FILE", help="save the model as JSON, without its rows")
+    add("--save", metavar="FILE", help="save the model as JSON: sums, and not the data")
     _reading(command)
 
 

@@ -25,34 +25,33 @@ def show(options: Namespace) -> None:
 
 def merge(options: Namespace) -> None:
     """Join models of one formula into the model of all their rows, and print it."""
-    from betahat.storage import save_models, save_moments
+    from betahat.storage import load_file, save_models, save_moments
 
     check_outputs({"-o": options.output}, models=options.models)
     if len(set(map(os.path.realpath, options.models))) < len(options.models):
         warn("A file is named more than once, so its rows count more than once.")
-    total, first_fit = _sum(options.models)
-    models = total.fit(first_fit[0].singular if first_fit else "drop")
-    if first_fit:
-        models = [models[model.fit.response] for model in first_fit]
+    files = [(path, load_file(path)) for path in options.models]
+    if first_fit := next((saved for _, saved in files if isinstance(saved, list)), None):
+        models = [_sum(files, model.response).fit(model.singular)[0] for model in first_fit]
         save_models(models, options.output)
     else:
+        total = _sum(files, None)
+        models = total.fit("drop")
         save_moments(total, options.output)
     print_models(models, options)
 
 
-def _sum(paths: list[str]) -> tuple[Measured, list[Model]]:
-    """The moments of all the files, and the models of the first that is a fit, if any is."""
-    from betahat.storage import load_file
-
+def _sum(files: list[tuple[str, list[Model] | Measured]], response: str | None) -> Measured:
+    """The moments of all the files: of one response, since each has its own rows in a fit."""
     total: Measured | None = None
-    first_fit: list[Model] = []
-    for path in paths:
-        saved = load_file(path)
+    for path, saved in files:
         try:
             if isinstance(saved, list):
-                first_fit, saved = first_fit or saved, measured_by(saved[0])
-            total = saved if total is None else combine(total, saved)
+                part = measured_by(next((m for m in saved if m.response == response), saved[0]))
+            else:
+                part = saved if response is None else saved.of_response(response)
+            total = part if total is None else combine(total, part)
         except BetahatError as error:
             raise BetahatError(f"{path} cannot be merged. ", *error.parts) from None
     assert total is not None
-    return total, first_fit
+    return total

@@ -75,7 +75,7 @@ class Dataset(Observations):
 
     def surveyed(self) -> "Dataset":
         """With the state of transforms such as scale(x) learnt from all the rows."""
-        if not self.design.learnt:
+        if not self.design.unlearnt:
             return self
         source = self.kept().source
         return Dataset(source, self.design.surveyed(source))

@@ -1,6 +1,7 @@
 """What the models need from a formula or a bare matrix: a way from batches to blocks."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -50,6 +51,11 @@ class Design(ABC):
     learnt: tuple[str, ...] = ()  # variables whose state comes from the data: "scale(x)"
     spelling: Spelling = UNSAID  # of the files that were fitted, and so by default of new ones
 
+    @property
+    def unlearnt(self) -> bool:
+        """Whether it still needs `surveyed`."""
+        return False
+
     def surveyed(self, source: Source) -> "Design":
         """This design with the state of its `learnt` variables taken from all of the source."""
         return self
@@ -69,6 +75,10 @@ class Design(ABC):
     @abstractmethod
     def with_roles(self, roles: Roles) -> "Design":
         """The same design, reading other option columns."""
+
+    @abstractmethod
+    def of_responses(self, positions: Sequence[int]) -> "Design":
+        """The same design, with only some of its responses."""
 
     @abstractmethod
     def for_prediction(self) -> "Design":

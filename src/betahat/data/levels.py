@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class Tally:
     levels: np.ndarray
     counts: np.ndarray
     declared: np.ndarray | None  # the user's order, which may list unused levels too
+    places: np.ndarray | None = None  # where it lists only some levels, their places in the whole
 
     @staticmethod
     def of(labels: Labels) -> tuple["Tally", Labels]:
@@ -36,7 +37,20 @@ class Tally:
         counts = np.zeros(len(levels), np.int64)
         counts[: len(self.counts)] = self.counts
         counts[positions] += later.counts
-        return Tally(levels, counts, _merge_orders(self.declared, later.declared)), positions
+        order = _by_places(self, later) or (_merge_orders(self.declared, later.declared), None)
+        return Tally(levels, counts, *order), positions
+
+    def without_unused(self) -> "Tally":
+        """Naming no level that has no row. The places keep the order right when more are added."""
+        if self.declared is None or (used := locate(self.levels, self.declared) >= 0).all():
+            return self
+        if self.places is None and _is_sorted(self.declared):
+            return replace(self, declared=self.declared[used])
+        return replace(self, declared=self.declared[used], places=self._places()[used])
+
+    def _places(self) -> np.ndarray:
+        assert self.declared is not None
+        return np.arange(len(self.declared)) if self.places is None else self.places
 
     def ordered(self, factor: Factor) -> np.ndarray:
         """The levels in the formula's order, else the declared one, else sorted."""
@@ -73,12 +87,28 @@ def as_levels(values: tuple[object, ...]) -> np.ndarray:
     return np.array(values)
 
 
+def _is_sorted(levels: np.ndarray) -> bool:
+    return bool((levels[:-1] < levels[1:]).all())
+
+
+def _by_places(first: Tally, second: Tally) -> tuple[np.ndarray, np.ndarray] | None:
+    """The levels and places of two parts of one declared order, if that is what they are."""
+    if first.declared is None or second.declared is None or first.places is second.places is None:
+        return None
+    levels, positions = unite(first.declared, second.declared)
+    places = np.empty(len(levels), np.int64)
+    places[positions], places[: len(first.declared)] = second._places(), first._places()
+    if (places[positions] != second._places()).any() or len(set(places)) < len(places):
+        return None
+    return levels[np.argsort(places)], np.sort(places)
+
+
 def _merge_orders(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
     if first is second:
         return first
     # Batches that each declare their own levels in sorted order have declared no preference.
     declared = [levels for levels in (first, second) if levels is not None]
-    all_sorted = all((levels[:-1] < levels[1:]).all() for levels in declared)
+    all_sorted = all(map(_is_sorted, declared))
     if len(declared) == 1:
         return None if all_sorted else declared[0]
     order, _ = unite(*declared)

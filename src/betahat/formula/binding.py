@@ -108,6 +108,10 @@ def restore(saved: dict[str, Any]) -> Design:
     _require(_all_text(saved["dot"]), "dot")
     _require(1 <= saved["edition"] <= EDITION, "edition")
     formula = read(saved["formula"], tuple(saved["dot"]), saved["edition"])
+    if (responses := saved.get("responses")) is not None:
+        _require(isinstance(responses, list) and _all_text(responses), "responses")
+        _require(0 < len(responses) == len(set(responses) & set(formula.responses)), "responses")
+        formula = replace(formula, responses=tuple(responses))
     _require(set(kinds) == set(formula.used_columns), "kinds")
     _require(all(kind in get_args(Kind) for kind in kinds.values()), "kinds")
     _require(all(map(_all_finite, states.values())), "states")

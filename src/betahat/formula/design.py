@@ -1,6 +1,6 @@
 """A formula bound to the kinds of its columns, which turns batches into blocks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import asdict, replace
 from functools import reduce
@@ -107,6 +107,10 @@ class FormulaDesign(Design):
             needs.columns.setdefault((roles.time, "time"), Option("time"))
         return needs
 
+    @property
+    def unlearnt(self) -> bool:
+        return not self.states.keys() >= set(self.learnt)
+
     def surveyed(self, source: Source) -> "FormulaDesign":
         if not self.learnt:
             return self
@@ -118,6 +122,14 @@ class FormulaDesign(Design):
     def with_roles(self, roles: Roles) -> "FormulaDesign":
         return FormulaDesign(
             self.parsed, self.kinds, roles, self.states, self.predicting, self.spelling
+        )
+
+    def of_responses(self, positions: Sequence[int]) -> "FormulaDesign":
+        parsed = replace(
+            self.parsed, responses=tuple(self.parsed.responses[at] for at in positions)
+        )
+        return FormulaDesign(
+            parsed, self.kinds, self.roles, self.states, self.predicting, self.spelling
         )
 
     def for_prediction(self) -> "FormulaDesign":
@@ -209,6 +221,7 @@ class FormulaDesign(Design):
             "formula": self.formula,
             "edition": self.parsed.edition,
             "dot": list(self.parsed.dot or ()),
+            "responses": list(self.parsed.responses),
             "kinds": dict(self.kinds),
             "roles": {
                 n: list(v) if isinstance(v, tuple) else v for n, v in asdict(self.roles).items()

@@ -1,7 +1,10 @@
 """The design of a bare matrix: x1, x2, ..., passed on whole and not column by column."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, cast
+
+import numpy as np
 
 from betahat.data.batch import Batch, Request
 from betahat.data.block import Block
@@ -24,7 +27,8 @@ def column_names(count: int) -> tuple[str, ...]:
 class MatrixDesign(Design):
     """`named` is the same design for a table with columns of those names."""
 
-    def __init__(self, named: FormulaDesign) -> None:
+    def __init__(self, named: FormulaDesign, responses: list[int] | None = None) -> None:
+        self._responses = responses  # the columns of y that it reads; None is all
         self.named, self.formula, self.structure = named, named.formula, named.structure
         self.roles = roles = named.roles
         self._matrices = (REGRESSORS,) if named.predicting else (REGRESSORS, RESPONSES)
@@ -34,9 +38,13 @@ class MatrixDesign(Design):
     def encode(self, batch: Batch) -> Block:
         values: Any = batch.values
         roles, floats = self.roles, batch.device.floats
+        strips = [Strip(values[name]) for name in self._matrices]
+        if self._responses is not None:
+            positions = batch.device.put(np.array(self._responses))
+            strips[-1] = Strip(batch.device.xp.take(strips[-1].high, positions, axis=1))
         return Block(
             batch.size,
-            tuple([Strip(values[name]) for name in self._matrices]),
+            tuple(strips),
             (),
             batch.where,
             weights=floats(values[roles.weights]) if roles.weights else None,
@@ -47,7 +55,11 @@ class MatrixDesign(Design):
         )
 
     def with_roles(self, roles: Roles) -> "MatrixDesign":
-        return MatrixDesign(self.named.with_roles(roles))
+        return MatrixDesign(self.named.with_roles(roles), self._responses)
+
+    def of_responses(self, positions: Sequence[int]) -> "MatrixDesign":
+        columns = self._responses or range(self.structure.responses)
+        return MatrixDesign(self.named.of_responses(positions), [columns[at] for at in positions])
 
     def for_prediction(self) -> Design:
         return self.named.for_prediction()

@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from betahat.data.dataset import Dataset
+from betahat.data.responses import by_own_rows
 from betahat.data.rows import missing_in
-from betahat.errors import DataChanged, check_choice, warn
+from betahat.errors import BetahatError, DataChanged, check_choice, warn
 from betahat.estimators.announcing import announce
 from betahat.estimators.choice import SINGULAR, fit_rows
 from betahat.estimators.linear_fit import LinearFit
@@ -21,8 +22,22 @@ def fit_models(data: Dataset, vcov: Vcov = CLASSICAL, singular: str = "drop") ->
     if singular != "drop":
         check_choice("singular", singular, SINGULAR)
     vcov.check(data)
-    data = (data.kept() if vcov.needs_rows else data).surveyed()
-    return models_of(fit_rows(data, singular), vcov, singular)
+    several = data.structure.responses > 1
+    data = (data.kept() if vcov.needs_rows or several else data).surveyed()
+    fits = _if_on_their_own_rows(data, singular) if several else fit_rows(data, singular)
+    if fits:
+        return models_of(fits, vcov, singular)
+    return by_own_rows(data, lambda some: models_of(fit_rows(some, singular), vcov, singular))
+
+
+def _if_on_their_own_rows(data: Dataset, singular: str) -> list[LinearFit]:
+    """One fit of all the responses, or none if a value that one lacks cost the others a row."""
+    try:
+        fits = fit_rows(data, singular)
+    except BetahatError:  # it may be for want of such rows; if not, it is raised again
+        return []
+    lacking = map(missing_in, data.structure.response_names)
+    return fits if fits[0].variables.moments.dropped.keys().isdisjoint(lacking) else []
 
 
 def models_of(

@@ -18,6 +18,7 @@ from betahat.numerics.normal_equations import EXACT_ROUNDING
 from betahat.sources import as_source
 from betahat.sums.cross_products import CrossProducts
 from betahat.sums.moments import Moments
+from betahat.sums.narrowing import narrowed_moments
 
 _ARRAYS = ("X", "y", "weights", "frequency")
 
@@ -36,6 +37,18 @@ class Measured:
         if self.moments.relative_rounding > EXACT_ROUNDING:
             _refuse_lost_digits(solved[0])
         return models_of(solved, singular=singular)
+
+    def of_response(self, name: str) -> "Measured":
+        """Without the other responses. Where none has that name, it stays as it is."""
+        design = _of_response(self.design, name)
+        if design is self.design:
+            return self
+        return Measured(design, narrowed_moments(self.moments, design.structure))
+
+
+def _of_response(design: Design, name: str) -> Design:
+    names = design.structure.response_names
+    return design.of_responses([names.index(name)]) if names[1:] and name in names else design
 
 
 def measure(data: Dataset) -> Measured:
@@ -56,7 +69,7 @@ def measured_by(model: Model) -> Measured:
             "More rows change every residual, and moments do not hold the old rows. Fit all the "
             "data in one call, as a list or folder of parts, or use the classical covariance."
         )
-    return Measured(by_name(model.design), model.moments)
+    return Measured(by_name(model.design), model.moments).of_response(model.response)
 
 
 def combine(first: Measured, second: Measured) -> Measured:
@@ -72,7 +85,8 @@ def update(model: Model, more: Any = None, **arrays: Any) -> Model:
     old = measured_by(model)
     _refuse_learnt(old.design)
     design, source = _new_rows(old.design, more, arrays)
-    return combine(old, measure(Dataset(source, design))).fit(model.singular)[model.fit.response]
+    new = measure(Dataset(source, _of_response(design, model.response)))
+    return combine(old, new).fit(model.singular)[0]
 
 
 def _new_rows(design: Design, more: Any, arrays: dict[str, Any]) -> tuple[Design, Source]:

@@ -287,7 +287,7 @@ class Fit:
         return Fit(update(self.model, more, **arrays))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model to a JSON file that holds no rows. `betahat.load` reads it."""
+        """Write the model to a JSON file of sums and estimates. `betahat.load` reads it."""
         from betahat.storage import save_models
 
         save_models([self.model], path)

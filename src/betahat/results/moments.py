@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Moments:
-    """[X y]'W[X y] for a formula. It holds no rows and never changes; `+` adds more rows."""
+    """[X y]'W[X y] for a formula. It never changes; `+` adds more rows."""
 
     __slots__ = ("measured",)
     measured: Measured
@@ -83,7 +83,7 @@ class Moments:
         return one_or_several([Subsets(search) for search in searches])
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the moments to a JSON file that holds no rows. `betahat.load` reads it."""
+        """Write the moments to a JSON file. `betahat.load` reads it."""
         from betahat.storage import save_moments
 
         save_moments(self.measured, path)

@@ -50,8 +50,11 @@ def moments_state(moments: Moments) -> dict[str, Any]:
                 "levels": labels_state(tally.levels),
                 "counts": tally.counts,
                 "declared": None if tally.declared is None else labels_state(tally.declared),
+                "places": tally.places,
             }
-            for factor, tally in zip(structure.factors, moments.tallies, strict=False)
+            for factor, tally in zip(
+                structure.factors, map(Tally.without_unused, moments.tallies), strict=False
+            )
         ],
         "tables": [
             {
@@ -101,7 +104,10 @@ def _restore_tally(entry: Entry, name: str) -> Tally:
     levels, declared = entry["levels"].labels(), entry["declared"]
     entry["levels"].require(len(levels), "is empty")
     counts = entry["counts"].wholes(len(levels), 1)
-    return Tally(levels, counts, declared.labels() if declared.given else None)
+    if not declared.given:
+        return Tally(levels, counts, None)
+    order, placed = declared.labels(), entry.value.get("places") is not None
+    return Tally(levels, counts, order, entry["places"].wholes(len(order)) if placed else None)
 
 
 def _restore_tables(

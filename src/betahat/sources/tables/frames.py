@@ -43,6 +43,19 @@ class Frame:
         positions = locate_columns(names, self.names, place)
         return {name: self.column(name, position) for name, position in positions.items()}
 
+    def only(self, names: Iterable[str]) -> "Frame":
+        """A frame that holds no other column."""
+        columns = self.select(names)
+        return Frame(tuple(columns), self.size, partial(_by_name, columns), self.index)
+
+
+def column_frame(columns: Mapping[str, Column]) -> Frame:
+    return Frame(tuple(columns), len(next(iter(columns.values()))), partial(_by_name, columns))
+
+
+def _by_name(columns: Mapping[str, Column], name: str, _position: int) -> Column:
+    return columns[name]
+
 
 def as_frame(data: Any) -> Frame | None:
     """A view of a table that later assignment to its columns leaves alone, or else None."""

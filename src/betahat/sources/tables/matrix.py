@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from betahat.errors import BetahatError
 from betahat.sources.tables.column import Column, PlainColumn
-from betahat.sources.tables.frames import Frame, as_column, as_frame
+from betahat.sources.tables.frames import Frame, as_column, as_frame, column_frame
 from betahat.sources.tables.libraries import is_instance, to_numpy
 from betahat.sources.tables.source import TableSource
 
@@ -104,11 +103,3 @@ def matrix_source(
 
 def column_source(columns: Mapping[str, Column], index: Any = None) -> TableSource:
     return TableSource(replace(column_frame(columns), index=index))
-
-
-def column_frame(columns: Mapping[str, Column]) -> Frame:
-    return Frame(tuple(columns), len(next(iter(columns.values()))), partial(_by_name, columns))
-
-
-def _by_name(columns: Mapping[str, Column], name: str, _position: int) -> Column:
-    return columns[name]

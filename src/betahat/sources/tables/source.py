@@ -29,6 +29,10 @@ class TableSource(LocalSource):
         self._kept_request: Request | None = None
         self._codes: dict[tuple[tuple[str, ...], int], dict[str, Labels]] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds only the columns that were used."""
+        return vars(self) | {"_frame": self._frame.only(self._found or self.columns)}
+
     def find(self, names: Sequence[str]) -> Source:
         new = [name for name in names if name not in self._found]
         if new:

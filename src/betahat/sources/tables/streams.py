@@ -54,6 +54,11 @@ class FrameList(PiecewiseSource):
         parts = list(numbered(items))
         self._parts = [part for part in parts if part[0].size] or parts
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds only the columns that were used."""
+        used = sorted(self._found) or self.columns
+        return vars(self) | {"_parts": [(frame.only(used), place) for frame, place in self._parts]}
+
     @property
     def rows(self) -> int:
         return sum(frame.size for frame, _ in self._parts)

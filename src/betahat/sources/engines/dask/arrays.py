@@ -14,8 +14,8 @@ from betahat.errors import BetahatError
 from betahat.sources.engines.dask.graph import DaskSource, RowMapper, ToFrame
 from betahat.sources.engines.distributed import PartitionReader, RowFunction
 from betahat.sources.tables.column import Column, PlainColumn
-from betahat.sources.tables.frames import Frame, as_column
-from betahat.sources.tables.matrix import as_matrix, check_rows, column_frame, option_column
+from betahat.sources.tables.frames import Frame, as_column, column_frame
+from betahat.sources.tables.matrix import as_matrix, check_rows, option_column
 
 
 class DaskArrays(DaskSource):
