@@ -1,6 +1,7 @@
 """Writing a file whole or not at all."""
 
 import os
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -70,9 +71,21 @@ def _beside(target: str) -> Iterator[BinaryIO]:
         _discard(temporary)
 
 
+@contextmanager
+def scratch_folder() -> Iterator[str]:
+    """A private folder for parts of an output, removed when the block or the process ends."""
+    import tempfile
+
+    _unfinished.add(folder := tempfile.mkdtemp(prefix="betahat-"))
+    try:
+        yield folder
+    finally:
+        _discard(folder)
+
+
 def _discard(temporary: str) -> None:
     with suppress(OSError):
-        os.unlink(temporary)
+        (shutil.rmtree if os.path.isdir(temporary) else os.unlink)(temporary)
     _unfinished.discard(temporary)
 
 
