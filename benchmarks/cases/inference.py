@@ -49,13 +49,20 @@ def peer_influence(fit, _smaller, _data):
 
 
 def peer_diagnose(fit, _smaller, _data):
+    """statsmodels has no HC4, so RESET's covariance is formed here."""
+    from statsmodels.api import OLS
     from statsmodels.stats import diagnostic, stattools
 
+    powers = np.asarray(fit.fittedvalues)[:, None] ** [2, 3]
+    wider = OLS(fit.model.endog, np.hstack([fit.model.exog, powers])).fit()
+    leverage, spread = wider.get_influence().hat_matrix_diag, wider.model.pinv_wexog
+    hc4 = wider.resid**2 / (1 - leverage) ** np.minimum(4, leverage / leverage.mean())
     return [
         diagnostic.het_breuschpagan(fit.resid, fit.model.exog)[0],
         stattools.durbin_watson(fit.resid),
         stattools.jarque_bera(fit.resid)[0],
-        diagnostic.linear_reset(fit, use_f=True).fvalue,
+        wider.f_test(np.eye(len(spread))[-2:], cov_p=(spread * hc4) @ spread.T).fvalue,
+        fit.get_influence().cooks_distance[0].max(),
     ]
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import cloudpickle
 import numpy as np
+import pandas as pd
 import pytest
 from flint import fmpq, fmpq_mat
 from inference_oracle import (
@@ -14,10 +15,12 @@ from inference_oracle import (
     every_scenario,
     floats,
     in_batches,
+    independent,
     rss_of,
     table,
 )
-from rationals import root, to_float
+from rationals import rational, root, scale_rows, to_float
+from scipy import integrate, signal, stats
 
 import betahat as bh
 from betahat.inference.diagnostics import Influence, Specification
@@ -89,12 +92,127 @@ def test_diagnose(scenario, data):
     assert result["Jarque-Bera"].statistic == close(want)
 
     fitted = (exact.X * exact.coef).entries()
-    left, rank = rss_of(
-        beside(exact.X, [f**2 for f in fitted], [f**3 for f in fitted]), exact.y, exact.w
+    wider = beside(exact.X, [f**2 for f in fitted], [f**3 for f in fitted])
+    wider = columns_of(wider, independent(wider))
+    assert result["RESET"].df == (wider.ncols() - exact.k, n - wider.ncols())
+    assert result["RESET"].statistic == close(hc4_wald(wider, exact), 1e-8)
+
+    assert result["Durbin-Watson"].pvalue == close(
+        beta_pvalue(result["Durbin-Watson"].statistic, annihilator(exact)), 1e-7
     )
-    assert result["RESET"].df == (rank - exact.k, n - rank)
-    want = (exact.rss - left) / (rank - exact.k) / (left / (n - rank))
-    assert result["RESET"].statistic == close(to_float(want))
+    distances = scenario.fit().influence().cooks_distance
+    assert result["Influence"].statistic == close(distances.max())
+
+
+def hc4_wald(wider, exact):
+    """F for the columns of `wider` that the fit lacks."""
+    weighted, n, k = scale_rows(wider, exact.w), exact.n, wider.ncols()
+    spread = (weighted.transpose() * wider).solve(weighted.transpose())
+    hat = wider * spread
+    leverage = floats([hat[i, i] for i in range(n)])
+    factors = (1 - leverage) ** -np.minimum(4, leverage * n / k)
+    errors = (exact.y - hat * exact.y).entries()
+    added = columns_of(spread.transpose(), range(exact.k, k))
+    variances = [e * e * rational(factor) for e, factor in zip(errors, factors, strict=True)]
+    coef, cov = added.transpose() * exact.y, added.transpose() * scale_rows(added, variances)
+    return to_float((coef.transpose() * cov.solve(coef))[0, 0]) / (k - exact.k)
+
+
+def annihilator(exact):
+    """I less the hat matrix of the weighted rows."""
+    hat = floats((exact.X * exact.bread * exact.weighted.transpose()).entries())
+    roots = np.sqrt(floats(exact.w))
+    return np.eye(exact.n) - hat.reshape(exact.n, -1) * roots[:, None] / roots
+
+
+def null_eigenvalues(residual_maker):
+    """With independent errors, d is a mean of these, weighted by squared normal variables."""
+    steps = np.diff(residual_maker, axis=0)
+    return np.linalg.eigvalsh(steps.T @ steps)[-round(np.trace(residual_maker)) :]
+
+
+def beta_pvalue(statistic, residual_maker):
+    values = null_eigenvalues(residual_maker) / 4
+    mean, variance = values.mean(), 2 * values.var() / (len(values) + 2)
+    size = mean * (1 - mean) / variance - 1
+    law = stats.beta(size * mean, size * (1 - mean))
+    return 2 * min(law.cdf(statistic / 4), law.sf(statistic / 4))
+
+
+@pytest.mark.parametrize(("rows", "terms"), [(20, 2), (60, 13), (150, 40)])
+def test_durbin_watson_is_near_the_exact_test(rows, terms):
+    """The exact p-value is Imhof's integral. Smooth regressors move the mean most."""
+    rng = np.random.default_rng(rows)
+    X = np.column_stack([np.ones(rows), rng.normal(size=(rows, terms)).cumsum(0)])
+    values = null_eigenvalues(np.eye(rows) - X @ np.linalg.pinv(X))
+    for y in signal.lfilter([1], [1, -0.3], rng.normal(size=(5, rows))):
+        found = bh.ols(X=X[:, 1:], y=y).diagnose()["Durbin-Watson"]
+
+        def imhof(u, gaps=values - found.statistic):
+            return (
+                np.sin(np.arctan(gaps * u).sum() / 2) / u * ((1 + (gaps * u) ** 2) ** -0.25).prod()
+            )
+
+        want = 1 - 2 * abs(integrate.quad(imhof, 0, np.inf)[0]) / np.pi
+        assert found.pvalue == close(want, 0.05, 0.003)
+
+
+def test_many_levels_are_diagnosed_as_their_dummies_are():
+    rng = np.random.default_rng(5)
+    data = pd.DataFrame({"g": np.arange(560) // 2 % 140, "w": rng.uniform(1, 2, 560)})
+    data = data.assign(x=rng.normal(size=560), y=rng.normal(size=560), t=rng.permutation(560))
+    X = np.column_stack([data.x, pd.get_dummies(data.g, drop_first=True)])
+    for order, options in ((data.index, {}), (data.t.argsort(), {"vcov": "HAC", "time": "t"})):
+        got = bh.ols("y ~ x + C(g)", in_batches(data), weights="w", **options).diagnose().tidy()
+        want = bh.ols(X=X[order], y=data.y[order].values, weights=data.w[order].values).diagnose()
+        assert got.pvalue.to_numpy() == close(want.tidy().pvalue.to_numpy(), 1e-7)
+
+
+@pytest.mark.parametrize("spread", [lambda x: x**2, lambda x: 1 / x], ids=["rising", "falling"])
+def test_reset_does_not_take_unequal_variances_for_a_curve(spread):
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 0.5, 300)
+    fits = [bh.ols(X=x, y=x + spread(x) * e) for e in rng.normal(size=(60, 300))]
+    assert np.mean([fit.diagnose()["RESET"].flagged for fit in fits]) < 0.15
+
+
+X_OF_ANSCOMBE = [10, 8, 13, 9, 11, 14, 6, 4, 12, 7, 5]
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "flagged", "words"),
+    [
+        (
+            X_OF_ANSCOMBE,
+            [804, 695, 758, 881, 833, 996, 724, 426, 1084, 482, 568],
+            set(),
+            "No single",
+        ),
+        (
+            X_OF_ANSCOMBE,
+            [914, 814, 874, 877, 926, 810, 613, 310, 913, 726, 474],
+            {"RESET"},
+            "No single",
+        ),
+        (
+            X_OF_ANSCOMBE,
+            [746, 677, 1274, 711, 781, 884, 608, 539, 815, 642, 573],
+            {"Influence"},
+            "row 2 ",
+        ),
+        (
+            [8] * 7 + [19] + [8] * 3,
+            [658, 576, 771, 884, 847, 704, 525, 1250, 556, 791, 689],
+            {"Influence"},
+            "row 7 ",
+        ),
+    ],
+)
+def test_the_quartet_of_anscombe(x, y, flagged, words):
+    """From Anscombe (1973), with y in hundredths."""
+    result = bh.ols("y ~ x", {"x": x, "y": y}).diagnose()
+    assert {name for name in ("RESET", "Influence") if result[name].flagged} == flagged
+    assert words in result["Influence"].meaning
 
 
 def test_durbin_watson_honours_time():
@@ -114,8 +232,12 @@ def test_arrays_and_several_responses_are_diagnosed_alike():
 @pytest.mark.parametrize(
     ("formula", "rows", "untested"),
     [
-        ("total ~ x + z", 48, {"Breusch-Pagan", "Durbin-Watson", "Jarque-Bera", "RESET"}),
-        ("y ~ x + z", 3, {"Breusch-Pagan", "Durbin-Watson", "Jarque-Bera", "RESET"}),
+        (
+            "total ~ x + z",
+            48,
+            {"Breusch-Pagan", "Durbin-Watson", "Jarque-Bera", "RESET", "Influence"},
+        ),
+        ("y ~ x + z", 3, {"Breusch-Pagan", "Durbin-Watson", "Jarque-Bera", "RESET", "Influence"}),
         ("y ~ 1", 48, {"Breusch-Pagan", "RESET"}),
         ("late ~ g * h", 48, {"RESET"}),
         ("y ~ 0 + g", 48, {"RESET"}),

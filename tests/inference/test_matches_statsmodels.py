@@ -98,5 +98,9 @@ def test_diagnose(both):
     if "wool" not in fit.formula:  # six cell means span every function of themselves
         powers = (peer.fittedvalues.to_numpy()[:, None] / 30) ** [2, 3]
         wider = sm.WLS(model.endog, np.hstack([model.exog, powers]), getattr(model, "weights", 1))
-        want = wider.fit().compare_f_test(peer)[:2]
+        wider = sm.OLS(wider.wendog, wider.wexog).fit()
+        leverage, spread = wider.get_influence().hat_matrix_diag, wider.model.pinv_wexog
+        hc4 = wider.resid**2 / (1 - leverage) ** np.minimum(4, leverage / leverage.mean())
+        test = wider.f_test(np.eye(len(spread))[-2:], cov_p=(spread * hc4) @ spread.T)
+        want = test.fvalue, test.pvalue
         assert (result["RESET"].statistic, result["RESET"].pvalue) == close(want)

@@ -64,12 +64,12 @@ def test_a_handful_of_rows_is_enough(case, rows):
 
 
 @pytest.mark.parametrize("rows", [1500, 8000])
-def test_it_is_small_and_takes_one_pass(rows, monkeypatch):
+def test_it_is_small_and_takes_two_passes(rows, monkeypatch):
     rng, passes, run = np.random.default_rng(0), [], Sample.fold
     fit = bh.ols(X=rng.uniform(size=(rows, 130)), y=rng.uniform(size=rows))
     monkeypatch.setattr(Sample, "fold", lambda *given: passes.append(1) or run(*given))
     assert len(page(fit.model).encode()) < 1_200_000
-    assert len(passes) == 1
+    assert len(passes) == 2
 
 
 def test_it_says_what_the_coefficients_mean_and_what_the_checks_found():

@@ -6,9 +6,21 @@ import numpy as np
 
 from betahat.data.dataset import Observations
 from betahat.data.rows import Rows
+from betahat.data.structure import CONSTANT, Part
 from betahat.numerics.strip import Strip
 from betahat.sums.cross_products import moments_of
 from betahat.sums.moments import Moments
+
+NOISE = 1e-12  # a bound on the relative rounding of columns made from fitted values or residuals
+
+
+def with_constant(moments: Moments) -> Moments:
+    """The same sums, read as those of a design with an intercept."""
+    structure = moments.structure
+    if structure.intercept:
+        return moments
+    parts = (Part(structure.numerics[CONSTANT], (), (CONSTANT,)), *structure.parts)
+    return replace(moments, structure=replace(structure, parts=parts))
 
 
 class Auxiliary:
@@ -23,10 +35,13 @@ class Auxiliary:
 
     def __call__(self, rows: Rows, columns: np.ndarray) -> Moments:
         """`columns` has a row for each of `rows`."""
+        return moments_of(self.rows(rows, columns), self._structure, True, self._size)
+
+    def rows(self, rows: Rows, columns: np.ndarray) -> Rows:
         strips, width = [], 1
         for strip in rows.block.strips:
             if (room := self._width - width) > 0:
                 strips.append(strip.first(room))
             width += strip.high.shape[1]
         block = replace(rows.block, strips=(*strips, Strip(rows.spread(columns))))
-        return moments_of(replace(rows, block=block), self._structure, True, self._size)
+        return replace(rows, block=block)

@@ -29,6 +29,7 @@ _QUESTIONS = {
     "Durbin-Watson": "Are neighbouring rows independent?",
     "Jarque-Bera": "Are the errors normal?",
     "RESET": "Is the shape right?",
+    "Influence": "Does the fit rest on many rows?",
 }
 _NO_ROWS = "The rows are not at hand, as after saving or merging a model, or reading a stream."
 
@@ -70,7 +71,7 @@ def page(model: Model) -> str:
 
 
 def _examine(model: Model) -> tuple[list[Chart], list[str], Scatter | None, Diagnosis | None]:
-    """The charts, why others are left out, and the tests: all from one pass over the rows."""
+    """The charts, why others are left out, and the tests, which share a pass over the rows."""
     reasons: list[str] = []
     at_hand = model.source is not None and model.source.replayable
     if not at_hand:

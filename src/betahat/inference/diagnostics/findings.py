@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 BREUSCH_PAGAN, DURBIN_WATSON = "Breusch-Pagan", "Durbin-Watson"
-JARQUE_BERA, RESET = "Jarque-Bera", "RESET"
-_LEVEL, _NORMAL_QUANTILE = 0.05, 1.96
+JARQUE_BERA, RESET, INFLUENCE = "Jarque-Bera", "RESET", "Influence"
+FAR = 1.0  # a larger Cook's distance is flagged
+_LEVEL = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,20 +25,22 @@ class Finding:
     name: str
     statistic: float
     df: tuple[int, ...]  # one number for chi-squared, two for F
-    pvalue: float  # NaN for Durbin-Watson
+    pvalue: float  # NaN for Influence, which is a rule of thumb
     flagged: bool  # the assumption is rejected at the 5% level
     meaning: str
 
     def __repr__(self) -> str:
         figures = [] if math.isnan(self.statistic) else [f"{self.statistic:.4g}"]
+        if self.df:
+            figures.append(f"df = {' and '.join(map(str, self.df))}")
         if not math.isnan(self.pvalue):
-            figures += [f"df = {' and '.join(map(str, self.df))}", f"p = {self.pvalue:.3g}"]
+            figures.append(f"p = {self.pvalue:.3g}")
         meaning = textwrap.fill(self.meaning, 80, initial_indent="  ", subsequent_indent="  ")
         return f"{self.name}: {', '.join(figures) or 'not available'}\n{meaning}"
 
 
 class Diagnosis(Mapping[str, Finding]):
-    """The four findings, by name."""
+    """The findings, by name."""
 
     def __init__(self, *findings: Finding) -> None:
         self._findings = {finding.name: finding for finding in findings}
@@ -69,7 +72,7 @@ def _untested(name: str, reason: str) -> Finding:
 
 def without_residuals() -> Diagnosis:
     reason = "The fit is perfect, so there are no residuals to test."
-    names = (BREUSCH_PAGAN, DURBIN_WATSON, JARQUE_BERA, RESET)
+    names = (BREUSCH_PAGAN, DURBIN_WATSON, JARQUE_BERA, RESET, INFLUENCE)
     return Diagnosis(*(_untested(name, reason) for name in names))
 
 
@@ -95,20 +98,20 @@ def breusch_pagan(model: Model, statistic: float, df: int) -> Finding:
     return Finding(BREUSCH_PAGAN, statistic, (df,), pvalue, pvalue < _LEVEL, meaning)
 
 
-def durbin_watson(model: Model, statistic: float) -> Finding:
-    """With independent errors, the statistic's mean is within 2 k / (n - k) of 2 on any design."""
+def durbin_watson(model: Model, statistic: float, mean: float, pvalue: float) -> Finding:
+    """`mean` is the statistic's on this design, where the errors are independent."""
     if (
         model.design.roles.time is None
         and not model.fit.variables.data("diagnose()").source.ordered
     ):
         remedy = "Fit with vcov='HAC' and time='column' to give it one."
         return _untested(DURBIN_WATSON, f"A Spark frame has no order. {remedy}")
-    correlation, kind = 1 - statistic / 2, model.covariance.vcov.kind
-    limit = _NORMAL_QUANTILE / math.sqrt(model.nobs) + model.rank / model.df_resid
-    flagged, time = abs(correlation) > limit, model.design.roles.time
+    if math.isnan(pvalue):
+        return _untested(DURBIN_WATSON, "The terms leave too few rows to show dependence.")
+    flagged, kind, time = pvalue < _LEVEL, model.covariance.vcov.kind, model.design.roles.time
     order = "In the order of the rows" if time is None else f"In the order of {time}"
     if not flagged:
-        verdict = "which is too little to show dependence"
+        verdict = "so there is no sign of dependence"
     elif kind == "HAC":
         verdict = "which this fit's Newey-West standard errors already allow for"
     elif kind == "cluster":
@@ -116,9 +119,10 @@ def durbin_watson(model: Model, statistic: float) -> Finding:
     else:
         verdict = "so the standard errors may mislead: use vcov='HAC' for a series, or cluster"
     meaning = (
-        f"{order}, neighbouring residuals have a correlation of about {correlation:.2g}, {verdict}."
+        f"{order}, neighbouring residuals have a correlation of about {1 - statistic / 2:.2g} "
+        f"(independent errors would give {round(1 - mean / 2, 2) + 0.0:g}), {verdict}."
     )
-    return Finding(DURBIN_WATSON, statistic, (), math.nan, flagged, meaning)
+    return Finding(DURBIN_WATSON, statistic, (), pvalue, flagged, meaning)
 
 
 def jarque_bera(statistic: float, skew: float, kurtosis: float) -> Finding:
@@ -150,3 +154,27 @@ def reset(statistic: float, added: int, left: int) -> Finding:
             "interaction: try log(), poly() or a product of terms."
         )
     return Finding(RESET, statistic, (added, left), pvalue, pvalue < _LEVEL, meaning)
+
+
+def influence(distance: float, row: str, alone: int, first_alone: str) -> Finding:
+    """The statistic is the largest Cook's distance, and infinite where some leverage is one."""
+    said = []
+    if alone:
+        more = (
+            f", and so are {alone - 1:,} more"
+            if alone > 2
+            else ", and so is one more" * (alone - 1)
+        )
+        said.append(
+            f"The fit passes through {first_alone} whatever its response, so a coefficient rests "
+            f"on that row alone. It is of leverage one{more}."
+        )
+    if distance > FAR:
+        said.append(
+            f"Leaving out {row} would move the coefficients far: its Cook's distance is "
+            f"{distance:.3g}. Check that row, and see influence() for the others."
+        )
+    meaning = (
+        " ".join(said) or f"No single row decides the fit: no Cook's distance is above {FAR:g}."
+    )
+    return Finding(INFLUENCE, math.inf if alone else distance, (), math.nan, bool(said), meaning)

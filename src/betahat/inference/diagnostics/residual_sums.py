@@ -1,4 +1,4 @@
-"""Sums of residuals that merge across batches: their shape, and their steps from row to row."""
+"""Central moments of residuals, which merge across batches."""
 
 from dataclasses import dataclass
 from math import comb
@@ -36,22 +36,3 @@ class Powers:
         mean = self.mean + (later.mean - self.mean) * later.sums[0] / (self.sums[0] + later.sums[0])
         pairs = zip(self.about(mean), later.about(mean), strict=True)
         return Powers(mean, tuple(first + second for first, second in pairs))
-
-
-@dataclass(frozen=True, slots=True)
-class Steps:
-    """A row's copies lie side by side, so a frequency adds no step."""
-
-    squares: float  # of the differences between neighbours
-    ends: tuple[float, ...]  # the first and last values, if there are any
-
-    @staticmethod
-    def of(values: np.ndarray) -> "Steps":
-        steps = values[1:] - values[:-1]
-        return Steps(float(steps @ steps), (values[0], values[-1]) if len(values) else ())
-
-    def merge(self, later: "Steps") -> "Steps":
-        if not self.ends or not later.ends:
-            return self if self.ends else later
-        across = float(later.ends[0] - self.ends[1]) ** 2
-        return Steps(self.squares + across + later.squares, (self.ends[0], later.ends[1]))

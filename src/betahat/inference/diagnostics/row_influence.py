@@ -1,10 +1,11 @@
 """How much each row moves the fit, from its leverage and residual, with no refitting."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from betahat.estimators.linear_fit import LinearFit
+from betahat.inference.diagnostics.findings import FAR
 from betahat.inference.model import Model
 from betahat.scores.leverage import Deletions
 from betahat.sums.basis import DesignRows
@@ -59,6 +60,42 @@ class Influence:
             studentised[:] = np.nan
         distances = cooks_distance(standardised, leverage, rest, self.parameters)
         return np.array([leverage, standardised, studentised, distances]).T
+
+
+class Farthest(NamedTuple):
+    """The rows that move a fit most. Of equals, the first is named."""
+
+    distance: float = 0.0  # the largest Cook's distance, among rows whose leverage is below one
+    row: str = ""  # where that is, if it is above FAR
+    alone: int = 0  # how many rows have a leverage of one
+    first_alone: str = ""
+
+    def merge(self, later: "Farthest") -> "Farthest":
+        distance, row, *_ = later if later.distance > self.distance else self
+        return Farthest(
+            distance, row, self.alone + later.alone, self.first_alone or later.first_alone
+        )
+
+
+class MostInfluential:
+    """Maps rows and their residuals to their `Farthest`. It keeps no reference to the data."""
+
+    def __init__(self, fit: LinearFit) -> None:
+        self.leverages = fit.leverages()
+        self.variance, self.parameters = fit.residual_variance, fit.parameters
+
+    @np.errstate(all="ignore")
+    def __call__(self, rows: DesignRows, errors: np.ndarray) -> Farthest:
+        if not len(errors) or not self.parameters:
+            return Farthest()
+        leverage, where = self.leverages(rows), rows.complete.where
+        rest = 1 - leverage
+        standardised = standardise(errors, rows.single_weights, rest, self.variance)
+        distances = cooks_distance(standardised, leverage, rest, self.parameters)
+        distances[alone := np.flatnonzero(rest == 0)] = 0
+        distance = float(distances[row := int(distances.argmax())])
+        first_alone = where(alone[0]) if len(alone) else ""
+        return Farthest(distance, where(row) if distance > FAR else "", len(alone), first_alone)
 
 
 def influence(model: Model) -> Any:
