@@ -147,7 +147,7 @@ def test_the_default_lags_at_the_edges_of_the_rule(rows, lags):
         ({"vcov": "HC4"}, "not known"),
         ({"vcov": "HC1", "cluster": "firm"}, "does not apply to HC1"),
         ({"cluster": "ones"}, "one cluster"),
-        ({"cluster": ["firm", "g", "h"]}, "one column or two"),
+        ({"cluster": ["firm", "g", "h", "region"]}, "up to three"),
     ],
 )
 def test_refusals(options, message):

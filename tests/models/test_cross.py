@@ -46,6 +46,10 @@ COVARIANCES = [
     {"cluster": "wave"},
     {"vcov": "HAC", "time": "order", "lags": 2},
     {"vcov": "DK", "time": "period", "lags": 1},
+    {"vcov": "HAC", "panel": "unit", "time": "period", "lags": 2},
+    {"vcov": "Conley", "coords": ("lat", "lon"), "cutoff": 150},
+    {"cluster": ["state", "wave"]},
+    {"cluster": ["unit", "wave", "period"]},
 ]
 WEIGHTS = [{}, {"weights": "w"}, {"frequency": "n"}, {"weights": "w", "frequency": "n"}]
 
@@ -126,7 +130,7 @@ def test_another_covariance_gives_what_a_fresh_fit_does(seed):
     formula, _, weights, covariance, _ = drawn(seed)
     data = panel(seed)
     if seed % 2:  # then the rows change
-        data.loc[[5, 6], ["wave", "order"]] = np.nan
+        data.loc[[5, 6], ["wave", "order", "lat"]] = np.nan
     first = bh.ols(formula, data, **weights, **COVARIANCES[seed % 5])
     got, want = first.with_vcov(**covariance), bh.ols(formula, data, **weights, **covariance)
     assert got.nobs == want.nobs

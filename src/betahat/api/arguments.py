@@ -59,7 +59,9 @@ def prepare(call: str, inputs: Inputs, fold: Any = None, **covariance: Any) -> t
     roles = Roles(weights, frequency, fold=_named(arrays, "folds", fold))
     for role in Roles.OF_COVARIANCES:
         if covariance.get(role) is not None:
-            covariance[role] = _named(arrays, role, covariance[role], several=role == "cluster")
+            covariance[role] = _named(
+                arrays, role, covariance[role], several=role in ("cluster", "coords")
+            )
     vcov = choose(**covariance)
     design, source = from_arrays(X, y, intercept, vcov.with_its_columns(roles), arrays)
     return Dataset(as_source(source, threads, progress), design), vcov
@@ -67,9 +69,9 @@ def prepare(call: str, inputs: Inputs, fold: Any = None, **covariance: Any) -> t
 
 def _named(arrays: dict[str, Any], name: str, values: Any, several: bool = False) -> Any:
     """The name, or with `several` the names, under which an option's values join `arrays`."""
-    if several and isinstance(values, np.ndarray) and values.shape[1:] == (2,):
+    if several and isinstance(values, np.ndarray) and values.shape[1:] in ((2,), (3,)):
         values = list(values.T)
-    listed = several and isinstance(values, Sequence) and len(values) in (1, 2)
+    listed = several and isinstance(values, Sequence) and len(values) in (1, 2, 3)
     if listed and all(np.ndim(each) == 1 for each in values):
         return tuple(_named(arrays, f"{name}{at + 1}", each) for at, each in enumerate(values))
     if values is None:

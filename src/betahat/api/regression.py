@@ -3,6 +3,7 @@
 from typing import Any
 
 from betahat.api.arguments import Inputs, prepare, refuse_unknown
+from betahat.estimators.choice import with_method
 from betahat.inference.fitting import fit_models
 from betahat.results.by_response import ByResponse, one_or_several
 from betahat.results.fit import Fit
@@ -21,6 +22,10 @@ def ols(
     cluster: Any = None,
     lags: int | None = None,
     time: Any = None,
+    panel: Any = None,
+    coords: Any = None,
+    cutoff: float | None = None,
+    method: str | None = None,
     singular: str = "drop",
     progress: bool | None = None,
     threads: int | None = None,
@@ -32,11 +37,23 @@ def ols(
     and `y`. With a formula, `weights`, `frequency`, `cluster` and `time` name columns; with `X`
     and `y` they are arrays, and `intercept=False` leaves out the constant.
 
-    `vcov` is "iid", "HC0" to "HC3", or "HAC" or "DK" with `lags` and `time`. `cluster` takes one or
-    two columns. Where X'X has no inverse, `singular` says whether to alias the later term
-    ("drop"), take the shortest solution ("min_norm") or refuse ("error").
+    `vcov` is "iid", "HC0" to "HC3", "HAC" or "DK" with `lags` and `time` (and for "HAC" in a panel,
+    `panel`), or "Conley" with `coords` and `cutoff`. `cluster` takes up to three columns. With
+    instruments, `method` is "2sls" or "liml". Where X'X has no inverse, `singular` says whether to
+    alias the later term ("drop"), take the shortest solution ("min_norm") or refuse ("error").
     """
     refuse_unknown(unknown, ols)
     inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads)
-    dataset, covariance = prepare("ols", inputs, vcov=vcov, cluster=cluster, lags=lags, time=time)
+    dataset, covariance = prepare(
+        "ols",
+        inputs,
+        vcov=vcov,
+        cluster=cluster,
+        lags=lags,
+        time=time,
+        panel=panel,
+        coords=coords,
+        cutoff=cutoff,
+    )
+    dataset = with_method(dataset, method)
     return one_or_several([Fit(model) for model in fit_models(dataset, covariance, singular)])

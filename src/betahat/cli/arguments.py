@@ -107,6 +107,7 @@ def _fit(command: _Parser) -> None:
     add("--weights", metavar="COLUMN", help="weigh each row by this column")
     add("--frequency", metavar="COLUMN", help="count each row this many times")
     add("--by", metavar="COLUMN", action="append", help="one fit for each group (repeatable)")
+    add("--method", metavar="NAME", help="with instruments: 2sls (default) or liml")
     add(
         "--singular",
         metavar="RULE",
@@ -114,10 +115,13 @@ def _fit(command: _Parser) -> None:
     )
 
     add = command.add_argument_group("standard errors").add_argument
-    add("--vcov", metavar="KIND", help="iid (default), HC0, HC1, HC2, HC3 or HAC")
-    add("--cluster", metavar="COLUMN", action="append", help="cluster by it (twice for two-way)")
-    add("--lags", metavar="N", type=int, help="for HAC: how many lags")
-    add("--time", metavar="COLUMN", help="for HAC: the order of the rows")
+    add("--vcov", metavar="KIND", help="iid (default), HC0 to HC3, HAC, DK or Conley")
+    add("--cluster", metavar="COLUMN", action="append", help="cluster by it (up to three times)")
+    add("--lags", metavar="N", type=int, help="for HAC and DK: how many lags")
+    add("--time", metavar="COLUMN", help="for HAC and DK: the time of each row")
+    add("--panel", metavar="COLUMN", help="for HAC in a panel: the unit of each row")
+    add("--coords", metavar="COLUMN", action="append", help="for Conley: latitude, then longitude")
+    add("--cutoff", metavar="KM", type=float, help="for Conley: how far dependence reaches")
 
     add = _printing(command)
     add("--report", metavar="FILE", help="write one HTML page with plots and diagnostics")

@@ -28,6 +28,7 @@ class Block:
     offset: np.ndarray | None = None  # float64; already taken off the responses
     labels: Mapping[str, Labels] = field(default_factory=dict)  # of effects and labelled roles
     time: np.ndarray | None = None  # numbers or datetime64
+    coords: tuple[np.ndarray, ...] = ()
     excluded: Mapping[str, np.ndarray] = field(default_factory=dict)  # reason: rows to leave out
     batch: Batch | None = None  # the columns that a formula made it from, for plotting against
     device: Host = HOST  # where the strips, weights and frequencies are

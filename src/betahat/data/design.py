@@ -17,23 +17,26 @@ from betahat.errors import BetahatError
 class Roles:
     """The columns that a call's options name, by what each is for."""
 
-    OF_COVARIANCES: ClassVar = ("cluster", "time")  # the roles that `with_vcov` can change
+    OF_COVARIANCES: ClassVar = ("cluster", "panel", "time", "coords")  # `with_vcov` changes these
 
     weights: str | None = None
     frequency: str | None = None
     cluster: tuple[str, ...] = ()
     by: tuple[str, ...] = ()  # a regression for each group
     fold: str | None = None  # of cross-validation
+    panel: str | None = None  # its units
     time: str | None = None
+    coords: tuple[str, ...] = ()  # latitude and longitude
+    method: str | None = None  # no column: how the instruments are used, if not in two stages
 
     @property
     def labelled(self) -> tuple[str, ...]:
         """The columns that are read as labels, into `Block.labels`."""
-        return _distinct(*self.cluster, *self.by, self.fold)
+        return _distinct(*self.cluster, *self.by, self.fold, self.panel)
 
     @property
     def names(self) -> tuple[str, ...]:
-        return _distinct(self.weights, self.frequency, *self.labelled, self.time)
+        return _distinct(self.weights, self.frequency, *self.labelled, self.time, *self.coords)
 
 
 def _distinct(*names: str | None) -> tuple[str, ...]:

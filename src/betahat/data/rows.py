@@ -183,6 +183,8 @@ def _missing_beside_numbers(block: Block, design: Design) -> Iterator[tuple[str,
         yield missing_in(name), labels.codes < 0
     if block.time is not None:
         yield missing_in(str(roles.time)), np.isnan(block.time)
+    for name, degrees in zip(roles.coords, block.coords, strict=False):
+        yield missing_in(name), np.isnan(degrees)
 
 
 def check_weights(block: Block, name: str, weights: np.ndarray, counts: bool) -> None:

@@ -1,9 +1,11 @@
 """Which estimator a formula asks for."""
 
+from dataclasses import replace
+
 from betahat.data.dataset import Dataset
 from betahat.data.design import Design
 from betahat.data.fold import Source
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, Option, check_choice
 from betahat.estimators.effects.absorbing import absorb
 from betahat.estimators.instruments import two_stage_fits, two_stage_least_squares
 from betahat.estimators.linear_fit import LinearFit
@@ -11,6 +13,7 @@ from betahat.estimators.ols import fits_of, least_squares, solve
 from betahat.estimators.variables import Variables
 from betahat.sums.moments import Moments
 
+METHODS = ("2sls", "liml")
 SINGULAR = ("drop", "min_norm", "error")
 
 
@@ -40,6 +43,17 @@ def _fit_variables(variables: Variables, singular: str) -> list[LinearFit]:
     if variables.layout.structure.has_instruments:
         return two_stage_fits(variables, singular)
     return fits_of(variables, solve(variables.equations), singular)
+
+
+def with_method(data: Dataset, method: str | None) -> Dataset:
+    """For the option that says how instruments are used."""
+    if method is None:
+        return data
+    check_choice("method", method := str(method).lower(), METHODS)
+    if not data.structure.has_instruments:
+        raise BetahatError(Option("method", method), " needs instruments, as in y ~ w | x ~ z.")
+    roles = replace(data.design.roles, method=None if method == "2sls" else method)
+    return replace(data, design=data.design.with_roles(roles))
 
 
 def require_additive(design: Design) -> None:

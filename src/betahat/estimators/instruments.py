@@ -3,9 +3,11 @@
     beta = (X^'WX^)^-1 X^'Wy,    X^ = Z (Z'WZ)^-1 Z'WX
 
 Z has the exogenous terms and the instruments. The bread and the scores use X^, and the residuals
-use X itself. two_stages.py has the algebra, which needs only the cross-products of all columns.
+use X itself. two_stages.py has the algebra, which needs only the cross-products of all columns,
+and that of limited-information maximum likelihood, which changes only the bread and X^'Wy.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -41,12 +43,25 @@ def two_stage_fits(variables: Variables, singular: str) -> list[LinearFit]:
     stages = Stages(variables.equations, StageColumns.of(variables.layout))
     _refuse_spanned(stages, variables)
     _refuse_unidentified(stages, variables.layout.names)
-    layout, projected = _without_instruments(variables.layout), stages.projected
-    solution, shortest = as_asked(singular, projected, stages.solution, layout, variables.scaling)
-    return [
-        TwoStageFit(variables, stages, stages.first.beta, projected, solution, response, shortest)
-        for response in range(len(solution.rss))
-    ]
+    layout, responses = _without_instruments(variables.layout), range(len(stages.columns.responses))
+
+    def fits(equations: NormalEquations, found: Solution, some: Iterable[int]) -> list[LinearFit]:
+        solution, shortest = as_asked(singular, equations, found, layout, variables.scaling)
+        first = stages.first.beta
+        return [
+            TwoStageFit(variables, stages, first, equations, solution, at, shortest) for at in some
+        ]
+
+    if variables.design.roles.method == "liml":  # each response has its own k
+        return [fits(*stages.limited_information(at), [at])[0] for at in responses]
+    return fits(stages.projected, stages.solution, responses)
+
+
+def with_instruments(fit: LinearFit) -> "TwoStageFit":
+    """The fit, or a refusal if it has none."""
+    if not isinstance(fit, TwoStageFit):
+        raise BetahatError("This fit has no instruments. They are written as in y ~ w | x ~ z.")
+    return fit
 
 
 class TwoStageFit(LinearFit):
@@ -146,7 +161,7 @@ class MomentConditions(Regression):
             fit.variables, stages.projected, stages.solution, fit.response, fit.selection
         )
         self._first = fit.first_stage(int(stages.columns.endogenous[0]))
-        self.beta, self.rank = stages.solution.beta, self._first.rank
+        self.rank = self._first.rank
 
     @property
     def score_whitening(self) -> Whitening:

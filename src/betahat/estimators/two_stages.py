@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from betahat.estimators.ols import solve
+from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.directions import orthonormalise
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import ALIAS_TOLERANCE, NormalEquations, Solution
@@ -114,21 +115,50 @@ class Stages:
         aliased = {relation.column for relation in self.ordinary.aliased}
         return [r.column for r in self.second.aliased if r.column not in aliased]
 
-    def residual_products(self, beta: Double) -> tuple[Double, Double]:
-        """Each response's residuals as a combination of [W X y], and their products with all."""
-        used = np.concatenate([self.columns.regressors, self.columns.responses])
-        residuals = residual_combinations(beta)
-        return residuals, _times_gram(residuals, self.equations.gram[used], self.norms[used])
+    def residuals(self, beta: Double) -> Double:
+        """Each response's y - X beta, as a combination of all the variables."""
+        residuals = Double.zeros(len(beta), len(self.norms))
+        residuals[:, np.append(self.columns.regressors, self.columns.responses)] = (
+            residual_combinations(beta)
+        )
+        return residuals
 
     @cached_property
     def solution(self) -> Solution:
-        ordinary, second, columns = self.ordinary, self.second, self.columns
+        return self._with_residuals(self.projected, self.second)
+
+    def limited_information(self, response: int) -> tuple[NormalEquations, Solution]:
+        """LIML for one response: the k-class estimate, whose X'X and X'y are those of the second
+        stage less lambda V'V. lambda = k - 1 is the least ratio of what the instruments explain
+        of any combination of y and X to what they do not."""
+        (directions, coordinates), columns = self.instrument_space, self.columns
+        residuals = self.residuals(self.solution.beta)[[response]]
+        along = directions @ self.whitened_products(residuals)[0]
+        if not self.spare or not self.solution.rss[response] or not along.any():
+            return self.projected, self.solution
+        both = Double.join([residuals, self.combinations_of(self.endogenous)])
+        least = self.canonical(both, np.column_stack([along, coordinates]))[0][0]
+        later = self.combinations_of(np.append(columns.endogenous, columns.responses))
+        taken = self.unexplained(later) * (least if least < np.inf else 0.0)
+        count, start = len(columns.endogenous), len(columns.exogenous)
+        taken[count:, count:] = 0.0
+        equations = replace(self.projected, gram=self.projected.gram.copy())
+        equations.gram[start:, start:] -= taken
+        solution = self._with_residuals(equations, solve_exactly(equations))
+        # lambda is rounded to float64, which matters more the nearer X'X comes to singular.
+        growth = taken.high.diagonal()[:count] @ solution.variances[columns.endogenous]
+        solution.error = solution.error + 32 * UNIT * (1 + growth)
+        return equations, solution
+
+    def _with_residuals(self, equations: NormalEquations, second: Solution) -> Solution:
+        """The second stage's solution, with the residuals of X itself."""
+        ordinary, columns = self.ordinary, self.columns
         # Where least squares leaves no residual, any instrument gives its coefficients.
         perfect = ordinary.rss == 0
         beta, coef = second.beta.copy(), np.where(perfect[:, None], ordinary.coef, second.coef)
         beta[perfect] = ordinary.beta[perfect]
-        residuals, products = self.residual_products(beta)
-        products = products[:, np.concatenate([columns.regressors, columns.responses])]
+        residuals = self.residuals(beta)
+        products = self.equations.times(residuals, slice(None))
         rss = np.where(perfect, 0, np.maximum((products * residuals).T.sum().high, ordinary.rss))
         lost = self._projection[1] @ second.variances[columns.endogenous] * self.equations.nobs**0.5
         solution = replace(
@@ -141,7 +171,7 @@ class Stages:
         )
         rounding = self.equations.rounding + 2 * _DOUBLE_ROUNDING
         norms = np.sqrt(self.structural.gram.high.diagonal())
-        solution.error = lost + error_of(self.projected, solution, norms, rounding, rounding)
+        solution.error = lost + error_of(equations, solution, norms, rounding, rounding)
         return solution
 
     @cached_property
@@ -181,8 +211,8 @@ class Stages:
 
     def unexplained(self, combinations: Double) -> Double:
         """V'V, where V is what W and Z leave of some combinations of the variables."""
-        products, given = self.equations.times(combinations, slice(None)), self.columns.first_stage
-        whitened = _times_gram(self.first.whitener, products[:, given].T, self.norms[given])
+        products = self.equations.times(combinations, slice(None))
+        whitened = self._whitened(products)
         return _times_gram(combinations, products.T, self.norms) - whitened.T @ whitened
 
     def canonical(
@@ -216,8 +246,10 @@ class Stages:
         equations.gram[np.ix_(original, original)] = structural.gram
         return equations, solve(equations)
 
-    def whitened_products(self, beta: Double) -> np.ndarray:
-        """Z'We for each response's residuals, in the first stage's whitened basis."""
+    def whitened_products(self, combinations: Double) -> np.ndarray:
+        """Each combination of the variables along the first stage's whitened basis."""
+        return self._whitened(self.equations.times(combinations, slice(None))).high.T
+
+    def _whitened(self, products: Double) -> Double:
         given = self.columns.first_stage
-        products = self.residual_products(beta)[1][:, given].T
-        return _times_gram(self.first.whitener, products, self.norms[given]).high.T
+        return _times_gram(self.first.whitener, products[:, given].T, self.norms[given])

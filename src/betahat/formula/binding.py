@@ -39,7 +39,7 @@ def bind(formula: Formula, source: Source, roles: Roles) -> Design:
         columns = (name for name in source.columns if not _STORED_INDEX.fullmatch(name))
         formula = formula.with_dot(name for name in columns if name not in taken)
     names = formula.used_columns
-    for name in (roles.weights, roles.frequency, roles.time):
+    for name in (roles.weights, roles.frequency, roles.time, *roles.coords):
         if name is not None and name not in names:
             names += (name,)
     try:

@@ -103,6 +103,8 @@ class FormulaDesign(Design):
         for role, column in (("weights", roles.weights), ("frequency", roles.frequency)):
             if column is not None:
                 needs.columns.setdefault((column, "number"), Option(role))
+        for name in roles.coords:
+            needs.columns.setdefault((name, "number"), Option("coords"))
         if roles.time is not None:
             needs.columns.setdefault((roles.time, "time"), Option("time"))
         return needs
@@ -193,6 +195,7 @@ class FormulaDesign(Design):
             batch=batch,
             left_out=batch.left_out,
             time=None if time is None else as_dates(time, values[time], batch.where),
+            coords=tuple(values[name] for name in roles.coords),
         )
 
     def _compute(self, evaluator: Evaluator) -> Iterator[Number]:

@@ -32,7 +32,9 @@ class MatrixDesign(Design):
         self.named, self.formula, self.structure = named, named.formula, named.structure
         self.roles = roles = named.roles
         self._matrices = (REGRESSORS,) if named.predicting else (REGRESSORS, RESPONSES)
-        options = (name for name in (roles.weights, roles.frequency, roles.time) if name)
+        options = (
+            name for name in (roles.weights, roles.frequency, roles.time, *roles.coords) if name
+        )
         self.request = Request((*self._matrices, *options), roles.labelled)
 
     def encode(self, batch: Batch) -> Block:
@@ -51,6 +53,7 @@ class MatrixDesign(Design):
             frequency=floats(values[roles.frequency]) if roles.frequency else None,
             labels=batch.labels,
             time=as_dates(roles.time, values[roles.time], batch.where) if roles.time else None,
+            coords=tuple(batch.device.fetch(values[name]) for name in roles.coords),
             device=batch.device,
         )
 
@@ -65,7 +68,7 @@ class MatrixDesign(Design):
         return self.named.for_prediction()
 
     def check(self, source: Source) -> None:
-        for name in (self.roles.weights, self.roles.frequency):
+        for name in (self.roles.weights, self.roles.frequency, *self.roles.coords):
             if name:
                 check_kind(name, source.kinds([name])[name], "number", Option(name))
 

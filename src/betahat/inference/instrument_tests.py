@@ -133,10 +133,10 @@ def _least_explained(fit: TwoStageFit, vcov: Vcov) -> float:
 
 def _overidentification(fit: TwoStageFit, vcov: Vcov) -> InstrumentTest:
     """Whether the residuals of two stages are orthogonal to the instruments that are to spare."""
-    conditions, spare = fit.moment_conditions(), fit.stages.spare
-    directions, coordinates = fit.stages.instrument_space
+    conditions, stages, spare = fit.moment_conditions(), fit.stages, fit.stages.spare
+    directions, coordinates = stages.instrument_space
     unused = complement(coordinates.T) @ directions
-    values = unused @ fit.stages.whitened_products(conditions.beta)[fit.response]
+    values = unused @ stages.whitened_products(stages.residuals(stages.solution.beta))[fit.response]
     if not vcov.needs_rows:
         free = fit.nobs - fit.variables.absorbed_parameters()
         squares = conditions.residual_squares or math.nan

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+    from betahat.inference.anderson_rubin import AndersonRubin
     from betahat.inference.diagnostics import Diagnosis
     from betahat.inference.hypotheses import WaldTest
     from betahat.views.explain import Explanation
@@ -201,9 +202,15 @@ class Fit:
         cluster: str | Sequence[str] | None = None,
         lags: int | None = None,
         time: str | None = None,
+        panel: str | None = None,
+        coords: Sequence[str] | None = None,
+        cutoff: float | None = None,
     ) -> Fit:
         """The same regression with another covariance. The options are those of `ols`."""
-        return Fit(with_vcov(self.model, choose(vcov, cluster=cluster, lags=lags, time=time)))
+        chosen = choose(
+            vcov, cluster=cluster, lags=lags, time=time, panel=panel, coords=coords, cutoff=cutoff
+        )
+        return Fit(with_vcov(self.model, chosen))
 
     def test(self, hypothesis: str) -> WaldTest:
         """The Wald test of linear restrictions, such as "a = b, c = 0"."""
@@ -261,6 +268,12 @@ class Fit:
         values = np.array([[getattr(test, name) for name in columns] for test in tests], float)
         heading = pd.Index(columns, name=f"{self.model.instrumented.label} errors")
         return pd.DataFrame(values, [test.name for test in tests], heading)
+
+    def anderson_rubin(self, level: float = 0.95) -> AndersonRubin:
+        """A test of zero and a confidence set that hold however weak the instruments are."""
+        from betahat.inference.anderson_rubin import anderson_rubin
+
+        return anderson_rubin(self.model, level)
 
     def explain(self) -> Explanation:
         """The matrix derivation, on this data's numbers."""

@@ -10,7 +10,9 @@ from betahat.data.rows import Rows
 from betahat.errors import BetahatError
 from betahat.scores.sample import Sample, Visitor
 
-_FOR_A_PANEL = "Newey-West errors need one row for each time. For a panel, use cluster."
+_FOR_A_PANEL = (
+    "Newey-West errors need one row for each time. For a panel, name its units with panel."
+)
 
 
 @dataclass(frozen=True, slots=True)

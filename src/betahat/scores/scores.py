@@ -83,6 +83,20 @@ class Scores:
 
         return ScoreSums.of(self.sample.fold(visit, GroupSums.merge).total(), whitening)
 
+    def fold(
+        self, start: Callable[[Rows, np.ndarray], State], merge: Callable[[State, State], State]
+    ) -> State:
+        """A fold of rows with their scores, rows x rank: that of one observation in each."""
+        whitener, rank = self.whitening.whitener, self.whitening.rank
+
+        def visit(rows: DesignRows, residuals: np.ndarray) -> State:
+            scores, sizes = np.empty((len(residuals), rank)), residuals * rows.single_weights
+            for piece, whitened in rows.times(whitener):
+                np.multiply(whitened, sizes[piece, None], scores[piece])
+            return start(rows.complete, scores)
+
+        return self.sample.fold(visit, merge)
+
     def in_order(
         self, start: Callable[[np.ndarray], State], merge: Callable[[State, State], State]
     ) -> State:

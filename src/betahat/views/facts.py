@@ -37,7 +37,8 @@ class Note(NamedTuple):
 
 def method(model: Model) -> str:
     if model.instrumented:
-        return "Two-stage least squares"
+        liml = model.design.roles.method == "liml"
+        return "Limited-information maximum likelihood" if liml else "Two-stage least squares"
     return "Weighted least squares" if model.design.roles.weights else "Ordinary least squares"
 
 
@@ -160,6 +161,7 @@ def _instrument_notes(model: Model) -> list[Note]:
     if instrumented.weak:
         said = f"the first-stage F is under {WEAK_F:g} for {some_of(instrumented.weak)}."
         risk = "The estimates may be badly biased, and their intervals too narrow."
+        risk += " The interval of anderson_rubin() holds regardless."
         found.append(Note("Weak instruments", f"{said} {risk}", True))
     return found
 

@@ -68,7 +68,8 @@ def absorb(data: Dataset, estimator: Callable[[Variables], list[LinearFit]]) -> 
     fits = estimator(
         DemeanedVariables.after(design, moments, last.moments, last.equations, absorbed, tables)
     )
-    accuracy.add_errors(fits[0].equations, fits[0].solution, last.errors, last.rounding)
+    for fit in {id(fit.solution): fit for fit in fits}.values():
+        accuracy.add_errors(fit.equations, fit.solution, last.errors, last.rounding)
     return fits
 
 

@@ -120,7 +120,10 @@ class Demeaning:
             name: Labels(codes, np.arange(codes.max(initial=-1) + 1))
             for name, codes in coded.labels.items()
         }
-        block = Block(rows.size, (strip,), (), rows.where, labels=labels, time=rows.times)
+        coords = tuple(map(rows.take, rows.block.coords))
+        block = Block(
+            rows.size, (strip,), (), rows.where, labels=labels, time=rows.times, coords=coords
+        )
         return Rows(block, rows.size, None, {}, rows.weights, rows.frequency)
 
 

@@ -5,12 +5,20 @@ from typing import Any
 from betahat.errors import BetahatError, Option, check_choice
 from betahat.inference.vcov.classical import CLASSICAL, Classical
 from betahat.inference.vcov.clustered import Clustered
+from betahat.inference.vcov.conley import Conley
 from betahat.inference.vcov.covariance import Vcov
 from betahat.inference.vcov.driscoll_kraay import DriscollKraay
 from betahat.inference.vcov.heteroskedastic import Heteroskedastic
 from betahat.inference.vcov.newey_west import NeweyWest
 
-_CLASSES: tuple[type[Vcov], ...] = (Classical, Heteroskedastic, NeweyWest, DriscollKraay, Clustered)
+_CLASSES: tuple[type[Vcov], ...] = (
+    Classical,
+    Heteroskedastic,
+    NeweyWest,
+    DriscollKraay,
+    Conley,
+    Clustered,
+)
 KINDS = {kind: each for each in _CLASSES for kind in each.KINDS}
 OPTIONS = tuple(dict.fromkeys(name for each in _CLASSES for name in each.option_names()))
 _BY_FOLDED = {kind.casefold(): kind for kind in KINDS}

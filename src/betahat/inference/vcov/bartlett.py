@@ -5,12 +5,13 @@ ends included. So its cost does not depend on L, and two stretches of scores joi
 outermost ones alone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from betahat.errors import BetahatError, Option, is_whole
-from betahat.inference.vcov.covariance import Vcov
+from betahat.estimators.regression import Regression
+from betahat.inference.vcov.covariance import Covariance, Vcov
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,18 @@ class Lagged(Vcov):
                 Option("lags", lags), f" needs more than the {count:,} {steps} used."
             )
         return lags
+
+    def over_periods(
+        self, fit: Regression, name: str, meat: np.ndarray, lags: int, periods: int
+    ) -> Covariance:
+        """With the correction and the degrees of freedom of a panel of T periods."""
+        correction = periods / (periods - 1) * (fit.nobs - 1) / fit.df_resid
+        description = (
+            f"{name} ({lags} lags, {periods:,} periods of {self.time}, "
+            "times T / (T - 1) * (n - 1) / (n - K))"
+        )
+        used = replace(self, lags=lags)
+        return Covariance(used, description, periods - 1, correction * meat, correction=correction)
 
 
 @dataclass(frozen=True, slots=True)

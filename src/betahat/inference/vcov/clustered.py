@@ -2,8 +2,8 @@
 
     V = G / (G - 1) (n - 1) / (n - K) B [sum of s_g s_g'] B,    s_g = X_g'W_g e_g
 
-With two columns of clusters, the meat is a + b - ab (Cameron, Gelbach and Miller 2011), and G is
-the smaller count.
+With two columns of clusters the meat is a + b - ab, and with three a + b + c - ab - ac - bc + abc
+(Cameron, Gelbach and Miller 2011). G is then the smallest count.
 """
 
 from collections.abc import Sequence
@@ -30,6 +30,10 @@ class Clustered(Vcov):
     def unadjusted(self) -> Vcov:
         return Clustered("cluster", self.cluster)
 
+    @property
+    def indefinite(self) -> bool:
+        return len(self.cluster) > 1
+
     def estimate(self, fit: Regression) -> Covariance:
         names = self.cluster
         sums = fit.scores().by(lambda rows: [rows.labels(name) for name in names])
@@ -46,22 +50,21 @@ class Clustered(Vcov):
         description = f"clustered by {by}, times G / (G - 1) * (n - 1) / (n - K)"
         if parameters < fit.parameters:
             description += ", where K leaves out the effects nested in a cluster"
-        found = Covariance(
+        return Covariance(
             self, description, fewest - 1, correction * meat, None, counts, correction=correction
         )
-        return found.repaired() if len(names) > 1 else found
 
 
 def _as_names(cluster: object) -> tuple[str, ...]:
     if isinstance(cluster, str):
         return (cluster,)
-    if not isinstance(cluster, Sequence) or not all(isinstance(name, str) for name in cluster[:3]):
-        raise BetahatError("cluster is a column's name, or a list of two names.")
+    if not isinstance(cluster, Sequence) or not all(isinstance(name, str) for name in cluster[:4]):
+        raise BetahatError("cluster is a column's name, or a list of two or three names.")
     if cluster == ():
         needs = " needs the column of clusters: pass "
         raise BetahatError(Option("vcov", "cluster"), needs, Option("cluster", "name"), ".")
-    if len(cluster) not in (1, 2) or len(set(cluster)) < len(cluster):
-        raise BetahatError(f"cluster takes one column or two different ones, not {cluster!r:.80}.")
+    if len(cluster) not in (1, 2, 3) or len(set(cluster)) < len(cluster):
+        raise BetahatError(f"cluster takes up to three different columns, not {cluster!r:.80}.")
     return tuple(cluster)
 
 

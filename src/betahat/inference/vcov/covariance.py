@@ -22,6 +22,7 @@ from betahat.numerics import sparse_products
 
 _MOVED = 1e-8  # share of a direction along a row of leverage one that makes it undefined
 _SCORE_NOISE = 1e-20  # of the classical variance: the square of what residuals may be wrong by
+_CANCELLED = 1e-12  # of it too: what rounding leaves of a meat whose terms have both signs
 
 
 class Failure(NamedTuple):
@@ -65,6 +66,11 @@ class Vcov(ABC):
         return self.with_its_columns(Roles()).cluster
 
     @property
+    def indefinite(self) -> bool:
+        """Whether its meat is no sum of squares, and so may have negative eigenvalues."""
+        return False
+
+    @property
     def unadjusted(self) -> "Vcov":
         """The kind whose meat is of the scores as they are, but for one `correction`."""
         return self
@@ -84,7 +90,8 @@ class Vcov(ABC):
                 return Covariance(
                     self, f"{self.kind} (no residual degrees of freedom)", 0, math.nan
                 )
-        return self.estimate(fit).with_noise_of(fit)
+        found = self.estimate(fit)
+        return (found.repaired() if self.indefinite else found).with_noise_of(fit)
 
     @abstractmethod
     def estimate(self, fit: Regression) -> "Covariance":
@@ -163,7 +170,8 @@ class Covariance:
             return self
         whitening = fit.score_whitening
         rounding = 1e-15 * max(100, whitening.magnification**2 * whitening.many_levels)
-        return replace(self, rounding=rounding, noise=_SCORE_NOISE * fit.residual_variance)
+        share = _CANCELLED if self.vcov.indefinite else _SCORE_NOISE
+        return replace(self, rounding=rounding, noise=share * fit.residual_variance)
 
     @property
     def spherical(self) -> bool:
@@ -195,6 +203,13 @@ class Covariance:
         unknown = self._unknown(directions, matrix.diagonal())
         matrix[unknown] = matrix[:, unknown] = np.nan
         return (matrix + matrix.T) / 2
+
+    def unrepaired(self, directions: np.ndarray) -> np.ndarray:
+        """Their covariance matrix as it was estimated, and so quadratic in the residuals."""
+        matrix = replace(self, noise=0.0).matrix(directions)
+        if self.removed is not None:
+            matrix -= (directions @ self.removed.T) @ (self.removed @ directions.T)
+        return matrix
 
     def failures(self, directions: np.ndarray) -> dict[Failure, np.ndarray]:
         """Which of them have a variance that is negative, and which one that is only rounding."""

@@ -5,7 +5,7 @@
 s_t is the sum of the scores in period t, and the sum is over periods at most L apart.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -32,12 +32,5 @@ class DriscollKraay(Lagged):
         periods = len(times.codes)
         lags = self.lags_among(periods, "periods")
         scores = sums.matrix()[np.argsort(times.levels[times.codes])]
-        correction = periods / (periods - 1) * (fit.nobs - 1) / fit.df_resid
-        description = (
-            f"Driscoll-Kraay ({lags} lags, {periods:,} periods of {self.time}, "
-            "times T / (T - 1) * (n - 1) / (n - K))"
-        )
-        meat = correction * BartlettSums.of(scores, lags).meat
-        return Covariance(
-            replace(self, lags=lags), description, periods - 1, meat, correction=correction
-        )
+        meat = BartlettSums.of(scores, lags).meat
+        return self.over_periods(fit, "Driscoll-Kraay", meat, lags, periods)
