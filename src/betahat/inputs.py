@@ -11,6 +11,7 @@ from betahat.data.structure import MAX_COLUMNS
 from betahat.errors import BetahatError, check_choice
 from betahat.formula import bind, from_columns, parse
 from betahat.formula.matrix import REGRESSORS, RESPONSES, column_names, matrix_design
+from betahat.formula.options import read_options
 from betahat.sources.tables.column import Column, PlainColumn
 from betahat.sources.tables.frames import Frame
 from betahat.sources.tables.libraries import is_dask, is_device_array, is_instance, pandas_index
@@ -30,8 +31,9 @@ if TYPE_CHECKING:
 
 def column_name(option: str, value: Any) -> str | None:
     if value is not None and not isinstance(value, str):
+        kinds = "the name of a column" + " or an expression" * (option in ("weights", "subset"))
         raise BetahatError(
-            f"With a formula, {option} is the name of a column, not a {type(value).__name__}. "
+            f"With a formula, {option} is {kinds}, not a {type(value).__name__}. "
             "Add the values to the data as a column."
         )
     return value
@@ -45,7 +47,9 @@ def from_formula(formula: Any, source: Source, roles: Roles) -> tuple[Design, So
             "name the arrays: ols(X=X, y=y)."
         )
     parsed = parse(formula)
-    source = source.find(parsed.columns + roles.names)
+    if not all(name.isidentifier() for name in roles.names):
+        roles = roles.on(source.find(parsed.columns), parsed.columns)
+    source = source.find(parsed.columns + read_options(roles).columns)
     design = bind(parsed, source, roles)
     return design, source.find(design.request.names) if parsed.dot is None else source
 

@@ -34,11 +34,12 @@ class Inputs(NamedTuple):
     frequency: Any = None
     progress: bool | None = None
     threads: int | None = None
+    subset: Any = None
 
 
 def prepare(call: str, inputs: Inputs, fold: Any = None, **covariance: Any) -> tuple[Dataset, Vcov]:
     """What the arguments of `ols`, or of another `call` like it, ask for."""
-    formula, data, X, y, intercept, weights, frequency, progress, threads = inputs
+    formula, data, X, y, intercept, weights, frequency, progress, threads, subset = inputs
     if X is None and y is None:
         if formula is None or data is None:
             raise BetahatError(f"Call {call}('y ~ x', data), or name the arrays: {call}(X=X, y=y).")
@@ -46,7 +47,10 @@ def prepare(call: str, inputs: Inputs, fold: Any = None, **covariance: Any) -> t
             raise BetahatError("With a formula, leave the intercept out by writing y ~ 0 + x.")
         vcov = choose(**covariance)
         roles = Roles(
-            column_name("weights", weights), column_name("frequency", frequency), fold=fold
+            column_name("weights", weights),
+            column_name("frequency", frequency),
+            fold=fold,
+            subset=column_name("subset", subset),
         )
         if isinstance(formula, str):
             data = as_source(data, threads, progress)
@@ -56,7 +60,8 @@ def prepare(call: str, inputs: Inputs, fold: Any = None, **covariance: Any) -> t
         raise BetahatError("Give both X and y, or else a formula and data.")
     arrays: dict[str, Any] = {}
     weights, frequency = _named(arrays, "weights", weights), _named(arrays, "frequency", frequency)
-    roles = Roles(weights, frequency, fold=_named(arrays, "folds", fold))
+    fold, subset = _named(arrays, "folds", fold), _named(arrays, "subset", subset)
+    roles = Roles(weights, frequency, fold=fold, subset=subset)
     for role in Roles.OF_COVARIANCES:
         if covariance.get(role) is not None:
             covariance[role] = _named(

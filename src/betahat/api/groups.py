@@ -28,6 +28,7 @@ def ols_by(
     *,
     weights: str | None = None,
     frequency: str | None = None,
+    subset: str | None = None,
     progress: bool | None = None,
     threads: int | None = None,
     **unknown: Any,
@@ -42,7 +43,7 @@ def ols_by(
     refuse_unknown(unknown, ols_by)
     if by is None:
         raise BetahatError("Name the column of groups: ols_by('y ~ x', data, by='ticker').")
-    dataset = _bind(formula, data, weights, frequency, by, None, threads, progress)
+    dataset = _bind(formula, data, weights, frequency, subset, by, None, threads, progress)
     fitted = by_own_rows(dataset, lambda some: fit_groups(some, threads))
     return one_or_several([Groups(models) for models in fitted])
 
@@ -57,6 +58,7 @@ def rolling(
     min_rows: int | None = None,
     weights: str | None = None,
     frequency: str | None = None,
+    subset: str | None = None,
     progress: bool | None = None,
     threads: int | None = None,
     **unknown: Any,
@@ -86,7 +88,7 @@ def rolling(
             raise BetahatError(
                 f"No window of {length.rows:,} rows can reach min_rows={min_rows:,}."
             )
-    dataset = _bind(formula, data, weights, frequency, by, time, threads, progress)
+    dataset = _bind(formula, data, weights, frequency, subset, by, time, threads, progress)
     index = data.index if is_instance(data, "pandas", "DataFrame") else None
     fitted = by_own_rows(dataset, lambda some: fit_windows(some, length, min_rows, threads))
     return one_or_several([Windows(models, index) for models in fitted])
@@ -104,6 +106,7 @@ def _bind(
     data: Any,
     weights: Any,
     frequency: Any,
+    subset: Any,
     by: Any,
     time: Any,
     threads: int | None,
@@ -123,6 +126,7 @@ def _bind(
         column_name("frequency", frequency),
         by=tuple(keys),
         time=column_name("time", time),
+        subset=column_name("subset", subset),
     )
     design, source = from_formula(formula, as_source(data, threads, progress), roles)
     return Dataset(source, design)

@@ -18,6 +18,7 @@ def moments(
     intercept: bool = True,
     weights: Any = None,
     frequency: Any = None,
+    subset: Any = None,
     progress: bool | None = None,
     threads: int | None = None,
     **unknown: Any,
@@ -32,5 +33,5 @@ def moments(
             "Call ols on all the data, as a list or folder of parts."
         )
     refuse_unknown(unknown, moments)
-    inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads)
+    inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads, subset)
     return Moments(measure(prepare("moments", inputs)[0]))

@@ -18,6 +18,7 @@ def ols(
     intercept: bool = True,
     weights: Any = None,
     frequency: Any = None,
+    subset: Any = None,
     vcov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
@@ -35,7 +36,9 @@ def ols(
 
     Give a `formula` and `data` (a table, path, stream, query, or Dask or Spark frame), or give `X`
     and `y`. With a formula, `weights`, `frequency`, `cluster` and `time` name columns; with `X`
-    and `y` they are arrays, and `intercept=False` leaves out the constant.
+    and `y` they are arrays, and `intercept=False` leaves out the constant. `subset` keeps the
+    rows where a condition holds. With a formula, it and `weights` may be expressions, such as
+    "age < 65" and "1 / x^2", and a cluster may combine columns, as "state^year" does.
 
     `vcov` is "iid", "HC0" to "HC3", "HAC" or "DK" with `lags` and `time` (and for "HAC" in a panel,
     `panel`), or "Conley" with `coords` and `cutoff`. `cluster` takes up to three columns. With
@@ -43,7 +46,7 @@ def ols(
     alias the later term ("drop"), take the shortest solution ("min_norm") or refuse ("error").
     """
     refuse_unknown(unknown, ols)
-    inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads)
+    inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads, subset)
     dataset, covariance = prepare(
         "ols",
         inputs,

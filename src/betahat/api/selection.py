@@ -26,6 +26,7 @@ def cross_validate(
     intercept: bool = True,
     weights: Any = None,
     frequency: Any = None,
+    subset: Any = None,
     progress: bool | None = None,
     threads: int | None = None,
     **unknown: Any,
@@ -41,7 +42,7 @@ def cross_validate(
 
     refuse_unknown(unknown, cross_validate)
     labelled = isinstance(folds, str) if X is None else np.ndim(folds) == 1
-    inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads)
+    inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads, subset)
     dataset, _ = prepare("cross_validate", inputs, fold=folds if labelled else None)
     rule = validation.fold_rule(dataset.design, folds, seed)
     results = by_own_rows(dataset, lambda some: validation.cross_validate(some, rule, alphas))

@@ -104,7 +104,8 @@ def _fit(command: _Parser) -> None:
     command.add_argument("formula", metavar="FORMULA", help="in single quotes: 'y ~ x + group'")
 
     add = command.add_argument_group("model").add_argument
-    add("--weights", metavar="COLUMN", help="weigh each row by this column")
+    add("--weights", metavar="COLUMN", help="weigh each row by it, or by an expression")
+    add("--subset", metavar="CONDITION", help="keep the rows where it holds: 'age < 65'")
     add("--frequency", metavar="COLUMN", help="count each row this many times")
     add("--by", metavar="COLUMN", action="append", help="one fit for each group (repeatable)")
     add("--method", metavar="NAME", help="with instruments: 2sls (default) or liml")

@@ -13,7 +13,7 @@ from betahat.inference.fitting import fit_models
 from betahat.inference.model import Model
 from betahat.inference.vcov import OPTIONS
 
-_INPUTS = ("weights", "frequency", "threads", "progress")
+_INPUTS = ("weights", "frequency", "subset", "threads", "progress")
 _COVARIANCE = ("vcov", *OPTIONS)
 _NOT_BY_GROUP = (*_COVARIANCE, "method", "singular", "explain", "report", "save")
 

@@ -30,6 +30,7 @@ class Block:
     time: np.ndarray | None = None  # numbers or datetime64
     coords: tuple[np.ndarray, ...] = ()
     excluded: Mapping[str, np.ndarray] = field(default_factory=dict)  # reason: rows to leave out
+    outside: np.ndarray | None = None  # rows that `subset` leaves out, whatever they hold
     batch: Batch | None = None  # the columns that a formula made it from, for plotting against
     device: Host = HOST  # where the strips, weights and frequencies are
     left_out: Mapping[str, int] = field(default_factory=dict)  # by the reader, as in `Batch`

@@ -81,7 +81,7 @@ class Dataset(Observations):
         return Dataset(source, self.design.surveyed(source))
 
     def with_roles(self, roles: Roles) -> "Dataset":
-        design = self.design.with_roles(roles)
+        design = self.design.with_roles(roles.on(self.source, self.design.request.names))
         source = self.source.find(design.request.names)
         design.check(source)
         return Dataset(source, design)

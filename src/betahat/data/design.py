@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from betahat.data.batch import Batch, Request
@@ -15,7 +15,7 @@ from betahat.errors import BetahatError
 
 @dataclass(frozen=True, slots=True)
 class Roles:
-    """The columns that a call's options name, by what each is for."""
+    """The columns or expressions that a call's options give, by what each is for."""
 
     OF_COVARIANCES: ClassVar = ("cluster", "panel", "time", "coords")  # `with_vcov` changes these
 
@@ -28,6 +28,8 @@ class Roles:
     time: str | None = None
     coords: tuple[str, ...] = ()  # latitude and longitude
     method: str | None = None  # no column: how the instruments are used, if not in two stages
+    subset: str | None = None
+    expressions: tuple[str, ...] = ()  # those of the texts above that are no column's name
 
     @property
     def labelled(self) -> tuple[str, ...]:
@@ -36,7 +38,30 @@ class Roles:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return _distinct(self.weights, self.frequency, *self.labelled, self.time, *self.coords)
+        return _distinct(
+            self.weights, self.frequency, *self.labelled, self.time, *self.coords, self.subset
+        )
+
+    def on(self, source: Source, beside: tuple[str, ...]) -> "Roles":
+        """These roles, with their `expressions` told from the source's columns.
+
+        `beside` are columns that the source has, which locate a file's header.
+        """
+        combined = (name for name in self.cluster if "^" in name)
+        expressions = tuple(
+            text
+            for text in _distinct(self.weights, self.subset, *combined)
+            if not text.isidentifier() and not _has_columns(source, (*beside, text))
+        )
+        return self if expressions == self.expressions else replace(self, expressions=expressions)
+
+
+def _has_columns(source: Source, names: tuple[str, ...]) -> bool:
+    try:
+        source.find(names)
+    except BetahatError:
+        return False
+    return True
 
 
 def _distinct(*names: str | None) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from betahat.errors import BetahatError
 from betahat.numerics.device import HOST
 from betahat.numerics.working_rows import WorkingRows
 
-ZERO_WEIGHT = "zero weight"
+ZERO_WEIGHT, OUTSIDE_SUBSET = "zero weight", "subset"
 BEYOND_BOUNDS = (
     "beyond the bounds of"  # starts the reason of a new row that a spline does not cover
 )
@@ -171,6 +171,8 @@ def _first(marked: np.ndarray, xp: Any) -> int:
 
 def _missing_beside_numbers(block: Block, design: Design) -> Iterator[tuple[str, np.ndarray]]:
     roles, xp = design.roles, block.device.xp
+    if block.outside is not None:
+        yield OUTSIDE_SUBSET, block.outside
     for name, weights in ((roles.weights, block.weights), (roles.frequency, block.frequency)):
         if weights is not None and block.size:
             check_weights(block, str(name), weights, weights is block.frequency)
@@ -192,6 +194,8 @@ def check_weights(block: Block, name: str, weights: np.ndarray, counts: bool) ->
     bad = (weights < 0) | (weights == np.inf)
     if counts:
         bad |= (xp.floor(weights) < weights) | (weights > 2.0**53)
+    if block.outside is not None:
+        bad &= block.device.put(~block.outside)
     if xp.any(bad):
         row = _first(bad, xp)
         rule = "A frequency is a whole number of rows" if counts else "A weight is a finite number"

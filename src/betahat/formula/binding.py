@@ -16,6 +16,7 @@ from betahat.errors import BetahatError, listing, suggestion
 from betahat.formula.combined import spell_combined
 from betahat.formula.design import FormulaDesign
 from betahat.formula.needs import NumberAsDate, TextAsNumber
+from betahat.formula.options import read_options
 from betahat.formula.syntax import Formula, read
 from betahat.formula.tokens import EDITION
 
@@ -38,9 +39,9 @@ def bind(formula: Formula, source: Source, roles: Roles) -> Design:
         taken = roles.names
         columns = (name for name in source.columns if not _STORED_INDEX.fullmatch(name))
         formula = formula.with_dot(name for name in columns if name not in taken)
-    names = formula.used_columns
+    names = formula.used_columns + read_options(roles).evaluated
     for name in (roles.weights, roles.frequency, roles.time, *roles.coords):
-        if name is not None and name not in names:
+        if name is not None and name not in names and name not in roles.expressions:
             names += (name,)
     try:
         return _bound(formula, tuple(source.kinds(names).items()), roles, source.spelling)
@@ -112,12 +113,12 @@ def restore(saved: dict[str, Any]) -> Design:
         _require(isinstance(responses, list) and _all_text(responses), "responses")
         _require(0 < len(responses) == len(set(responses) & set(formula.responses)), "responses")
         formula = replace(formula, responses=tuple(responses))
-    _require(set(kinds) == set(formula.used_columns), "kinds")
+    roles = _roles(saved["roles"])
+    _require(set(kinds) == {*formula.used_columns, *read_options(roles).evaluated}, "kinds")
     _require(all(kind in get_args(Kind) for kind in kinds.values()), "kinds")
     _require(all(map(_all_finite, states.values())), "states")
     learnt = {name: tuple(state) for name, state in states.items()}
-    roles, spelling = _roles(saved["roles"]), _spelling(saved)
-    design = FormulaDesign(formula, kinds, roles, learnt, saved["predicting"], spelling)
+    design = FormulaDesign(formula, kinds, roles, learnt, saved["predicting"], _spelling(saved))
     sizes = {name: design.transforms[name].value.state_size for name in design.learnt}
     _require({name: len(state) for name, state in learnt.items()} == sizes, "states")
     return design

@@ -12,7 +12,6 @@ from betahat.data.batch import Batch, Kind
 from betahat.data.block import Block
 from betahat.data.design import Design, Roles
 from betahat.data.fold import Source
-from betahat.data.labels import Labels
 from betahat.data.spelling import UNSAID, Spelling
 from betahat.errors import BetahatError, Option
 from betahat.formula import precise
@@ -21,7 +20,7 @@ from betahat.formula.combined import combine
 from betahat.formula.dates import as_dates
 from betahat.formula.evaluation import Evaluator
 from betahat.formula.needs import Needs, TextAsNumber, check_kind, factor_operand
-from betahat.formula.nodes import Node
+from betahat.formula.options import condition, outside_subset, read_options
 from betahat.formula.precise import Number
 from betahat.formula.survey import given_states, survey
 from betahat.formula.syntax import Formula
@@ -45,7 +44,10 @@ class FormulaDesign(Design):
         spelling: Spelling = UNSAID,
     ) -> None:
         self.parsed, self.formula = parsed, parsed.text
-        self.kinds = {name: kinds[name] for name in parsed.used_columns}
+        self._options = read_options(roles)
+        # A design for prediction keeps all that is known, since it may be given the weights back.
+        columns = kinds if predicting else parsed.used_columns + self._options.evaluated
+        self.kinds = {name: kinds[name] for name in columns}
         self.roles, self.predicting, self.spelling = roles, predicting, spelling
         self.effect_columns = {"^".join(columns): columns for columns in parsed.effects}
         self.effects = tuple(self.effect_columns)
@@ -66,16 +68,19 @@ class FormulaDesign(Design):
             most_rows = max(_COMPUTED_CELLS // len(self._computed), _FEWEST_ROWS)
             self.request = replace(self.request, most_rows=most_rows)
 
-        nodes = (node for variable in parsed.variables_in(parsed.used) for node in variable.walk())
+        variables = parsed.variables_in(parsed.used) + self._options.nodes
+        nodes = (node for variable in variables for node in variable.walk())
         self.transforms = {node.text: node for node in nodes if node.operation == "transform"}
         self.learnt = tuple(text for text, node in self.transforms.items() if node.value.learns)
         self.states = given_states(list(self.transforms.values()))
-        self.states.update((text, states[text]) for text in self.learnt if text in states)
+        self.states.update(
+            (text, states[text]) for text in states if predicting or text in self.learnt
+        )
 
     def _key_columns(self) -> dict[str, tuple[str, ...]]:
         keys: dict[str, tuple[str, ...]] = {}
-        for columns in (*self.parsed.effects, *((name,) for name in self.roles.labelled)):
-            name = "^".join(columns)
+        effects = (("^".join(columns), columns) for columns in self.parsed.effects)
+        for name, columns in (*effects, *self._options.keys.items()):
             if keys.setdefault(name, columns) != columns:
                 raise BetahatError(
                     f"{name!r} is both a combined effect and a column. Rename the column."
@@ -100,8 +105,10 @@ class FormulaDesign(Design):
         for key, columns in self._keys.items():
             for name in columns:
                 needs.column(name, "label", key)
+        for node in self._options.nodes:
+            needs.number(node, "the subset" if node is self._options.subset else "a weight")
         for role, column in (("weights", roles.weights), ("frequency", roles.frequency)):
-            if column is not None:
+            if column is not None and column not in roles.expressions:
                 needs.columns.setdefault((column, "number"), Option(role))
         for name in roles.coords:
             needs.columns.setdefault((name, "number"), Option("coords"))
@@ -163,13 +170,12 @@ class FormulaDesign(Design):
         values: Mapping[str, Any] = batch.values
         roles, offsets = self.roles, self.parsed.offsets
         results: list[Number] = []
-        excluded: dict[str, np.ndarray] = {}
         if not self.predicting:
             self._needs.check_comparisons(batch)
+        outside = self._outside(batch)
+        evaluator = Evaluator(batch, self.kinds, self.states, self.predicting, outside)
         if self._computed or offsets:
-            evaluator = Evaluator(batch, self.kinds, self.states, self.predicting)
             results = evaluator.gather(lambda: self._compute(evaluator))
-            excluded = evaluator.beyond
         computed = (
             Strip(high[:, None], None if low is None else low[:, None]) for high, low in results
         )
@@ -181,17 +187,18 @@ class FormulaDesign(Design):
             key: combine([batch.labels[name] for name in columns])
             for key, columns in self._keys.items()
         }
-        time = roles.time
+        time, weights = roles.time, self._options.weights
         return Block(
             size=batch.size,
             strips=tuple(strips),
-            factors=tuple([self._labels(factor_operand(node), batch) for node in self._factors]),
+            factors=tuple([evaluator.labels(factor_operand(node)) for node in self._factors]),
             where=batch.where,
-            weights=_widened(values, roles.weights),
+            weights=evaluator.column(weights).high if weights else _widened(values, roles.weights),
             frequency=_widened(values, roles.frequency),
             offset=results[-1].high if offsets else None,
             labels=keys,
-            excluded=excluded,
+            excluded=evaluator.beyond,
+            outside=outside,
             batch=batch,
             left_out=batch.left_out,
             time=None if time is None else as_dates(time, values[time], batch.where),
@@ -213,10 +220,11 @@ class FormulaDesign(Design):
         if offset is not None:
             yield evaluator.finish(Number(offset.high), offsets)
 
-    def _labels(self, node: Node, batch: Batch) -> Labels:
-        if node.operation == "column":
-            return batch.labels[node.value]
-        return Evaluator(batch, self.kinds, self.states).labels(node)
+    def _outside(self, batch: Batch) -> np.ndarray | None:
+        if self._options.subset is None:
+            return None
+        values = condition(self._options.subset, Evaluator(batch, self.kinds, self.states))
+        return outside_subset(values, str(self.roles.subset), batch.where)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -51,6 +51,7 @@ class Evaluator:
     """Evaluates expressions that `Needs` has accepted, on one batch.
 
     In `predicting`, values beyond a spline's bounds are not refused, but marked in `beyond`.
+    Nothing is refused in the rows that are `outside` a subset.
     """
 
     def __init__(
@@ -59,9 +60,10 @@ class Evaluator:
         kinds: Mapping[str, Kind],
         states: Mapping[str, State],
         predicting: bool = False,
+        outside: np.ndarray | None = None,
     ) -> None:
         self._batch, self._kinds, self._states = batch, kinds, states
-        self._predicting = predicting
+        self._predicting, self._outside = predicting, outside
         self.beyond: dict[str, np.ndarray] = {}  # reason: rows of the batch
         self._whole: dict[object, np.ndarray] = {}  # what comes from text, once for the batch
         self._start(0)
@@ -100,7 +102,11 @@ class Evaluator:
 
     def labels(self, node: Node) -> Labels:
         """One expression as the levels of a factor."""
+        if node.operation == "column":
+            return self._batch.labels[node.value]
         values = self.column(node, exact=False).high
+        if self._outside is not None:
+            values = np.where(self._outside, np.nan, values)
         if np.isinf(values).any():
             place = self._batch.where(int(np.isinf(values).argmax()))
             raise BetahatError(f"{node.text} is infinite or undefined in {place}. Drop that row.")
@@ -288,6 +294,8 @@ class Evaluator:
 
     def _check_bounds(self, node: Node, x: np.ndarray, lower: float, upper: float) -> None:
         outside = ((x < lower) | (x > upper)) & np.isfinite(x)
+        if self._outside is not None:
+            outside &= ~self._outside[self._rows]
         if node.value.extrapolation == "na":
             self._excluded[node.text] = outside
         elif self._predicting and outside.any():

@@ -31,7 +31,7 @@ def read_variable(cursor: Cursor) -> Node:
     """A column, a call or {an expression}: what terms are made of."""
     token = cursor.next
     if cursor.accept("{"):
-        node = _expression(cursor)
+        node = read_expression(cursor)
         cursor.expect("}")
     elif token.kind == "name" and cursor.following() == "(":
         node = _call(cursor)
@@ -49,14 +49,22 @@ def read_column(cursor: Cursor) -> str:
     return token.text if token.kind == "name" else unquote(token.text)
 
 
-def _expression(cursor: Cursor, floor: int = nodes.OR) -> Node:
+def read_combination(cursor: Cursor) -> tuple[str, ...]:
+    """The columns in state^year."""
+    columns = [read_column(cursor)]
+    while cursor.accept("^"):
+        columns.append(read_column(cursor))
+    return tuple(dict.fromkeys(columns))
+
+
+def read_expression(cursor: Cursor, floor: int = nodes.OR) -> Node:
     cursor.descend()
     left = _prefixed(cursor)
     while (level := _LEVELS.get(cursor.next.text, -1)) >= floor:
         operators, operands = [], [left]
         while _LEVELS.get(cursor.next.text) == level:
             operators.append(_operator(cursor))
-            operands.append(_expression(cursor, level + 1))
+            operands.append(read_expression(cursor, level + 1))
         left = nodes.chain(level, operators, operands)
     cursor.check_depth(left.depth)
     cursor.depth -= 1
@@ -76,7 +84,7 @@ def _prefixed(cursor: Cursor) -> Node:
         cursor.refuse_gap()
     if cursor.next.text in _PREFIXES:
         operation, prefix, level, reach = _PREFIXES[cursor.take().text]
-        operand = _expression(cursor, reach)
+        operand = read_expression(cursor, reach)
         text = prefix + operand.spelled(level)
         if operation == "negate" and calls.is_number(operand.value):
             return Node("literal", text, -operand.value, level=level)
@@ -84,7 +92,7 @@ def _prefixed(cursor: Cursor) -> Node:
     base = _atom(cursor)
     if not (cursor.accept("**") or cursor.accept("^")):
         return base
-    exponent = _expression(cursor, nodes.SIGN)
+    exponent = read_expression(cursor, nodes.SIGN)
     text = f"{base.spelled(nodes.ATOM)} ** {exponent.spelled(nodes.POWER)}"
     return Node("power", text, None, (base, exponent), level=nodes.POWER)
 
@@ -116,11 +124,11 @@ def _bracketed(cursor: Cursor) -> Node:
     """An expression in brackets, or a list of constants."""
     opening = cursor.take()
     closing = ")" if opening.text == "(" else "]"
-    items = [] if cursor.next.text == "]" else [_expression(cursor)]
+    items = [] if cursor.next.text == "]" else [read_expression(cursor)]
     if closing == ")" and items and cursor.accept(")"):
         return items[0]
     while cursor.accept(",") and cursor.next.text != closing:
-        items.append(_expression(cursor))
+        items.append(read_expression(cursor))
     cursor.expect(closing)
     if not all(item.operation == "literal" and calls.is_label(item.value) for item in items):
         cursor.refuse("A list holds only numbers and quoted text.", opening)
@@ -139,11 +147,11 @@ def _call(cursor: Cursor) -> Node:
             cursor.take()
             if keyword.text in named:
                 cursor.refuse(f"{keyword.text}= is given twice.", keyword)
-            named[keyword.text] = _expression(cursor)
+            named[keyword.text] = read_expression(cursor)
         elif named:
             cursor.unexpected("name=value or ')'")
         else:
-            positional.append(_expression(cursor))
+            positional.append(read_expression(cursor))
         if not cursor.accept(","):
             break
     cursor.expect(")")

@@ -14,6 +14,7 @@ from betahat.errors import Option
 from betahat.formula.dates import as_dates
 from betahat.formula.design import FormulaDesign
 from betahat.formula.needs import check_kind
+from betahat.formula.options import outside_subset, read_options
 from betahat.formula.syntax import from_columns
 from betahat.numerics.strip import Strip
 
@@ -32,8 +33,8 @@ class MatrixDesign(Design):
         self.named, self.formula, self.structure = named, named.formula, named.structure
         self.roles = roles = named.roles
         self._matrices = (REGRESSORS,) if named.predicting else (REGRESSORS, RESPONSES)
-        options = (
-            name for name in (roles.weights, roles.frequency, roles.time, *roles.coords) if name
+        options = filter(
+            None, (roles.weights, roles.frequency, roles.time, roles.subset, *roles.coords)
         )
         self.request = Request((*self._matrices, *options), roles.labelled)
 
@@ -44,6 +45,10 @@ class MatrixDesign(Design):
         if self._responses is not None:
             positions = batch.device.put(np.array(self._responses))
             strips[-1] = Strip(batch.device.xp.take(strips[-1].high, positions, axis=1))
+        outside = None
+        if roles.subset:
+            inside = batch.device.fetch(floats(values[roles.subset]))
+            outside = outside_subset(inside, "an array", batch.where)
         return Block(
             batch.size,
             tuple(strips),
@@ -54,6 +59,7 @@ class MatrixDesign(Design):
             labels=batch.labels,
             time=as_dates(roles.time, values[roles.time], batch.where) if roles.time else None,
             coords=tuple(batch.device.fetch(values[name]) for name in roles.coords),
+            outside=outside,
             device=batch.device,
         )
 
@@ -68,7 +74,12 @@ class MatrixDesign(Design):
         return self.named.for_prediction()
 
     def check(self, source: Source) -> None:
-        for name in (self.roles.weights, self.roles.frequency, *self.roles.coords):
+        for name in (
+            self.roles.weights,
+            self.roles.frequency,
+            self.roles.subset,
+            *self.roles.coords,
+        ):
             if name:
                 check_kind(name, source.kinds([name])[name], "number", Option(name))
 
@@ -81,7 +92,8 @@ def matrix_design(
     columns: int, responses: tuple[str, ...], intercept: bool, roles: Roles
 ) -> MatrixDesign:
     formula = from_columns(column_names(columns), responses, intercept)
-    return MatrixDesign(FormulaDesign(formula, dict.fromkeys(formula.columns, "number"), roles, {}))
+    names = formula.columns + read_options(roles).evaluated
+    return MatrixDesign(FormulaDesign(formula, dict.fromkeys(names, "number"), roles, {}))
 
 
 def by_name(design: Design) -> FormulaDesign:

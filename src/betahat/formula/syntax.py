@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from betahat.errors import BetahatError, listing
-from betahat.formula.expressions import read_column
+from betahat.formula.expressions import read_combination
 from betahat.formula.nodes import Node, column
 from betahat.formula.terms import Term, TermReader, ordered
 from betahat.formula.tokens import EDITION, Cursor, check_text
@@ -154,10 +154,8 @@ def _instruments_follow(cursor: Cursor) -> bool:
 def _effects(cursor: Cursor) -> tuple[tuple[str, ...], ...]:
     effects: dict[frozenset[str], tuple[str, ...]] = {}
     while not effects or cursor.accept("+"):
-        columns = [read_column(cursor)]
-        while cursor.accept("^"):
-            columns.append(read_column(cursor))
-        effects.setdefault(frozenset(columns), tuple(dict.fromkeys(columns)))
+        columns = read_combination(cursor)
+        effects.setdefault(frozenset(columns), columns)
     if cursor.next.kind != "end" and cursor.next.text != "|":
         cursor.unexpected(
             "'+', '^' or the end",

@@ -20,7 +20,7 @@ from betahat.sums.cross_products import CrossProducts
 from betahat.sums.moments import Moments
 from betahat.sums.narrowing import narrowed_moments
 
-_ARRAYS = ("X", "y", "weights", "frequency")
+_ARRAYS = ("X", "y", "weights", "frequency", "subset")
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,8 +100,8 @@ def _new_rows(design: Design, more: Any, arrays: dict[str, Any]) -> tuple[Design
     if more is not None or not {"X", "y"} <= options.keys():
         raise BetahatError("Call update(more) with a table, or update(X=X, y=y) with arrays.")
     X, y = options.pop("X"), options.pop("y")
-    weights, frequency = (name if name in options else None for name in ("weights", "frequency"))
-    roles = Roles(weights, frequency)
+    weights, frequency, subset = (name if name in options else None for name in _ARRAYS[2:])
+    roles = Roles(weights, frequency, subset=subset)
     return from_arrays(X, y, design.structure.intercept, roles, options)
 
 

@@ -91,7 +91,7 @@ class Moments:
     def __repr__(self) -> str:
         design, moments = self.measured.design, self.measured.moments
         lines = [f"Moments of {design.formula!r:.200} on {self.nobs:,} rows"]
-        for option in ("weights", "frequency"):
+        for option in ("weights", "frequency", "subset"):
             if (column := getattr(design.roles, option)) is not None:
                 lines.append(f"{option}: {column!r}")
         for factor, tally in zip(design.structure.factors, moments.tallies, strict=False):

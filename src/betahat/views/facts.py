@@ -125,6 +125,8 @@ def _method_notes(model: Model) -> list[Note]:
     covariance, roles = model.covariance, model.design.roles
     tests = "" if covariance.df == model.df_resid else f"; tests use t({covariance.df})"
     found = [Note("Standard errors", f"{covariance.description}{tests}.")]
+    if roles.subset:
+        found.append(Note("Subset", f"{roles.subset}."))
     if roles.weights:
         found.append(Note("Weights", f"{roles.weights}, not normalised."))
     if roles.frequency:

@@ -116,7 +116,7 @@ def predictor_for(model: Model, new: NewRows, wanted: Wanted) -> tuple[Predictor
     """A predictor that can read the new rows, and their source."""
     design = model.prediction_design
     if wanted.interval == "prediction":
-        design = _with_weights(design, model.design.roles.weights, new, wanted.weights)
+        design = _with_weights(design, model.design.roles, new, wanted.weights)
     design, source = new.read_by(design)
     gaps = Gaps(wanted.unseen, lazy=source.distributed)
     if wanted.interval is None:
@@ -124,7 +124,7 @@ def predictor_for(model: Model, new: NewRows, wanted: Wanted) -> tuple[Predictor
     return IntervalPredictor(model, design, source.rows, wanted, gaps), source
 
 
-def _with_weights(design: Design, fitted: str | None, new: NewRows, weights: Any) -> Design:
+def _with_weights(design: Design, fitted: Roles, new: NewRows, weights: Any) -> Design:
     """The design, reading each new row's weight if one number does not stand for all."""
     if isinstance(weights, Real):
         if not 0 < float(weights) < np.inf:
@@ -132,15 +132,15 @@ def _with_weights(design: Design, fitted: str | None, new: NewRows, weights: Any
         return design
     if weights is not None:
         return design.with_roles(Roles(weights=new.column_for("weights", weights)))
-    if fitted is None:
+    if fitted.weights is None:
         return design
-    weighted = design.with_roles(Roles(weights=fitted))
+    weighted = design.with_roles(Roles(fitted.weights, expressions=fitted.expressions))
     if not new.has_columns_of(weighted):
         new.read_by(design)  # any other cause comes first
         raise BetahatError(
             f"The fit is weighted, so a prediction interval needs each new row's weight, and the "
-            f"new data has no {fitted!r}. Add that column, or give a number or a column's name "
-            "as weights, such as ",
+            f"new data has no {fitted.weights!r}. Add that column, or give a number or a column's "
+            "name as weights, such as ",
             Option("weights", 1),
             ".",
         )

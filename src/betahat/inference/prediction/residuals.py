@@ -54,5 +54,6 @@ def own_rows(model: Model, residuals: bool) -> Any:
 
 
 def _with_unit_weights(block: Block) -> Block:
-    weights, frequency = (w if w is None else w * 0 + 1 for w in (block.weights, block.frequency))
+    given = block.weights, block.frequency
+    weights, frequency = (w if w is None else np.where(np.isnan(w), w, 1.0) for w in given)
     return replace(block, weights=weights, frequency=frequency)

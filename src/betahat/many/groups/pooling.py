@@ -119,6 +119,8 @@ def _group_data(
     labelled = kept
     if used is not None:
         kept, labelled = np.flatnonzero(used[piece]), np.all([key.codes >= 0 for key in keys], 0)
+        if block.outside is not None:
+            labelled = labelled & ~block.outside[piece]
     groups, labels, sizes = _number([key.take(labelled) for key in keys])
     counts: Counts = {NOBS: sizes.astype(float)}
     dropped = Counter({} if piece.start else block.left_out)

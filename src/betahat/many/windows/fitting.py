@@ -111,7 +111,8 @@ def fit_windows(
         )
     keys = {name: join_labels([b.labels[name] for b in blocks]) for name in design.roles.by}
     size = sum(block.size for block in blocks)
-    order, bounds = _arrange(length, size, list(keys.values()), times)
+    outside = _joined([b.outside for b in blocks])
+    order, bounds = _arrange(length, size, list(keys.values()), times, outside)
     rows, places = _gather(parts, columns, threads), None
     if order is not None:
         rows, places = _reordered(rows, order), np.full(size, -1)
@@ -150,10 +151,15 @@ def _joined(pieces: list[np.ndarray | None]) -> np.ndarray | None:
 
 
 def _arrange(
-    length: WindowLength, size: int, keys: list[Labels], times: np.ndarray | None
+    length: WindowLength,
+    size: int,
+    keys: list[Labels],
+    times: np.ndarray | None,
+    outside: np.ndarray | None,
 ) -> tuple[np.ndarray | None, Bounds]:
-    """The rows that have a group and a time, in order, and their windows."""
+    """The rows of the subset that have a group and a time, in order, and their windows."""
     absent = [key.codes < 0 for key in keys] + ([] if times is None else [np.isnan(times)])
+    absent += [] if outside is None else [outside]
     placed = None
     if any(rows.any() for rows in absent):
         placed = np.flatnonzero(~np.any(absent, 0))
