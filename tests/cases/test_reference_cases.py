@@ -78,7 +78,7 @@ def stored(folder, form):
     return pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
 
 
-@pytest.mark.parametrize("folder", cases(HERE / "golden"))
+@pytest.mark.parametrize("folder", cases(HERE / "golden") + cases(HERE / "panels"))
 def test_matches_r(folder):
     check(folder, None)
 

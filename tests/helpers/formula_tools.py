@@ -112,5 +112,5 @@ def _contrasts(factor, labels, axis):
     if factor.contrast == "sum":
         last = indicators.pop(order[-1])
         return [(f"{factor.name}[S.{name}]", column - last) for name, column in indicators.items()]
-    del indicators[order[0] if factor.reference is None else str(factor.reference)]
+    del indicators[str(factor.references[0]) if factor.references else order[0]]
     return [(f"{factor.name}[T.{name}]", column) for name, column in indicators.items()]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from betahat.api.arguments import refuse_unknown
 from betahat.errors import BetahatError, check_choice, suggestion
+from betahat.formula.names import as_named
 from betahat.inference.model import Model
 from betahat.results.fit import Fit
 
@@ -38,12 +39,18 @@ def table(
     if not isinstance(terms, Iterable | None):
         raise BetahatError("terms is a list of the names of terms.")
     chosen = list(known if terms is None else [terms] if isinstance(terms, str) else terms)
+    names = list(known)
+    chosen = [as_named(term, names) or term for term in chosen]
     for term in chosen:
         if not isinstance(term, str) or term not in known:
             raise BetahatError(f"No fit has the term {term!r}. {suggestion(str(term), known)}")
     if not isinstance(labels, Mapping | None):
         raise BetahatError("labels maps names to what the table shows: {'educ': 'Education'}.")
-    spelt = {name: str(label) for name, label in (labels or {}).items()}
+    responses = list({model.response for model in models.values()} - {*names})
+    spelt = {
+        as_named(name, names + responses) or name: str(label)
+        for name, label in (labels or {}).items()
+    }
     return view.table(models, chosen, spelt, digits, stars)
 
 

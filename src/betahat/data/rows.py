@@ -1,6 +1,6 @@
 """Which rows of a block a fit uses, and why the others are left out."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from betahat.data.block import Block
 from betahat.data.design import Design
 from betahat.data.labels import Labels
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, listing
 from betahat.numerics.device import HOST
 from betahat.numerics.working_rows import WorkingRows
 
@@ -23,6 +23,21 @@ _FLOAT = "real floating"
 def missing_in(name: str) -> str:
     """The reason under which rows with no value in a column are counted."""
     return f"missing {name}"
+
+
+def advice_on_missing(dropped: Mapping[str, int], terms: Container[str] | None = None) -> str:
+    """Sentences on the variables, of these `terms` or of any, that cost the most rows."""
+    prefix = missing_in("")
+    lost = {why.removeprefix(prefix): n for why, n in dropped.items() if why.startswith(prefix)}
+    blamed = sorted(
+        (name for name in lost if terms is None or name in terms), key=lambda n: -lost[n]
+    )
+    if not blamed:
+        return ""
+    return (
+        f"The most are lost to missing values in {listing(blamed, 5)}. Leave out a term that is "
+        "seldom known, or fill it in, as in fillna(x, 0) + isna(x) or fillna(g, 'none')."
+    )
 
 
 @dataclass(slots=True)

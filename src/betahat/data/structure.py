@@ -20,14 +20,17 @@ class Factor:
 
     name: str  # as in term names: "species", "C(cyl)"
     contrast: Literal["treatment", "sum"] = "treatment"
-    reference: str | int | float | bool | None = None  # treatment's baseline; None is the first
+    references: tuple[str | int | float | bool, ...] = ()  # treatment's; by default the first level
     order: tuple[str | int | float | bool, ...] | None = None  # levels listed in the formula
     implicit: bool = False  # plain text, not wrapped in C(): refused if it is mostly numbers
+    prefix: str | None = None  # of the short names that i(t) gives its columns: t[2]
+    idle: tuple[int, ...] = ()  # in a Layout, the positions of levels where i(t, d) has d = 0
+    decimal_point: bool = False  # levels that are whole floats are spelled 2.0, as in edition 1
 
 
 @dataclass(frozen=True, slots=True)
 class FactorAxis:
-    """A factor within a part. Reduced, it gives a column fewer than it has levels."""
+    """A factor within a part. Reduced, its reference levels have no column."""
 
     factor: int  # position in Structure.factors
     reduced: bool

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from betahat.data.rows import advice_on_missing, missing_in
 from betahat.errors import BetahatError, Option, warn
 from betahat.estimators.aliasing import describe
 from betahat.estimators.digits import warn_of_few_digits
@@ -20,6 +21,7 @@ def announce(fits: Sequence[LinearFit], singular: str) -> None:
     """Warn or refuse, for the responses of one fit."""
     fit, solution = fits[0], fits[0].solution
     _refuse_underflow(fit.variables)
+    _warn_of_lost_rows(fit)
     for each in fits:
         _refuse_out_of_range(each)
     if solution.aliased and singular != "min_norm":
@@ -37,6 +39,17 @@ def announce(fits: Sequence[LinearFit], singular: str) -> None:
             "exact, but these coefficients rest on the last digits of the data."
         )
     warn_of_few_digits(solution.error.max())
+
+
+def _warn_of_lost_rows(fit: LinearFit) -> None:
+    """Warn where the terms' missing values cost more rows than are left."""
+    dropped, structure = fit.variables.moments.dropped, fit.variables.design.structure
+    if sum(dropped.values()) <= fit.nobs:
+        return
+    terms = {*structure.numerics[: -structure.responses], *(f.name for f in structure.factors)}
+    if (lost := sum(dropped.get(missing_in(name), 0) for name in terms)) > fit.nobs:
+        advice = advice_on_missing(dropped, terms)
+        warn(f"{lost:,} rows lack a value of some term, and {fit.nobs:,} are left. {advice}")
 
 
 def _refuse_underflow(variables: Variables) -> None:

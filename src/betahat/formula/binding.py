@@ -15,7 +15,7 @@ from betahat.data.spelling import Spelling
 from betahat.errors import BetahatError, listing, suggestion
 from betahat.formula.combined import spell_combined
 from betahat.formula.design import FormulaDesign
-from betahat.formula.needs import NumberAsDate, TextAsNumber
+from betahat.formula.needs import NumberAsDate, TextAsNumber, multiplier
 from betahat.formula.options import read_options
 from betahat.formula.syntax import Formula, read
 from betahat.formula.tokens import EDITION
@@ -67,7 +67,8 @@ def narrow(design: Design, formula: Formula) -> Design:
     if formula.dot is None:
         nodes = wide.variables_in(wide.regressors)
         formula = formula.with_dot(node.value for node in nodes if node.operation == "column")
-    known = {node.text: node.name for node in wide.variables_in(wide.used)}
+    used = wide.variables_in(wide.used)
+    known = {node.text: node.name for node in (*used, *filter(None, map(multiplier, used)))}
     for node in formula.variables.values():
         if node.text not in known:
             raise BetahatError(

@@ -1,17 +1,18 @@
 """The fixed list of functions, and the arguments that each takes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from betahat.errors import BetahatError, suggestion
+from betahat.errors import BetahatError
+from betahat.formula.calendar import FIELDS, LEVELS
+from betahat.formula.factors import Contrast, check_factor, interval_names, is_label, references
 from betahat.formula.nodes import Node
 from betahat.formula.polynomials import Polynomial
 from betahat.formula.scaling import Center, Scale
 from betahat.formula.splines import BSpline, NaturalSpline
-from betahat.formula.transform import Transform, is_number, whole_option
+from betahat.formula.transform import Transform, whole_option
 
 _UNARY = (
     "abs arccos arccosh arcsin arcsinh arctan arctanh cbrt ceil cos cosh exp exp2 expm1 floor "
@@ -37,20 +38,23 @@ TRANSFORMS: dict[str, type[Transform]] = {
 _SYNONYMS = {
     **{f"a{name}": f"arc{name}" for name in ("cos", "cosh", "sin", "sinh", "tan", "tanh")},
     **{"absolute": "abs", "fabs": "abs", "ifelse": "where", "pmin": "minimum", "pmax": "maximum"},
+    **{"ln": "log", "factor": "C", "as.factor": "C", "is.na": "isna"},
 }
-_SPECIAL = ("C", "I", "Q", "days", "offset", "power", "square")
+_SPECIAL = ("C", "I", "Q", "cut", "days", "fillna", "i", "isna", "offset", "power", "square")
+# What R and Stata call things that formulas spell otherwise.
+_ELSEWHERE = {
+    "c": "A list goes in square brackets, and a factor is C(g).",
+    "cbind": "Several responses are written y1 + y2 ~ x.",
+    "relevel": "A reference is named as in C(g, Treatment('b')).",
+    "ns": "Natural splines are cr(x, df=4, constraints='center').",
+    "missing": "Did you mean 'isna'?",
+    "cond": "Did you mean 'where'?",
+    "dow": "Did you mean 'weekday'?",
+    "inlist": "Write x in [1, 2].",
+    "inrange": "Write 1 <= x <= 2.",
+}
 # Each contrast, with the keyword that names its reference level.
 _CONTRASTS = {"Treatment": "reference", "contr.treatment": "base", "Sum": "", "contr.sum": ""}
-
-
-@dataclass(frozen=True, slots=True)
-class Contrast:
-    coding: Literal["treatment", "sum"] = "treatment"
-    reference: str | int | float | bool | None = None
-
-
-def is_label(value: object) -> bool:
-    return isinstance(value, str | int | float)
 
 
 def interpret(function: str, positional: Sequence[Node], named: Mapping[str, Node]) -> Node:
@@ -87,10 +91,22 @@ def interpret(function: str, positional: Sequence[Node], named: Mapping[str, Nod
         if not isinstance(column, str):
             raise BetahatError('Q() takes the name of a column in quotes, as in Q("net sales").')
         return Node("column", text, column)
-    if function == "C":
+    if name == "C":
         operands, options = arguments(("x",), {"contrasts": Contrast(), "levels": None})
-        _check_factor(options)
+        check_factor(options)
         return Node("C", text, None, operands, options)
+    if function == "i":
+        return _indicators(text, arguments, len(positional) > 1 or "d" in named)
+    if function in FIELDS:
+        operands, options = arguments(("date",), {"zone": None})
+        if operands[0].operation != "column" or not isinstance(options["zone"], str | None):
+            raise BetahatError(f"{function}() takes a column of dates, and perhaps zone='UTC'.")
+        return Node("calendar", text, function, operands, options | {"levels": LEVELS.get(name)})
+    if function == "cut":
+        operands, options = arguments(("x",), {"breaks": None, "labels": None, "right": True})
+        return Node("cut", text, None, operands, options | {"levels": interval_names(options)})
+    if name in ("isna", "fillna"):
+        return Node(name, text, None, arguments(("x", "value")[: 1 + (name == "fillna")], {})[0])
     if function in _CONTRASTS:
         keyword = _CONTRASTS[function]
         reference = arguments((), {keyword: None} if keyword else {})[1].get(keyword)
@@ -100,14 +116,29 @@ def interpret(function: str, positional: Sequence[Node], named: Mapping[str, Nod
     raise BetahatError(_unknown(function))
 
 
+def _indicators(
+    text: str, match: Callable[..., tuple[tuple[Node, ...], dict[str, Any]]], with_d: bool
+) -> Node:
+    """The node of i(t, d, ref=). It has d as a second operand, unless that is 1."""
+    operands, options = match(("t", "d")[: 1 + with_d], {"ref": None})
+    if operands[-1].operation == "literal":
+        if operands[-1].value != 1 or not with_d:
+            raise BetahatError("i() takes columns and a named reference: i(t, treated, ref=-1).")
+        operands = operands[:1]
+    return Node("i", text, None, operands, {"ref": references(options["ref"])})
+
+
 def _unknown(function: str) -> str:
-    known = sorted([*FUNCTIONS, *TRANSFORMS, *_SPECIAL], key=str.casefold)
-    nearest = "Did you mean 'C'?" if function in ("factor", "as.factor") else ""
-    nearest = nearest or suggestion(function.removeprefix("np."), [*known, *_CONTRASTS])
+    """Names one letter apart, such as lag and log, mean other things, so none is offered."""
+    known = sorted([*FUNCTIONS, *TRANSFORMS, *FIELDS, *_SPECIAL], key=str.casefold)
+    name = function.removeprefix("np.")
+    letters = sorted(name.casefold())
+    same = (each for each in [*known, *_CONTRASTS] if sorted(each.casefold()) == letters)
+    hint = _ELSEWHERE.get(name) or next((f"Did you mean {each!r}?" for each in same), "")
     return (
         f"{function[:80]!r} is not a function that formulas know, and they run no Python. "
-        f"{nearest + ' ' if nearest.startswith('Did') else ''}The functions are: "
-        f"{', '.join(known)}. The contrasts are: {', '.join(_CONTRASTS)}."
+        f"{hint and hint + ' '}The functions are: {', '.join(known)}. "
+        f"The contrasts are: {', '.join(_CONTRASTS)}."
     )
 
 
@@ -140,18 +171,3 @@ def _constant(option: str, node: Node) -> Any:
             "Text goes in quotes, and Python variables cannot be seen from a formula."
         )
     return node.value
-
-
-def _check_factor(options: Mapping[str, Any]) -> None:
-    contrast, levels = options["contrasts"], options["levels"]
-    if not isinstance(contrast, Contrast):
-        raise BetahatError(
-            'The contrasts are Treatment, Treatment("level") and Sum, '
-            "or by their other names contr.treatment and contr.sum."
-        )
-    if levels is None:
-        return
-    if not isinstance(levels, tuple) or not levels or len(set(levels)) < len(levels):
-        raise BetahatError('levels= lists each level once, as in levels=["low", "high"].')
-    if len({is_number(level) or type(level) for level in levels}) > 1:
-        raise BetahatError("levels= must be all text or all numbers.")

@@ -25,7 +25,8 @@ from betahat.data.structure import (
     Structure,
 )
 from betahat.errors import BetahatError, listing
-from betahat.formula.needs import is_factor
+from betahat.formula.factors import Contrast
+from betahat.formula.needs import factor_operand, is_factor, multiplier
 from betahat.formula.nodes import Node
 from betahat.formula.syntax import Formula
 from betahat.formula.terms import Term
@@ -84,6 +85,8 @@ class Coding:
     def _spans(self, node: Node) -> bool:
         if node.operation == "transform":
             return bool(node.value.spans_intercept)
+        if node.operation == "i":
+            return not node.options["ref"] and multiplier(node) is None
         return is_factor(node, self._kinds)
 
     def _part(self, term: Term, present: Piece, reduced: Piece, role: Role) -> Part:
@@ -95,7 +98,10 @@ class Coding:
             node = self._formula.variables[text]
             if is_factor(node, self._kinds):
                 index = self._factors.setdefault(text, len(self._factors))
-                axes.append(FactorAxis(index, text in reduced))
+                axes.append(FactorAxis(index, text in reduced or bool(node.options.get("ref"))))
+                if by := multiplier(node):
+                    axes.append((self._name(by),))
+                    choices.append([(by.text, 0)])
             else:
                 suffixes = _suffixes(node)
                 columns = range(text in reduced, len(suffixes))
@@ -128,10 +134,18 @@ class Coding:
         return f"`{INTERCEPT}`" if name == INTERCEPT else name
 
     def _factor(self, node: Node) -> Factor:
-        if node.operation != "C":
-            return Factor(self._name(node), implicit=self._kinds[node.value] == "text")
-        contrast = node.options["contrasts"]
-        return Factor(node.name, contrast.coding, contrast.reference, node.options["levels"])
+        operand, contrast = factor_operand(node), node.options.get("contrasts", Contrast())
+        named = () if contrast.reference is None else (contrast.reference,)
+        bare = node.operands[0] if node.operation == "fillna" else node
+        return Factor(
+            self._name(node),
+            contrast.coding,
+            node.options.get("ref", named),
+            order=node.options.get("levels") or operand.options.get("levels"),
+            implicit=bare.operation == "column" and self._kinds[bare.value] in ("text", "number"),
+            prefix=operand.name if node.operation == "i" else None,
+            decimal_point=self._formula.edition == 1,
+        )
 
 
 def _suffixes(node: Node) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ result; only at the end are rows with a missing input (NaN) told from undefined 
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import reduce
 from typing import Any
 
@@ -18,9 +19,18 @@ from betahat.data.rows import BEYOND_BOUNDS
 from betahat.data.zones import Zone, zones_of
 from betahat.errors import BetahatError
 from betahat.formula import precise
+from betahat.formula.calendar import calendar_field
 from betahat.formula.calls import FUNCTIONS
 from betahat.formula.dates import as_dates, days, microseconds_in
-from betahat.formula.needs import NUMERIC, alternatives, compared_as, comparisons, is_date
+from betahat.formula.factors import filled, interval_numbers, named
+from betahat.formula.needs import (
+    NUMERIC,
+    alternatives,
+    compared_as,
+    comparisons,
+    has_labels,
+    is_date,
+)
 from betahat.formula.nodes import Node
 from betahat.formula.precise import Number
 from betahat.formula.totals import PIECE
@@ -66,6 +76,7 @@ class Evaluator:
         self._predicting, self._outside = predicting, outside
         self.beyond: dict[str, np.ndarray] = {}  # reason: rows of the batch
         self._whole: dict[object, np.ndarray] = {}  # what comes from text, once for the batch
+        self._labelled: dict[str, Labels] = {}
         self._start(0)
 
     def _start(self, first: int) -> None:
@@ -101,24 +112,40 @@ class Evaluator:
         return self.gather(lambda: iter([self.finish(self.number(node, exact), [node])]))[0]
 
     def labels(self, node: Node) -> Labels:
-        """One expression as the levels of a factor."""
+        """One expression on the whole batch, as the levels of a factor."""
         if node.operation == "column":
             return self._batch.labels[node.value]
-        values = self.column(node, exact=False).high
+        if node.text not in self._labelled:
+            self._labelled[node.text] = self._compute_labels(node)
+        return self._labelled[node.text]
+
+    def _compute_labels(self, node: Node) -> Labels:
+        if not has_labels(node, self._kinds):
+            return _as_labels(self._defined(node), node)
+        inner = node.operands[0]
+        if node.operation == "fillna":
+            return filled(self.labels(inner), node.operands[1].value)
+        if node.operation == "calendar":
+            return named(self._calendar(node), node.options["levels"])
+        x = self._defined(inner).astype(self._precision(inner))
+        return named(interval_numbers(x, node.options), node.options["levels"])
+
+    def _defined(self, node: Node) -> np.ndarray:
+        """An expression on the whole batch, refused where it is undefined."""
+        # A copy, so that this evaluator stays on its current piece.
+        values = copy(self).column(node, exact=False).high
         if self._outside is not None:
             values = np.where(self._outside, np.nan, values)
         if np.isinf(values).any():
             place = self._batch.where(int(np.isinf(values).argmax()))
             raise BetahatError(f"{node.text} is infinite or undefined in {place}. Drop that row.")
-        labels = factorize(values + 0.0)
-        levels = labels.levels
-        while node.operation == "I":
-            node = node.operands[0]
-        if node.operation in ("comparison", "logic", "not"):
-            levels = levels.astype(bool)
-        elif (levels == np.floor(levels)).all() and (np.abs(levels) <= 2**53).all():
-            levels = levels.astype(np.int64)
-        return Labels(labels.codes, levels)
+        return values
+
+    def _calendar(self, node: Node) -> np.ndarray:
+        if (key := (node.text,)) not in self._whole:
+            name, zone = node.operands[0].value, node.options["zone"]
+            self._whole[key] = calendar_field(node.value, self._values(name), zone, name)
+        return self._whole[key]
 
     def finish(self, number: Number, nodes: Sequence[Node]) -> Number:
         """A result from `nodes` with NaN where an input is missing, and infinity if undefined."""
@@ -170,6 +197,13 @@ class Evaluator:
                 return self.basis(node)[0]
             case "days":
                 return self._days(node.operands[0])
+            case "calendar":
+                return Number(self._calendar(node)[self._rows])
+            case "isna":
+                return Number(np.asarray(self._missing(node.operands[0]), np.float64))
+            case "fillna":
+                x, value = (self.number(operand, exact) for operand in node.operands)
+                return precise.where(self._missing(node.operands[0]), value, x)
             case "comparison":
                 links = [self._compare(*link) for link in comparisons(node)]
                 return Number(reduce(operator.mul, links))
@@ -244,11 +278,11 @@ class Evaluator:
 
     def _matches(self, left: Node, others: list[Node]) -> np.ndarray:
         """Whether the label on the left is one of the others, on the whole batch."""
-        if left.operation != "column":
+        if left.operation == "literal":
             left, others = others[0], [left]
-        labels = self._batch.labels[left.value]
-        if others[0].operation == "column":
-            other = self._batch.labels[others[0].value]
+        labels = self.labels(left)
+        if others[0].operation != "literal":
+            other = self.labels(others[0])
             same = np.append(locate(labels.levels, other.levels), -1)[other.codes] == labels.codes
             return np.where((labels.codes < 0) | (other.codes < 0), np.nan, same)
         table = np.zeros(len(labels.levels) + 1)
@@ -257,7 +291,7 @@ class Evaluator:
         table[-1] = np.nan
         matched = table[labels.codes]
         if constants := [node.value for node in others if is_date(node)]:
-            dates = as_dates(left.value, labels, self._batch.where, others_too=True)
+            dates = as_dates(left.name, labels, self._batch.where, others_too=True)
             moments = [microseconds_in(text, zones_of(dates)) for text in constants]
             matched[np.isin(dates, np.array(moments, "datetime64[us]"))] = 1
         return matched
@@ -279,6 +313,15 @@ class Evaluator:
         return self._whole[name]
 
     def _missing(self, node: Node) -> Any:
+        """The rows of the current piece where an expression is missing, and not undefined."""
+        if node.operation == "isna":
+            return False
+        if node.operation == "fillna":
+            return np.logical_and(*map(self._missing, node.operands))
+        if node.operation == "cut":
+            return self.labels(node).codes[self._rows] < 0
+        if node.operation == "transform" and node.value.extrapolation == "na":
+            self.basis(node)  # which marks the rows beyond its bounds
         if node.operation != "column":
             excluded = self._excluded.get(node.text, False)
             return reduce(np.logical_or, map(self._missing, node.operands), excluded)
@@ -308,6 +351,19 @@ class Evaluator:
                 f"{float(x[row])!r} in {self._batch.where(self._rows.start + row)}. Widen "
                 "lower_bound= and upper_bound=, or add extrapolation='extend' or 'clip'."
             )
+
+
+def _as_labels(values: np.ndarray, node: Node) -> Labels:
+    """Numbers as levels: True and False for a condition, and integers where all are whole."""
+    labels = factorize(values + 0.0)
+    levels = labels.levels
+    while node.operation == "I":
+        node = node.operands[0]
+    if node.operation in ("comparison", "logic", "not", "isna"):
+        levels = levels.astype(bool)
+    elif (levels == np.floor(levels)).all() and (np.abs(levels) <= 2**53).all():
+        levels = levels.astype(np.int64)
+    return Labels(labels.codes, levels)
 
 
 def _spoiled(result: Any, operands: Sequence[Any]) -> Number:

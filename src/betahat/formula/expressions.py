@@ -4,8 +4,10 @@ import math
 
 from betahat.errors import BetahatError
 from betahat.formula import calls, nodes
+from betahat.formula.factors import Contrast, is_label
 from betahat.formula.nodes import Node
 from betahat.formula.tokens import Cursor, Token, quote, string_value, unquote
+from betahat.formula.transform import is_number
 
 _LEVELS = {
     "or": nodes.OR,
@@ -17,6 +19,7 @@ _LEVELS = {
     **dict.fromkeys(("*", "/", "//", "%"), nodes.PRODUCT),
 }
 _CONSTANTS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "None": None}
+_INFINITE = {text: Node("literal", text, float(text)) for text in ("inf", "-inf")}  # in a list
 # Each prefix: its operation, its spelling, its level, and the level of what it applies to.
 _PREFIXES = {
     "-": ("negate", "-", nodes.SIGN, nodes.SIGN),
@@ -37,7 +40,7 @@ def read_variable(cursor: Cursor) -> Node:
         node = _call(cursor)
     else:
         return nodes.column(read_column(cursor))
-    if isinstance(node.value, calls.Contrast):
+    if isinstance(node.value, Contrast):
         cursor.refuse(f"A contrast goes inside C(), as in C(g, {node.text}).", token)
     return node
 
@@ -86,7 +89,7 @@ def _prefixed(cursor: Cursor) -> Node:
         operation, prefix, level, reach = _PREFIXES[cursor.take().text]
         operand = read_expression(cursor, reach)
         text = prefix + operand.spelled(level)
-        if operation == "negate" and calls.is_number(operand.value):
+        if operation == "negate" and is_number(operand.value):
             return Node("literal", text, -operand.value, level=level)
         return Node(operation, text, None, (operand,), level=level)
     base = _atom(cursor)
@@ -130,7 +133,11 @@ def _bracketed(cursor: Cursor) -> Node:
     while cursor.accept(",") and cursor.next.text != closing:
         items.append(read_expression(cursor))
     cursor.expect(closing)
-    if not all(item.operation == "literal" and calls.is_label(item.value) for item in items):
+    items = [
+        _INFINITE.get(item.text.removeprefix("+").lower().replace("np.", ""), item)
+        for item in items
+    ]
+    if not all(item.operation == "literal" and is_label(item.value) for item in items):
         cursor.refuse("A list holds only numbers and quoted text.", opening)
     inside = ", ".join(item.text for item in items) + "," * (closing == ")" and len(items) == 1)
     return Node("literal", opening.text + inside + closing, tuple(item.value for item in items))

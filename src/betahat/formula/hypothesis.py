@@ -7,7 +7,7 @@ quotes, and then the longest wins.
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from math import isfinite
 from typing import NoReturn
@@ -15,6 +15,7 @@ from typing import NoReturn
 import numpy as np
 
 from betahat.errors import suggestion
+from betahat.formula.names import SIGNIFICANT, as_named, squeeze
 from betahat.formula.tokens import MAX_DEPTH, NUMBER, QUOTED, check_text, refuse_at, unquote
 
 MAX_RESTRICTIONS = 10_000
@@ -24,8 +25,6 @@ _CONSTANT = -1
 
 _NUMBER, _QUOTED = re.compile(NUMBER), re.compile(QUOTED)
 _SPACE, _BOUNDARY = re.compile(r"\s*+"), re.compile(r"\s*+(?:[-+*/^=,)<>!]|\Z)")
-_SIGNIFICANT = re.compile(r"\*\*|[^\s`]")
-_VARIANTS = {"**": "^", '"': "'"}
 
 
 def parse_hypothesis(
@@ -57,23 +56,19 @@ def _spell(form: Linear, names: Sequence[str]) -> str:
     return text[2:] if text[0] == "+" else f"-{text[2:]}"
 
 
-def _squeeze(letters: Iterable[str]) -> str:
-    return "".join(_VARIANTS.get(letter, letter) for letter in letters)
-
-
 class _Names:
     """Finds the terms whose names the text has at a position."""
 
     def __init__(self, text: str, names: Sequence[str]) -> None:
         self._text = text
-        letters = list(_SIGNIFICANT.finditer(text))
+        letters = list(SIGNIFICANT.finditer(text))
         self._starts = [letter.start() for letter in letters]
         self._ends = [letter.end() for letter in letters]
-        self._squeezed = _squeeze(letter[0] for letter in letters)
+        self._squeezed = squeeze(letter[0] for letter in letters)
         self._exact = {name: [term] for term, name in enumerate(names)}
         self._loose: dict[str, list[int]] = {}
         for term, name in enumerate(names):
-            self._loose.setdefault(_squeeze(_SIGNIFICANT.findall(name)), []).append(term)
+            self._loose.setdefault(squeeze(SIGNIFICANT.findall(name)), []).append(term)
         self._exact_lengths = sorted({len(name) for name in self._exact} - {0}, reverse=True)
         self._loose_lengths = sorted({len(name) for name in self._loose} - {0}, reverse=True)
 
@@ -83,7 +78,7 @@ class _Names:
         quoted = _QUOTED.match(text, start)
         if quoted and _BOUNDARY.match(text, quoted.end()):
             name = unquote(quoted[0])
-            loose = self._loose.get(_squeeze(_SIGNIFICANT.findall(name)), [])
+            loose = self._loose.get(squeeze(SIGNIFICANT.findall(name)), [])
             return self._exact.get(name, loose), quoted.end()
         for length in self._exact_lengths:
             end = start + length
@@ -188,20 +183,23 @@ class _Reader:
                     self._refuse("Expected ')'.")
                 return _accumulate({}, form, sign)
             if not symbol:
-                self._unknown()
+                return {self._respelled(): sign}
             sign = -sign if symbol == "-" else sign
 
-    def _unknown(self) -> NoReturn:
-        """Refuse the name that starts here, which runs to an operator outside its brackets."""
+    def _respelled(self) -> int:
+        """The term that is typed here in another way, up to an operator outside its brackets."""
         written, depth = "", 0
         for letter in self._text[self._position : self._position + 200]:
             if depth <= 0 and letter in "+-*/=,)" and written.count("`") % 2 == 0:
                 break
-            depth += (letter in "([") - (letter in ")]")
+            depth += (letter in "([{") - (letter in ")]}")
             written += letter
         if not (name := written.strip().strip("`")):
             self._refuse("Expected a term or a number.")
-        self._refuse(f"{name!r} is not a term of the model. {suggestion(name, self._names)}")
+        if (found := as_named(written, self._names) or as_named(name, self._names)) is None:
+            self._refuse(f"{name!r} is not a term of the model. {suggestion(name, self._names)}")
+        self._position += len(written)
+        return self._names.index(found)
 
     def _skip(self) -> int:
         space = _SPACE.match(self._text, self._position)

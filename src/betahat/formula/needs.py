@@ -9,9 +9,9 @@ import numpy as np
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source
 from betahat.data.labels import Labels
-from betahat.errors import BetahatError, Option
-from betahat.formula.calls import is_label
+from betahat.errors import BetahatError, Option, listing
 from betahat.formula.dates import microseconds
+from betahat.formula.factors import is_label
 from betahat.formula.nodes import Node
 
 Reading = Literal["number", "date", "label", "time"]  # a time is a number or a date
@@ -87,12 +87,28 @@ def _is_numeral(level: object) -> bool:
 
 
 def is_factor(node: Node, kinds: Mapping[str, Kind]) -> bool:
-    return node.operation == "C" or (node.operation == "column" and kinds[node.value] in FACTORS)
+    if node.operation == "calendar":
+        return node.value != "year"
+    return node.operation in ("C", "i") or has_labels(node, kinds)
+
+
+def has_labels(node: Node, kinds: Mapping[str, Kind]) -> bool:
+    """Whether an expression's values are labels, as those of text, month(d) and cut() are."""
+    if node.operation == "column":
+        return kinds[node.value] in FACTORS
+    if node.operation == "fillna":
+        return has_labels(node.operands[0], kinds) or _is_text(node.operands[1])
+    return node.operation in ("calendar", "cut") and node.options["levels"] is not None
 
 
 def factor_operand(node: Node) -> Node:
     """What a categorical variable takes its labels from."""
-    return node.operands[0] if node.operation == "C" else node
+    return node.operands[0] if node.operation in ("C", "i") else node
+
+
+def multiplier(node: Node) -> Node | None:
+    """The d of i(t, d)."""
+    return node.operands[1] if node.operation == "i" and len(node.operands) > 1 else None
 
 
 def comparisons(node: Node) -> Iterator[tuple[Node, str, Node]]:
@@ -111,7 +127,9 @@ def compared_as(left: Node, operator: str, right: Node, kinds: Mapping[str, Kind
         return "date"
     if "date" in found:
         return "date"
-    by_name = "labelled" in found and (_is_text(left) or _is_text(right))
+    # A month or a labelled column has both a name and a number. The other side says which is meant.
+    labelled = any(has_labels(node, kinds) for node in (left, right))
+    by_name = labelled and (_is_text(left) or _is_text(right))
     return "label" if by_name or found & {*TEXTUAL} else "number"
 
 
@@ -163,15 +181,35 @@ class Needs:
     def variable(self, node: Node) -> None:
         """A variable of a term, which unlike its operands may be a factor or several columns."""
         if is_factor(node, self._kinds):
-            operand = factor_operand(node)
-            if operand.operation == "column":
-                self.column(operand.value, "label", node.text)
-            else:
-                self.number(operand, node.text)
+            self._labels(factor_operand(node), node.text)
+            if by := multiplier(node):
+                self.number(by, node.text)
         elif node.operation == "transform":
             self.number(node.operands[0], node.text)
         else:
             self.number(node, "the model" if node.operation == "column" else node.text)
+
+    def _labels(self, node: Node, role: str) -> None:
+        """An expression whose values are taken as labels."""
+        if node.operation == "column":
+            self.column(node.value, "label", role)
+        elif node.operation == "calendar":
+            self._date(node.operands[0], role)
+        elif node.operation == "fillna" and has_labels(node, self._kinds):
+            if node.operands[1].operation != "literal" or not is_label(node.operands[1].value):
+                raise BetahatError(f"{node.text} must fill in one label, such as 'none'.")
+            self._labels(node.operands[0], role)
+        else:
+            self.number(node.operands[0] if node.operation == "cut" else node, role)
+
+    def _presence(self, node: Node, role: str) -> None:
+        """An expression of any kind, of which only the missing rows matter."""
+        if has_labels(node, self._kinds):
+            self._labels(node, role)
+        elif node.operation == "column" and self._kinds[node.value] == "date":
+            self._date(node, role)
+        else:
+            self.number(node, role)
 
     def number(self, node: Node, role: str) -> None:
         """An expression that must give one column of numbers."""
@@ -181,14 +219,20 @@ class Needs:
         elif operation == "literal":
             if not isinstance(node.value, int | float):
                 raise BetahatError(f"{node.text} is not a number, and {role} needs one there.")
-        elif operation == "days":
+        elif operation == "cut" or (operation == "calendar" and node.value == "weekday"):
+            # Libraries number the days of the week from 0 or 1, and from Sunday or Monday.
+            levels = listing(node.options["levels"])
+            raise BetahatError(f"{role} needs a number, but {node.text} is one of {levels}.")
+        elif operation in ("days", "calendar"):
             self._date(node.operands[0], role)
+        elif operation == "isna":
+            self._presence(node.operands[0], role)
         elif operation == "comparison":
             for link in comparisons(node):
                 self._comparison(*link, role)
         elif operation == "offset":
             raise BetahatError(f"{node.text} must stand alone among the regressors.")
-        elif operation == "C" or (operation == "transform" and node.value.suffixes != ("",)):
+        elif operation in ("C", "i") or (operation == "transform" and node.value.suffixes != ("",)):
             raise BetahatError(f"{node.text} stands for several columns, but {role} needs one.")
         else:
             for operand in node.operands:
@@ -210,10 +254,14 @@ class Needs:
                 self._date(node, role)
             elif reading == "number" or operator not in ("==", "!=", "in", "not in"):
                 self.number(node, role)
-            elif node.operation == "column":
-                self.column(node.value, "label", role)
+            elif node.operation == "column" or has_labels(node, self._kinds):
+                self._labels(node, role)
             elif node.operation != "literal" or not is_label(node.value):
                 raise BetahatError(f"In {role}, text cannot be compared with {node.text}.")
+            elif (
+                levels := (left.options or right.options).get("levels")
+            ) and node.value not in levels:
+                raise BetahatError(f"In {role}, {node.text} is none of {listing(levels, 12)}.")
         if reading == "label":
             self._matched += [(left, other, role) for other in alternatives(operator, right)]
 
@@ -230,7 +278,7 @@ class Needs:
 
     def _holds(self, node: Node, batch: Batch) -> str | None:
         if node.operation != "column":
-            return "text" if _is_text(node) else "number"
+            return "text" if _is_text(node) or has_labels(node, self._kinds) else "number"
         levels, kind = batch.labels[node.value].levels, self._kinds[node.value]
         if not len(levels) or levels.dtype.kind == "M":
             return None

@@ -15,8 +15,9 @@ class Node:
     """One operation, and what `value` holds for it.
 
     column: its name. literal: a number, text, truth value, None, tuple or Contrast.
-    arithmetic, comparison, logic: the operators between the operands. function, transform: its
-    name. negate, not, power, days, I, C, offset: nothing.
+    arithmetic, comparison, logic: the operators between the operands. function, calendar: its
+    name. transform: the Transform. negate, not, power, days, I, C, i, cut, fillna, isna, offset:
+    nothing.
     """
 
     operation: str

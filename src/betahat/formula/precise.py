@@ -70,6 +70,12 @@ def divide(a: Number, b: Number) -> Number:
     return _settled(arithmetic.divide(*_parts(a), *_parts(b)), np.divide, a, b)
 
 
+def where(chosen: Any, a: Number, b: Number) -> Number:
+    """`a` in the chosen rows, and `b` in the others."""
+    high, low = (np.where(chosen, *pair) for pair in zip(_parts(a), _parts(b), strict=True))
+    return Number(high, np.broadcast_to(low, high.shape) if low.any() else None)
+
+
 def power(known: dict[int, Number], exponent: int) -> Number:
     """A positive power of known[1]. The powers formed on the way are added to `known`."""
     if exponent not in known:

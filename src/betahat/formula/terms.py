@@ -33,7 +33,8 @@ class TermReader:
 
     def variable(self) -> str:
         node = read_variable(self.cursor)
-        self.variables.setdefault(node.text, node)
+        for each in (node, *node.operands[1:]) if node.operation == "i" else (node,):
+            self.variables.setdefault(each.text, each)
         return node.text
 
     def sum(self, intercept: bool = False) -> Terms:

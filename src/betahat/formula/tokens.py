@@ -138,6 +138,8 @@ class Cursor:
             self.refuse(f"The formula ends where {wanted} should follow.")
         if token.kind == "stray" and token.text in "`'\"":
             self.refuse("This quote is never closed.")
-        if token.kind in ("name", "number", "stray"):
+        if token.text == "#":
+            hint = "Stata's a#b is a:b here, and a##b is a * b. Its c.x#c.x is I(x^2)."
+        elif token.kind in ("name", "number", "stray"):
             hint = "A column name with spaces, symbols or a leading digit goes in `back-quotes`."
         self.refuse(f"Expected {wanted}, not {token.text[:40]!r}. {hint}".rstrip())

@@ -1,7 +1,11 @@
 """Wald tests of linear restrictions, under the fit's own covariance."""
 
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -9,13 +13,18 @@ from betahat.errors import BetahatError, listing, warn
 from betahat.estimators.contrasts import Contrasts
 from betahat.estimators.linear_fit import LinearFit
 from betahat.formula.hypothesis import parse_hypothesis
+from betahat.formula.names import matching
+from betahat.formula.tokens import MAX_LENGTH
 from betahat.inference.model import Model
+from betahat.inference.terms import coefficients_of, term_named
 from betahat.inference.vcov.covariance import FTest
 from betahat.numerics.directions import orthonormalise
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import PROMISE
 
 _MOST_SHOWN = 20
+
+Restrictions = tuple[np.ndarray, np.ndarray, tuple[str, ...]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +58,9 @@ class WaldTest:
         return "\n".join([*lines, f"Covariance: {self.covariance}"])
 
 
-def wald_test(model: Model, text: str) -> WaldTest:
+def wald_test(model: Model, hypothesis: Any) -> WaldTest:
     fit, covariance = model.fit, model.covariance
-    matrix, targets, spelled = parse_hypothesis(text, model.names)
+    matrix, targets, spelled = restrictions_of(model, hypothesis)
     for term in fit.undefined:
         if matrix[:, term].any():
             name = model.names[term]
@@ -77,6 +86,41 @@ def wald_test(model: Model, text: str) -> WaldTest:
         tuple(errors.tolist()),
         covariance.description,
     )
+
+
+def restrictions_of(model: Model, hypothesis: Any) -> Restrictions:
+    """R, q and the spelled rows of R beta = q, for equations, a term, a pattern, or a list."""
+    if isinstance(hypothesis, str) or not isinstance(hypothesis, Iterable):
+        return _restrictions(model, hypothesis)
+    if not (parts := [_restrictions(model, each) for each in hypothesis]):
+        raise BetahatError("The list of hypotheses is empty. Name one term at least.")
+    matrices, targets, spellings = zip(*parts, strict=True)
+    return np.vstack(matrices), np.hstack(targets), tuple(chain(*spellings))
+
+
+def _restrictions(model: Model, text: Any) -> Restrictions:
+    if isinstance(text, re.Pattern):
+        return _all_zero(model, matching(text, model.names), text.pattern)
+    try:
+        return parse_hypothesis(text, model.names)
+    except BetahatError:
+        if not isinstance(text, str) or len(text) > MAX_LENGTH:
+            raise
+        names = coefficients_of(model, term_named(model, text)) or matching(text, model.names)
+        if not names:
+            raise
+    return _all_zero(model, names, text)
+
+
+def _all_zero(model: Model, names: list[str], asked: str) -> Restrictions:
+    """That each of these coefficients is zero. Aliased ones are passed over."""
+    wanted = set(names) - {model.names[term] for term in model.fit.undefined}
+    if not (terms := [term for term, name in enumerate(model.names) if name in wanted]):
+        why = "all are aliased" if names else f"the names are {listing(model.names)}"
+        raise BetahatError(f"{asked!r:.200} has no coefficient to test: {why}.")
+    matrix = np.zeros((len(terms), len(model.names)))
+    matrix[np.arange(len(terms)), terms] = 1
+    return matrix, np.zeros(len(terms)), tuple(f"{model.names[term]} = 0" for term in terms)
 
 
 def _independent(fit: LinearFit, rows: np.ndarray, spelled: tuple[str, ...]) -> Double:

@@ -80,8 +80,8 @@ class DenseColumns:
         for axis in dict.fromkeys(a for a in axes if isinstance(a, FactorAxis) and a.reduced):
             summed = layout.structure.factors[axis.factor].contrast == "sum"
             every = range(len(layout.levels[axis.factor]))
-            for level in every if summed else [layout.left_out(axis)]:
-                yield codes[axis.factor] == level
+            for levels in every if summed else [layout.left_out(axis)]:
+                yield np.isin(codes[axis.factor], levels)
 
     def allocate(self, rows: int, has_low: bool, weights: np.ndarray | None) -> DenseRows:
         width = self.shape.width

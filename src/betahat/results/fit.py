@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, overload
 
@@ -16,8 +15,12 @@ from betahat.inference.model import Model
 from betahat.inference.prediction.predictor import INTERVAL_KINDS, Wanted, predict
 from betahat.inference.prediction.residuals import own_rows
 from betahat.inference.vcov import choose
+from betahat.results.term_index import cached_index, term_index
 
 if TYPE_CHECKING:
+    import re
+    from collections.abc import Iterable
+
     import pandas as pd
     from matplotlib.figure import Figure
 
@@ -54,13 +57,6 @@ class _FromModel(Generic[Value]):
         if isinstance(value, np.ndarray):
             return fit._series(value, self.name)
         return dict(value) if isinstance(value, dict) else value
-
-
-@lru_cache(maxsize=32)
-def _index(names: tuple[str, ...]) -> pd.Index:
-    import pandas as pd
-
-    return pd.Index(names)
 
 
 class Fit:
@@ -111,7 +107,7 @@ class Fit:
         return self.model.design.formula
 
     def _terms(self) -> pd.Index:
-        return _index(tuple(self.model.names)).view()
+        return term_index(self.model.names)
 
     def _series(self, values: np.ndarray, name: str) -> pd.Series:
         import pandas as pd
@@ -122,7 +118,9 @@ class Fit:
         import pandas as pd
 
         return pd.DataFrame(
-            np.column_stack(list(columns.values())), self._terms(), _index(tuple(columns)).view()
+            np.column_stack(list(columns.values())),
+            self._terms(),
+            cached_index(tuple(columns)).view(),
         )
 
     @property
@@ -212,8 +210,12 @@ class Fit:
         )
         return Fit(with_vcov(self.model, chosen))
 
-    def test(self, hypothesis: str) -> WaldTest:
-        """The Wald test of linear restrictions, such as "a = b, c = 0"."""
+    def test(self, hypothesis: str | re.Pattern[str] | Iterable[str]) -> WaldTest:
+        """The Wald test of linear restrictions, such as "a = b, c = 0".
+
+        A whole term ("region"), a pattern of names ("since[-*") or a list of any of these tests
+        that all their coefficients are zero.
+        """
         from betahat.inference.hypotheses import wald_test
 
         return wald_test(self.model, hypothesis)

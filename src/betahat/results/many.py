@@ -9,6 +9,7 @@ import numpy as np
 
 from betahat.many.groups.fitting import GroupModels
 from betahat.many.windows.fitting import WindowModels
+from betahat.results.term_index import term_index
 from betahat.views.numbers import counted
 from betahat.views.text import visible
 
@@ -37,7 +38,7 @@ class ManyFits(ABC):
             if values.ndim == 1:
                 self._frames[name] = pd.Series(values, self._index, name=name, copy=False)
             else:
-                terms = pd.Index(self.models.fits.names)
+                terms = term_index(self.models.fits.names)
                 self._frames[name] = pd.DataFrame(values, self._index, terms, copy=False)
         return self._frames[name].copy(deep=False)
 

@@ -1,12 +1,36 @@
 """Finding columns by name."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from betahat.errors import BetahatError, suggestion
 
+_STATA = re.compile(r"(?P<operator>ib|[LFDicb])(?P<count>\d{0,4})\.(?P<column>.+)", re.IGNORECASE)
+
 
 def unknown_column(name: str, known: Iterable[str], place: str = "the data") -> BetahatError:
-    return BetahatError(f"There is no column {name!r} in {place}. {suggestion(name, known)}")
+    columns = list(known)
+    hint = _from_stata(name, columns) or suggestion(name, columns)
+    return BetahatError(f"There is no column {name!r} in {place}. {hint}")
+
+
+def _from_stata(name: str, columns: list[str]) -> str | None:
+    """How to write Stata's L.wage or i.year. Offering the bare column would change the model."""
+    found = _STATA.fullmatch(name)
+    if not found or found["column"] not in columns:
+        return None
+    operator, count, column = found["operator"].lower(), found["count"], found["column"]
+    if operator in ("l", "f"):
+        term = f"{'lag' if operator == 'l' else 'lead'}({column}{count and f', {count}'})"
+    elif operator == "d":
+        term = "diff(" * int(count or 1) + column + ")" * int(count or 1)
+    elif operator == "c":
+        term = column
+    elif operator == "i":
+        term = f"I({column} == {count})" if count else f"C({column})"
+    else:
+        term = f"C({column}, Treatment({count or 'level'}))"
+    return f"Stata's {name} is written {term} here."
 
 
 def locate_columns(

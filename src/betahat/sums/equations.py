@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from betahat.data.rows import advice_on_missing
 from betahat.errors import BetahatError
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import ALIAS_TOLERANCE, NormalEquations
@@ -22,7 +23,9 @@ def require_some(rows: int, dropped: dict[str, int]) -> None:
     if not dropped:
         raise BetahatError("The data has no rows.")
     reasons = ", ".join(f"{count:,} for {reason}" for reason, count in dropped.items())
-    raise BetahatError(f"No row is left to fit. Dropped: {reasons}.")
+    raise BetahatError(
+        f"No row is left to fit. Dropped: {reasons}. {advice_on_missing(dropped)}".strip()
+    )
 
 
 def normal_equations(moments: Moments, layout: Layout) -> tuple[NormalEquations, Scaling]:

@@ -6,15 +6,16 @@ contrasts remove. A sum contrast also subtracts a spare cell from its neighbours
 """
 
 import math
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
 
 import numpy as np
 
-from betahat.data.labels import locate, spell
+from betahat.data.labels import as_text, locate, spell
 from betahat.data.levels import as_levels
-from betahat.data.structure import Factor, FactorAxis, Part, Role, Structure
+from betahat.data.structure import CONSTANT, Factor, FactorAxis, Part, Role, Structure
 from betahat.errors import BetahatError, listing
 from betahat.numerics.double import Double
 from betahat.sums.cells import factor_set, plan
@@ -43,6 +44,8 @@ class Layout:
             names = self._names(part)
             self.spans.append(slice(len(self.names), len(self.names) + len(names)))
             self.names += names
+        if any(factor.prefix for factor in structure.factors):
+            self._check_names()
         self.terms = len(self.names)
         self.size = self.raw_size = self.terms + structure.responses
 
@@ -59,10 +62,25 @@ class Layout:
         self.dense = np.flatnonzero(dense)
         self.plain = self.size == width and not self.slots and (self.numerics == self.dense).all()
 
-    def left_out(self, axis: FactorAxis) -> int:
-        """The level that has no column where the axis is reduced."""
+    def left_out(self, axis: FactorAxis) -> list[int]:
+        """The positions of the reference levels, which have no column along a reduced axis."""
         factor, levels = self.structure.factors[axis.factor], self.levels[axis.factor]
-        return len(levels) - 1 if factor.contrast == "sum" else _reference(factor, levels)
+        if not axis.reduced:
+            return []
+        return [len(levels) - 1] if factor.contrast == "sum" else _references(factor, levels)
+
+    def kept(self, axis: FactorAxis) -> np.ndarray:
+        """The positions of the levels that have a column."""
+        idle = self.structure.factors[axis.factor].idle
+        return np.delete(np.arange(len(self.levels[axis.factor])), [*self.left_out(axis), *idle])
+
+    def spelled(self, factor: int) -> list[str]:
+        """A factor's levels as names show them. Floats that are all whole have no point."""
+        levels, pointed = self.levels[factor], self.structure.factors[factor].decimal_point
+        whole = (
+            levels.dtype.kind == "f" and (np.abs(levels) < 1e15).all() and not (levels % 1).any()
+        )
+        return as_text(levels).tolist() if whole and not pointed else spell(levels)
 
     def columns(self, role: Role) -> np.ndarray:
         """The positions of the terms in one part of the formula."""
@@ -76,24 +94,25 @@ class Layout:
         axes = []
         for axis in part.axes:
             if isinstance(axis, FactorAxis):
-                factor, spelled = (
-                    self.structure.factors[axis.factor],
-                    spell(self.levels[axis.factor]),
-                )
+                factor, spelled = self.structure.factors[axis.factor], self.spelled(axis.factor)
                 mark = ("S." if factor.contrast == "sum" else "T.") if axis.reduced else ""
-                if axis.reduced:
-                    del spelled[self.left_out(axis)]
-                axis = tuple(f"{factor.name}[{mark}{level}]" for level in spelled)
+                start = f"{factor.prefix}[" if factor.prefix else f"{factor.name}[{mark}"
+                axis = tuple(f"{start}{spelled[level]}]" for level in self.kept(axis).tolist())
             axes.append(axis)
         return [":".join(reversed(names)) for names in product(*reversed(axes))]
+
+    def _check_names(self) -> None:
+        """Refuse a short name of i() that another coefficient has too."""
+        names = Counter(np.delete(np.array(self.names, object), self.columns("instrument")))
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise BetahatError(f"Two terms both have {listing(repeated)}. Remove one of them.")
 
     def _place(self, part: Part, span: slice) -> None:
         factor_axes = {i: a for i, a in enumerate(part.axes) if isinstance(a, FactorAxis)}
         shape = [len(self.levels[a.factor] if isinstance(a, FactorAxis) else a) for a in part.axes]
         spare = np.zeros(shape, bool)
         for i, axis in factor_axes.items():
-            if axis.reduced:
-                spare.swapaxes(0, i)[self.left_out(axis)] = True
+            spare.swapaxes(0, i)[np.delete(np.arange(shape[i]), self.kept(axis))] = True
         columns, spares = np.empty(shape, np.intp), math.prod(shape) - (span.stop - span.start)
         columns.T[~spare.T] = np.arange(span.start, span.stop)
         columns[spare] = np.arange(self.raw_size, self.raw_size + spares)
@@ -178,16 +197,38 @@ class Layout:
         return raw
 
 
-def _reference(factor: Factor, levels: np.ndarray) -> int:
-    if factor.reference is None:
-        return 0
-    position = int(locate(levels, as_levels((factor.reference,)))[0])
-    if position < 0:
+def _references(factor: Factor, levels: np.ndarray) -> list[int]:
+    if not factor.references:
+        return [0]
+    positions = locate(levels, as_levels(factor.references))
+    if positions.min() < 0:
         raise BetahatError(
-            f"The reference level {factor.reference!r} of {factor.name} is in none of the rows "
-            f"used. The levels are {listing(spell(levels))}."
+            f"The reference level {factor.references[positions.argmin()]!r} of {factor.name} is in "
+            f"none of the rows used. The levels are {listing(spell(levels))}."
         )
-    return position
+    return positions.tolist()
+
+
+def _with_idle_levels(moments: Moments, levels: tuple[np.ndarray, ...]) -> Structure:
+    """The structure, with the levels marked at which i(t, d) has d = 0 in every row.
+
+    Such a level, as of units that are never treated, would only be a column of zeros.
+    """
+    structure, factors = moments.structure, list(moments.structure.factors)
+    for part in structure.parts:
+        at, d = part.factors[0] if part.factors else None, part.numerics[0]
+        if (
+            at is not None
+            and factors[at].prefix
+            and part.term == factors[at].name
+            and d != CONSTANT
+        ):
+            table, square = moments.tables[at,], plan(structure)[0][at,].position[d, d]
+            active = moments.tallies[at].levels[table.cells[0][table.sums.high[:, square] > 0]]
+            if len(active):
+                idle = np.flatnonzero(locate(active, levels[at]) < 0)
+                factors[at] = replace(factors[at], idle=tuple(idle.tolist()))
+    return replace(structure, factors=tuple(factors))
 
 
 @lru_cache(maxsize=64)
@@ -200,4 +241,7 @@ def layout_of(moments: Moments) -> Layout:
     if not structure.factors:
         return _without_factors(structure)
     pairs = zip(moments.tallies, structure.factors, strict=True)
-    return Layout(structure, tuple(tally.ordered(factor) for tally, factor in pairs))
+    levels = tuple(tally.ordered(factor) for tally, factor in pairs)
+    if any(factor.prefix for factor in structure.factors):
+        structure = _with_idle_levels(moments, levels)
+    return Layout(structure, levels)

@@ -2,8 +2,8 @@
 
 import math
 
-from betahat.data.labels import spell
 from betahat.data.structure import FactorAxis, Part
+from betahat.formula.needs import factor_operand
 from betahat.formula.nodes import Node
 from betahat.inference.model import Model
 from betahat.sums.layout import layout_of
@@ -125,7 +125,7 @@ class Meanings:
                 return "averaged over its levels"
             if factor.name == name:
                 left_out = self.layout.left_out(FactorAxis(at, True))
-                return short_name(spell(self.layout.levels[at][[left_out]])[0])
+                return short_name(" or ".join(self.layout.spelled(at)[level] for level in left_out))
         return "0"
 
     def _difference(self, change: float) -> Sentence:
@@ -172,9 +172,10 @@ class Meanings:
 
     def _level_of(self, axis: FactorAxis, position: int) -> Sentence:
         factor, node = axis.factor, self.nodes[self.layout.structure.factors[axis.factor].name]
-        position += axis.reduced and position >= self.layout.left_out(axis)
-        column = node.operands[0] if node.operation == "C" else node
-        level = spell(self.layout.levels[factor][[position]])[0]
+        column, level = (
+            factor_operand(node),
+            self.layout.spelled(factor)[self.layout.kept(axis)[position]],
+        )
         return [" where ", short_name(column.name), " is ", short_name(level)]
 
     def _against(self, axis: FactorAxis) -> str:

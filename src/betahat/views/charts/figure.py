@@ -116,6 +116,12 @@ def draw(chart: Chart, ax: Axes) -> None:
         add_legend(ax, [(PALETTE[colour], name) for colour, name in chart.legend.items()])
     if chart.dates:
         show_dates(ax)
+    elif chart.ticks is not None:
+        ax.set_xticks(
+            list(chart.ticks),
+            [shorten(visible(name), 30) for name in chart.ticks.values()],
+            **LITERAL,
+        )
     else:
         ax.locator_params("x", nbins=6)
 

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from betahat.errors import BetahatError, suggestion
+from betahat.formula.names import as_named
 from betahat.inference.distributions import check_level
 from betahat.inference.model import Model
+from betahat.inference.terms import periods
 from betahat.views.charts import fitted_line, of_estimates, of_rows
+from betahat.views.charts.event import event as event_chart
 from betahat.views.charts.focus import Focus, focus_columns, focus_on
 from betahat.views.charts.layers import Chart
 from betahat.views.charts.scatter import Pair, Scatter, Scatterer
@@ -55,6 +58,7 @@ def identified_slopes(model: Model) -> list[int]:
 def positions(known: Sequence[str], names: Any) -> list[int]:
     """The positions in `known` of one term's name, or of a list of them."""
     names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    names = [as_named(name, known) or name for name in names]
     places = {name: term for term, name in enumerate(known)}
     _require(names, "terms is empty. Name one at least, or leave it out.")
     for name in names:
@@ -150,6 +154,12 @@ def coefficients(model: Model, terms: Sequence[str] | None = None, level: float 
     return Plan(lambda _: of_estimates.coefficients(model, chosen, level, len(every) - len(chosen)))
 
 
+def event(model: Model, term: str | None = None, level: float = 0.95) -> Plan:
+    check_level(level)
+    found = periods(model, term)
+    return Plan(lambda _: event_chart(model, found, level))
+
+
 def loss(model: Model, terms: Sequence[str] | None = None) -> Plan:
     _require(
         not model.instrumented,
@@ -169,7 +179,7 @@ def loss(model: Model, terms: Sequence[str] | None = None) -> Plan:
 
 KINDS: dict[str, Callable[..., Plan]] = {
     plan.__name__: plan
-    for plan in (line, coefficients, residuals, qq, scale_location, leverage, partial, loss)
+    for plan in (line, coefficients, residuals, qq, scale_location, leverage, partial, event, loss)
 }
 
 

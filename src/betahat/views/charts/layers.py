@@ -95,6 +95,7 @@ class Chart:
     remark: str = ""  # a caveat, which matplotlib prints under the axes
     legend: dict[int, str] = field(default_factory=dict)  # by colour
     rows: list[str] | None = None  # names for y = 0, -1, -2, ...
+    ticks: dict[float, str] | None = None  # names along x
     dates: bool = False  # x counts days since 1970
 
     def limits(self) -> tuple[Span, Span]:
