@@ -1,7 +1,8 @@
 """Fits whose answers are known: R's on real data, exact ones on traps, and NIST's certified ones.
 
 A case.json has a formula, options, and what to expect. Its data lies beside it, or in the package
-that it names. null stands for NaN, and `error_mentions` for a refusal with those words.
+that it names. null stands for NaN, and `error_mentions` for a refusal with those words. A case may
+have a `call` in place of a formula, and then expects values of expressions in its `result`.
 """
 
 import importlib
@@ -34,7 +35,7 @@ def assert_agrees(got, want, case, what):
         assert abs(got) <= case.get("atol", 1e-300), what
     else:
         # A tail probability magnifies the error of its statistic by about -2 log p.
-        growth = max(1, -2 * math.log(want)) if what[0] == "p" else 1
+        growth = max(1, -2 * math.log(want)) if what[0] == "p" or "pvalue" in what[0] else 1
         assert got == pytest.approx(want, rel=case["rtol"] * growth, abs=0), what
 
 
@@ -53,11 +54,16 @@ def check(folder, data):
     if data is None:
         data = importlib.import_module(case["data"]["package"]).data(*case["data"]["args"])
     options = {key: case[key] for key in ("weights", "vcov", "cluster", "lags") if key in case}
-    fit = outcome(lambda: bh.ols(case["formula"], data, **options), case["expect"])
+    if "call" in case:
+        fit = eval(case["call"], {"bh": bh, "data": data})
+    else:
+        fit = outcome(lambda: bh.ols(case["formula"], data, **options), case["expect"])
     if fit is None:
         return
     for key, want in case["expect"].items():
-        got = getattr(fit, ATTRIBUTES.get(key, key))
+        got = (
+            eval(key, {"result": fit}) if "call" in case else getattr(fit, ATTRIBUTES.get(key, key))
+        )
         if isinstance(want, dict):
             assert set(got.index) == set(want)
             for term, value in want.items():

@@ -6,7 +6,7 @@ import numpy as np
 
 from betahat.inference.model import Model
 from betahat.inference.terms import Periods
-from betahat.views.charts.layers import BLUE, ORANGE, Chart, Dots, Line, Rule
+from betahat.views.charts.layers import BLUE, ORANGE, Chart, Dots, Line, Rule, Tag
 
 _TICK_CHARACTERS = 64  # that fit along the axis
 
@@ -29,10 +29,10 @@ def event(model: Model, periods: Periods, level: float) -> Chart:
             Line(at.repeat(3), intervals, BLUE),
             Dots(at, model.coef[terms], solid=True),
             Dots(x[reference], np.zeros(reference.sum()), ORANGE, solid=True),
+            *(Tag(place, 0.0, "reference") for place in x[reference]),
         ],
         "Each period is measured from the reference. Before the event, estimates far from zero "
         "suggest that the groups were already moving apart.",
         f"Periods that are aliased, and so also taken as zero: {aliased}." if aliased else "",
-        legend={ORANGE: "Reference"} if reference.any() else {},
         ticks=dict(zip(x[::step].tolist(), periods.spelled[::step], strict=True)),
     )
