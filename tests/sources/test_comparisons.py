@@ -6,9 +6,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from source_helpers import assert_same_fit
+from source_helpers import assert_same_fit, batches
 
 import betahat as bh
+from betahat.formula.binding import restore
 from betahat.numerics import tuning
 
 
@@ -40,7 +41,7 @@ def held(request, tmp_path):
 
 def assert_selects(condition, frame, expected, held=lambda frame: frame):
     """With a large offset, any row on the wrong side moves the coefficient."""
-    frame = frame.assign(y=100.0 * expected + np.arange(len(frame)) % 3, flag=1.0 * expected)
+    frame = frame.assign(y=100.0 * expected + np.sin(np.arange(len(frame))), flag=1.0 * expected)
     complete = frame.dropna()
     got = bh.ols(f"y ~ I({condition})", held(frame), vcov="HC0")
     np.testing.assert_allclose(got.coef, bh.ols("y ~ flag", complete).coef)
@@ -134,3 +135,15 @@ def test_any_true_byte_counts_as_one(monkeypatch, compiled_cells, order):
         np.testing.assert_allclose([got.coef, got.se], [want.coef, want.se], rtol=1e-10)
     named = {"y": y, "a": X[:, 0], "b": X[:, 1]}
     assert_same_fit("y ~ C(a) + I(a == b)", named, named | {"a": stored[:, 0] > 0})
+
+
+@pytest.mark.parametrize("term", ["I(dose <= 0.2)", "C(t >= '2024-02-01')"])
+def test_a_model_of_the_first_edition_keeps_its_thresholds(term):
+    times = pd.date_range("2024-01-29", periods=15, tz="Europe/Berlin")
+    frame = DOSES.assign(t=times, y=np.arange(15.0) ** 2).dropna()
+    plain = frame.assign(dose=frame.dose.astype(float), t=frame.t.dt.tz_convert(None))
+    design = restore(bh.ols(f"y ~ {term}", plain).model.design.to_dict() | {"edition": 1})
+    request = design.request
+    blocks = [design.encode(batches(data, *request.values)[0]) for data in (frame, plain)]
+    columns = [b.factors[0].codes if b.factors else b.strips[0].high for b in blocks]
+    np.testing.assert_array_equal(*columns)

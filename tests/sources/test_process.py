@@ -141,7 +141,7 @@ def test_a_closed_terminal_leaves_no_temporary_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("version", "lazy"), [("0.20.31", False), ("1.33.1", True)])
+@pytest.mark.parametrize(("version", "lazy"), [("1.1.0", False), ("1.33.1", True)])
 def test_an_old_polars_is_refused_with_the_version_needed(monkeypatch, version, lazy):
     frame = pl.DataFrame(DATA)
     monkeypatch.setattr(pl, "__version__", version)

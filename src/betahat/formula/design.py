@@ -173,7 +173,9 @@ class FormulaDesign(Design):
         if not self.predicting:
             self._needs.check_comparisons(batch)
         outside = self._outside(batch)
-        evaluator = Evaluator(batch, self.kinds, self.states, self.predicting, outside)
+        evaluator = Evaluator(
+            batch, self.kinds, self.states, self.predicting, outside, self.parsed.edition
+        )
         if self._computed or offsets:
             results = evaluator.gather(lambda: self._compute(evaluator))
         computed = (

@@ -33,6 +33,7 @@ from betahat.formula.needs import (
 )
 from betahat.formula.nodes import Node
 from betahat.formula.precise import Number
+from betahat.formula.tokens import EDITION
 from betahat.formula.totals import PIECE
 from betahat.formula.transform import State
 
@@ -71,9 +72,10 @@ class Evaluator:
         states: Mapping[str, State],
         predicting: bool = False,
         outside: np.ndarray | None = None,
+        edition: int = EDITION,
     ) -> None:
         self._batch, self._kinds, self._states = batch, kinds, states
-        self._predicting, self._outside = predicting, outside
+        self._predicting, self._outside, self._edition = predicting, outside, edition
         self.beyond: dict[str, np.ndarray] = {}  # reason: rows of the batch
         self._whole: dict[object, np.ndarray] = {}  # what comes from text, once for the batch
         self._labelled: dict[str, Labels] = {}
@@ -267,7 +269,7 @@ class Evaluator:
         """The type in which NumPy compares these: float32 if they read float32 and no wider."""
         nodes = [node for side in sides for node in side.walk()]
         stored = [self._values(node.value).dtype for node in nodes if self._is_numbers(node)]
-        if not stored or any(node.operation == "days" for node in nodes):
+        if self._edition == 1 or not stored or any(node.operation == "days" for node in nodes):
             return np.dtype(np.float64)
         common = np.result_type(*stored)
         return common if common.kind == "f" else np.dtype(np.float64)
@@ -292,7 +294,7 @@ class Evaluator:
         matched = table[labels.codes]
         if constants := [node.value for node in others if is_date(node)]:
             dates = as_dates(left.name, labels, self._batch.where, others_too=True)
-            moments = [microseconds_in(text, zones_of(dates)) for text in constants]
+            moments = [microseconds_in(text, self._zones(dates)) for text in constants]
             matched[np.isin(dates, np.array(moments, "datetime64[us]"))] = 1
         return matched
 
@@ -302,9 +304,12 @@ class Evaluator:
             return days(self._values(node.value)[self._rows])
         zones: Sequence[Zone] = ()
         if beside and beside.operation == "column":
-            zones = zones_of(self._values(beside.value))
+            zones = self._zones(self._values(beside.value))
         moment = days(np.array([microseconds_in(node.value, zones)], "datetime64[us]"))
         return precise.constant(*(part[0] for part in moment if part is not None))
+
+    def _zones(self, times: np.ndarray) -> Sequence[Zone]:
+        return zones_of(times) if self._edition > 1 else ()
 
     def _values(self, name: str) -> np.ndarray:
         """A column of numbers or dates. Only dates are ever read from text."""

@@ -9,7 +9,8 @@ from betahat.errors import BetahatError
 MAX_LENGTH = 500_000  # characters
 MAX_DEPTH = 64  # brackets and operations inside one another
 # The rules of the language. A saved model keeps the edition that it was fitted under. Edition 1
-# took x:x for x, skipped a stray +, and could give a named reference a column.
+# took x:x for x, skipped a stray +, could give a named reference a column, and made comparisons in
+# float64 and UTC.
 EDITION = 2
 
 # A name holds letters, digits, dots, underscores and anything visible outside ASCII.

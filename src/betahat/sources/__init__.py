@@ -91,7 +91,7 @@ def as_source(data: Any, threads: int | None = None, progress: bool | None = Non
 
 
 def _open_distributed(data: Any) -> Source | None:
-    """A Spark frame offers an Arrow stream too, which would pull every row through the driver."""
+    """A Dask or Spark source, or None. Spark's Arrow stream would pull all rows to the driver."""
     if is_instance(data, "pyspark.pandas", "DataFrame"):
         data = data.to_spark()
     if is_instance(data, "pyspark.sql", "DataFrame"):

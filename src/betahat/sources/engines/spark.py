@@ -99,7 +99,7 @@ class SparkFrame(DistributedSource):
                 yield result
 
     def _lazy(self, reader: PartitionReader, function: RowFunction, names: tuple[str, ...]) -> Any:
-        """Rows have no position to join on, so the results come beside all the input's columns."""
+        """The input with the results as further columns, as rows have no position to join on."""
         taken, labels = {name.casefold() for name in self.columns}, list(self.columns)
         for name in names:
             while name.casefold() in taken:
@@ -129,7 +129,7 @@ def _in_order(pickles: Any) -> Any:
 
 @contextmanager
 def _refusals_sent() -> Iterator[None]:
-    """Failing the task stops the job. Only a traceback's text reaches the driver, so quote."""
+    """Mark and quote a worker's refusal, since only a traceback's text reaches the driver."""
     try:
         yield
     except BetahatError as error:

@@ -9,6 +9,7 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
@@ -113,8 +114,12 @@ def list_files(paths: Path | File | Iterable[Path | File]) -> list[File]:
 def _distinct(files: list[File]) -> list[File]:
     """Each file once, however it was named, or a refusal of a copy or of a table with a log."""
     distinct: dict[object, File] = {}
+    real_folder = cache(os.path.realpath)
     for file in files:
-        place = file.path if file.filesystem else os.path.realpath(file.path)
+        folder, name = os.path.split(place := file.path)
+        if file.filesystem is None:
+            linked = os.path.islink(place)
+            place = os.path.realpath(place) if linked else os.path.join(real_folder(folder), name)
         distinct.setdefault((place, file.partitions), file)
     local = [file.path for file in distinct.values() if file.filesystem is None]
     refuse_lake_tables(local)  # the shell may have expanded a glob

@@ -1,7 +1,7 @@
 """Parquet files, a few row groups or a part of one at a time."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from betahat.sources.files.listing import File
 from betahat.sources.files.typed import TypedReader
 from betahat.sources.pieces import Piece, Pieces, Place
-from betahat.sources.tables.arrow import empty_table
+from betahat.sources.tables.arrow import empty_table, index_columns, table_column
 from betahat.sources.tables.column import Column
 from betahat.sources.tables.frames import Frame, arrow_frame
 
@@ -34,7 +34,15 @@ class ParquetReader(TypedReader):
             return footer.schema_arrow, footer.metadata
 
     def schema(self) -> Frame:
-        return arrow_frame(empty_table(self._footer[0]))
+        schema = self._footer[0]
+        # Built on demand, since of most files only the names are needed.
+        empty = cache(partial(empty_table, schema))
+        return Frame(
+            tuple(schema.names),
+            0,
+            lambda name, at: table_column(empty(), name, at),
+            index_columns=index_columns(schema),
+        )
 
     def count_rows(self) -> int:
         return self._footer[1].num_rows

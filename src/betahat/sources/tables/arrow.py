@@ -5,7 +5,7 @@ Buffers are read directly, because pyarrow's own conversions to and from NumPy i
 
 import json
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,8 @@ from betahat.sources.tables.objects import label_objects
 
 _STRINGS = {pa.string(), pa.large_string(), pa.string_view()}
 _BYTES = {pa.binary(), pa.large_binary(), pa.binary_view()}
-_NUMBERS = {
-    pa.from_numpy_dtype(dtype): dtype
+_NUMBERS = {  # by the type's id, as hashing a type is slow
+    pa.from_numpy_dtype(dtype).id: dtype
     for dtype in map(np.dtype, ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"])
 }
 _EXACT_POWERS_OF_TEN = range(23)
@@ -38,7 +38,7 @@ _PERIOD = "pandas.period"  # an extension type, stored as a count of periods sin
 
 def kind_of(name: str, held: pa.DataType) -> Kind:
     """The kind of an Arrow type. The null type counts as numbers, all missing."""
-    if held in _NUMBERS or types.is_null(held) or _is_decimal(held):
+    if held.id in _NUMBERS or types.is_null(held) or _is_decimal(held):
         return "number"
     if held in _STRINGS or held in _BYTES or types.is_fixed_size_binary(held) or held == pa.uuid():
         return "text"
@@ -127,8 +127,8 @@ def _nulls(array: pa.Array) -> np.ndarray | None:
 
 def _plain(array: pa.Array) -> PlainColumn:
     held = array.type
-    if held in _NUMBERS:
-        return PlainColumn("number", _stored(array, _NUMBERS[held]), _nulls(array))
+    if held.id in _NUMBERS:
+        return PlainColumn("number", _stored(array, _NUMBERS[held.id]), _nulls(array))
     if types.is_null(held):
         return PlainColumn("number", np.full(len(array), np.nan))
     if types.is_boolean(held):
@@ -154,7 +154,7 @@ def _round_decimals(array: pa.Array) -> np.ndarray:
 
 
 def _positions(indices: pa.Array) -> np.ndarray:
-    positions = _stored(indices, _NUMBERS[indices.type])
+    positions = _stored(indices, _NUMBERS[indices.type.id])
     if positions.dtype.kind == "u":
         positions = positions.astype(np.intp)
     return np.where(_bits(indices, 0), positions, -1) if indices.null_count else positions
@@ -196,7 +196,7 @@ class ArrowColumn(Column):
 
 
 def array_column(name: str, data: pa.Array | pa.ChunkedArray, declared: bool = False) -> Column:
-    if getattr(data.type, "extension_name", None) == _PERIOD:
+    if isinstance(data.type, pa.ExtensionType) and data.type.extension_name == _PERIOD:
         return _period_column(data, data.type.freq)
     ordered = types.is_dictionary(data.type) and data.type.ordered
     return ArrowColumn(kind_of(name, data.type), data, declared or ordered)
@@ -205,7 +205,7 @@ def array_column(name: str, data: pa.Array | pa.ChunkedArray, declared: bool = F
 def table_column(table: pa.Table | pa.RecordBatch, name: str, position: int) -> Column:
     """A dictionary's order is declared if it is marked as ordered or was a pandas Categorical."""
     data = table.column(position)
-    notes = table.schema.field(position).metadata or {}
+    notes = (types.is_int64(data.type) and table.field(position).metadata) or {}
     # Until pandas registers its period type, one reads as integers with a note.
     if notes.get(b"ARROW:extension:name") == _PERIOD.encode():
         return _period_column(data, json.loads(notes[b"ARROW:extension:metadata"])["freq"])
@@ -234,7 +234,12 @@ def _period_starts(frequency: str, data: pa.Array | pa.ChunkedArray) -> Column:
 
 def index_columns(schema: pa.Schema) -> frozenset[str]:
     """The columns in which pandas stored a frame's index."""
-    stored = (schema.pandas_metadata or {}).get("index_columns", ())
+    return _index_columns((schema.metadata or {}).get(b"pandas", b"{}"))
+
+
+@lru_cache(maxsize=16)  # every batch of a stream carries the same text
+def _index_columns(notes: bytes) -> frozenset[str]:
+    stored = json.loads(notes).get("index_columns", ())
     return frozenset(name for name in stored if isinstance(name, str))
 
 

@@ -36,7 +36,7 @@ class Column(ABC):
 
     @abstractmethod
     def copy(self) -> "Column":
-        """The same rows in memory that their producer cannot write to."""
+        """A copy of the rows, which their producer can no longer write to."""
 
     @abstractmethod
     def array(self) -> np.ndarray:
@@ -46,7 +46,7 @@ class Column(ABC):
     def labels(self) -> Labels: ...
 
     def is_blank(self) -> bool:
-        """Whether this counts as numbers only for want of any value."""
+        """Whether the column has no value, and so is of the kind "number" only by default."""
         return self.kind == "number" and all(
             np.isnan(part.array()).all() for part in (self[0:1], self)
         )
@@ -217,7 +217,7 @@ def _refuse_infinite_dates(name: str, times: np.ndarray, where: Callable[[int], 
 def _missing_values(
     name: str, column: Column, family: str, where: Callable[[int], str]
 ) -> np.ndarray | Labels:
-    """A column of the wrong kind can stand in for the right one only if it has no value."""
+    """All missing values, for a column of another kind. One that has a value is refused."""
     found = column.labels()
     if (found.codes >= 0).any():
         spelled = spell(found.levels)

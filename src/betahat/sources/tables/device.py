@@ -129,7 +129,7 @@ class DeviceArrays(LocalSource):
         return (self._task(request, start, stop) for start, stop in ranges)
 
     def _task(self, request: Request, start: int, stop: int) -> Task:
-        """The copying is done here, on the thread that draws the tasks."""
+        """A task for rows that are copied now, on the calling thread and so in its stream."""
         columns = {name: self._columns[name][start:stop] for name in request.names}
         # Times are only compared, and may be dates, which no device holds.
         kept = [name for name in request.values if self._resident and name != "time"]
@@ -148,7 +148,7 @@ class DeviceArrays(LocalSource):
     def per_row(
         self, request: Request, function: Callable[[Batch], np.ndarray], names: tuple[str, ...]
     ) -> Any:
-        """A single column goes back to the device."""
+        """Results by row, on the device if they are a single column."""
         if len(names) > 1 or not self._has_doubles:
             return super().per_row(request, function, names)
         results = self.each(request, function)

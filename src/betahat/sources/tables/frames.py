@@ -228,7 +228,7 @@ def _densify(name: str, array: Any) -> Column:
 def _polars_column(name: str, series: Any) -> Column:
     import polars as pl
 
-    check_polars((1, 1), "Reading a polars table")
+    check_polars((1, 2), "Reading a polars table")
     dtype = series.dtype
     if dtype == pl.Object:
         return as_column(name, series.to_list())
@@ -245,9 +245,7 @@ def _polars_to_arrow(name: str, series: Any) -> Column:
 
     if series.dtype.is_integer() and str(series.dtype).endswith("128"):  # Arrow has no such type
         return as_column(name, series.to_list())
-    from betahat.sources.tables.arrow import table_column
-
-    if series.dtype == pl.Enum:
-        return _arrow_column(name, series.to_arrow(compat_level=pl.CompatLevel.newest()), True)
-    # As a table, which unlike an array keeps the notes on an extension type.
-    return table_column(series.to_frame().to_arrow(compat_level=pl.CompatLevel.newest()), name, 0)
+    newest = pl.CompatLevel.newest()
+    if type(series.dtype).__name__ == "Extension":  # whose name only a table's schema keeps
+        return arrow_frame(series.to_frame().to_arrow(compat_level=newest)).column(name, 0)
+    return _arrow_column(name, series.to_arrow(compat_level=newest), series.dtype == pl.Enum)

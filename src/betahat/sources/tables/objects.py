@@ -67,7 +67,7 @@ class ObjectColumn(Column):
 
 
 def _label_with_arrow(data: np.ndarray) -> Labels | None:
-    """Several times faster than a dict, for nothing but strings and gaps."""
+    """The labels, found faster than by a dict, or None unless all are strings or missing."""
     import pyarrow as pa
 
     if data.dtype.kind == "U":  # coded by their stored bytes, with no conversion
@@ -123,7 +123,7 @@ def _kinds_among(name: str, items: Sequence[Any]) -> set[Kind]:
 
 
 def _kind_of_objects(name: str, data: np.ndarray) -> Kind:
-    """A mixture is text, as it would be in a file, so one string settles the matter."""
+    """The kind that the objects share. A mixture is text, as it would be in a file."""
     if any(isinstance(item, str) for item in data[:16].tolist()):
         return "text"
     kinds = _kinds_among(name, data.tolist())
