@@ -25,7 +25,7 @@ def models(folder):
     [
         ("fit penguin.csv y~x", "Did you mean 'penguins.csv'?"),
         ("fit penguins.csv body_mass_g~specis", "Did you mean 'species'?"),
-        ("fit penguins.csv y ~ x", "the whole formula in quotes"),
+        ("fit penguins.csv y ~ x", "the whole formula in single quotes"),
         (f"{FIT} --vcov HC9", "--vcov HC9 is not known"),
         (f"{FIT} --lags 2", "or pass --vcov HAC or --vcov DK"),
         (f"{FIT} --threads 0", "--threads 0 is not"),
@@ -35,7 +35,7 @@ def models(folder):
         (f"{FIT} --save no/model.json", "its folder does not exist"),
         (f"{FIT} --save out --report ./out", "--save and --report both name"),
         ("fit penguins.csv year+body_mass_g~sex --report r.html", "one response"),
-        ("predict model.json penguins.csv -o out.xlsx", "ends in .csv or .parquet"),
+        ("predict model.json penguins.csv -o out.txt", "ends in .csv, .parquet or .xlsx"),
         ("predict model.json penguins.csv --level 0.9", "Give --interval too"),
         ("predict model.json penguins.csv --interval confidence --level 95", "--level 95.0 is"),
         ("predict penguins.csv model.json", "penguins.csv is not a saved betahat model"),
@@ -142,6 +142,9 @@ def test_a_late_refusal_leaves_the_old_output(betahat, output):
     Path(output).write_text("old")
     before = set(os.listdir())
     assert (
-        "'Emperor'" in betahat("predict", "model.json", "new.parquet", "-o", output, status=1).err
+        "'Emperor'"
+        in betahat(
+            "predict", "model.json", "new.parquet", "-o", output, "--unseen=error", status=1
+        ).err
     )
     assert Path(output).read_text() == "old" and set(os.listdir()) == before

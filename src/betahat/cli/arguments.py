@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from betahat import __version__
+from betahat.cli.columns import columns
 from betahat.cli.fit import fit
 from betahat.cli.messages import say
 from betahat.cli.predict import predict
@@ -40,7 +41,7 @@ _PREDICT_END = """\
 --na-values and --decimal default to those that the model was fitted with.
 
 example:
-  betahat predict model.json new.csv --interval prediction -o out.parquet"""
+  betahat predict model.json new.csv --keep all -o predictions.xlsx"""
 
 _MERGE_END = """\
 example:
@@ -92,6 +93,7 @@ def parser() -> argparse.ArgumentParser:
 
     _fit(command(fit, "DATA FORMULA", "fit a formula to a file", _FIT_END))
     _predict(command(predict, "MODEL DATA", "predict new rows from a saved model", _PREDICT_END))
+    _columns(command(columns, "DATA", "list a file's columns, kinds and missing values"))
     showing = command(show, "MODEL", "print a saved model")
     showing.add_argument("model", metavar="MODEL", help=_MODEL)
     _printing(showing)
@@ -134,7 +136,15 @@ def _predict(command: _Parser) -> None:
     command.add_argument("model", metavar="MODEL", help=_MODEL)
     command.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
     add = command.add_argument_group("output").add_argument
-    add("-o", "--output", metavar="FILE", help="a .csv or .parquet file (default: print CSV)")
+    add("-o", "--output", metavar="FILE", help="a .csv, .parquet or .xlsx (default: print CSV)")
+    add("--keep", metavar="COLUMNS", action="append", help="copy these, as in id,date; or all")
+    add(
+        "--scale",
+        metavar="SCALE",
+        choices=("model", "response"),
+        default="model",
+        help="model (default), or response to undo a logarithm",
+    )
     add(
         "--interval",
         metavar="KIND",
@@ -150,6 +160,12 @@ def _predict(command: _Parser) -> None:
         default="nan",
         help="for a row with no estimate: nan (default) or error",
     )
+    _reading(command)
+
+
+def _columns(command: _Parser) -> None:
+    command.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
+    command.add_argument("--json", action="store_true", help="print one JSON object instead")
     _reading(command)
 
 

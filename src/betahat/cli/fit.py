@@ -11,6 +11,7 @@ from betahat.estimators.choice import with_method
 from betahat.files import check_page_name
 from betahat.inference.fitting import fit_models
 from betahat.inference.model import Model
+from betahat.inference.prediction.log_scale import has_logged_response
 from betahat.inference.vcov import OPTIONS
 
 _INPUTS = ("weights", "frequency", "subset", "threads", "progress")
@@ -37,6 +38,8 @@ def fit(options: Namespace) -> None:
         if data.structure.responses > 1:
             raise BetahatError("A report is of one response. Run the command once for each.")
         data = data.kept()  # its plots read the rows again
+    if options.save and has_logged_response(data.design) and not data.source.replayable:
+        data = data.kept()  # the saved model keeps a mean over the residuals
     models = fit_models(data, vcov, options.singular or "drop")
     _write_files(models, options)
     print_models(models, options)

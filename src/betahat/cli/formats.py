@@ -9,7 +9,9 @@ from typing import Any
 from betahat.views.text import visible
 
 BY_TERM = ("coef", "se", "tvalue", "pvalue")
-_FORMULA_START = re.compile(r"\s*(?!-\d+(\.\d+)?(e[-+]\d+)?$)[-+=@]")
+# A spreadsheet runs a cell that starts so, unless it is only a number or a dash.
+FORMULA_START = r"\s*[-+=@]"
+PLAIN_NUMBER = r"\s*[-+][$€£]?([0-9.,]+([eE][-+]?[0-9]+)? ?[%€]?)?\s*"
 
 
 def csv_line(cells: Iterable[str | float]) -> str:
@@ -22,7 +24,7 @@ def _number(value: float) -> str:
 
 def _text(text: str) -> str:
     text = visible(text)
-    if _FORMULA_START.match(text):
+    if re.match(FORMULA_START, text) and not re.fullmatch(PLAIN_NUMBER, text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if {",", '"', ";"} & set(text) else text
 

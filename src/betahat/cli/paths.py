@@ -6,9 +6,10 @@ from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from betahat.data.fold import Source
 from betahat.errors import BetahatError
 from betahat.files import as_path
-from betahat.sources import LazyData, read
+from betahat.sources import LazyData, as_source, read
 from betahat.sources.files.listing import list_files
 
 _READING = ("sep", "decimal", "encoding", "sheet", "na_values", "dayfirst", "skip")
@@ -17,6 +18,10 @@ _READING = ("sep", "decimal", "encoding", "sheet", "na_values", "dayfirst", "ski
 def data_of(options: Namespace) -> LazyData:
     paths = "-" if options.data == ["-"] else options.data
     return read(paths, **{name: getattr(options, name) for name in _READING})
+
+
+def source_of(options: Namespace, quiet: bool = False) -> Source:
+    return as_source(data_of(options), options.threads, False if quiet else options.progress)
 
 
 def check_outputs(

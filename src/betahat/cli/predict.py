@@ -1,105 +1,76 @@
 """`betahat predict`, which writes each batch's predictions as it reads the batch."""
 
-import os
+import operator
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, BinaryIO
+from functools import reduce
+from typing import Any
 
-import numpy as np
-
-from betahat.cli.formats import csv_line
-from betahat.cli.paths import check_outputs, data_of
+from betahat.cli.paths import check_outputs, source_of
 from betahat.cli.saved import load_models
+from betahat.data.batch import Batch
+from betahat.data.spelling import Separators
 from betahat.errors import BetahatError
-from betahat.files import replacing
+from betahat.inference.prediction.augmenting import unused_names
 from betahat.inference.prediction.new_rows import NewRows
 from betahat.inference.prediction.predictor import Wanted, predictor_for
-from betahat.sources import as_source
-
-# Predicts each batch, and hands its Arrow table to the given function on the same thread.
-_Batches = Callable[[Callable[[Any], Any]], Iterator[Any]]
+from betahat.sources.pieces import PiecewiseSource
 
 
 def predict(options: Namespace) -> None:
-    """Write one row of predictions for each row of the data, NaN where incomplete."""
-    output = None if options.output == "-" else options.output
-    write = _WRITERS.get(os.path.splitext(output)[1].lower()) if output else _write_csv
-    if write is None:
-        raise BetahatError(f"-o takes a name that ends in .csv or .parquet, not {output!r}.")
-    if options.level is not None and not options.interval:
-        raise BetahatError("--level belongs to an interval. Give --interval too.")
-    if options.weights is not None and options.interval != "prediction":
-        raise BetahatError("--weights belongs to --interval prediction. Give that too.")
-    check_outputs({"-o": output}, options.data, [options.model])
-    models, level = load_models(options.model), 0.95 if options.level is None else options.level
+    """Write a prediction for each row of the data, beside any columns that are kept."""
+    import pyarrow as pa
 
+    from betahat.cli.output import floats, format_of, write
+    from betahat.sources.verbatim import Verbatim
+
+    output = None if options.output == "-" else options.output
+    is_csv, wanted = format_of(output) == ".csv", _wanted(options)
+    check_outputs({"-o": output}, options.data, [options.model])
+    models = load_models(options.model)
     shares_terminal = output is None and sys.stdout.isatty()
-    progress = False if shares_terminal else options.progress
-    new = NewRows(as_source(data_of(options), options.threads, progress))
-    wanted = Wanted(options.interval, level, _number_or_name(options.weights), options.unseen)
+    new = NewRows(source_of(options, quiet=shares_terminal), models[0].design)
     predictors, names = [], []
     for model in models:
         predictor, source = predictor_for(model, new, wanted)
         predictors.append(predictor)
-        names += [f"{model.response}_{n}" if len(models) > 1 else n for n in predictor.names]
+        prefix = f"{model.response}_" if len(models) > 1 else ""
+        names += [prefix + name + predictor.scale.suffix for name in predictor.names]
+    assert isinstance(source, PiecewiseSource)
+    kept = Verbatim(source, _kept_names(options.keep or [], source.headings))
+    kept = kept if is_csv else kept.typed()
+    header = [*kept.names, *unused_names(names, kept.names)]
+    request = kept.beside(reduce(operator.or_, (each.design.request for each in predictors)))
 
-    def batches(finish: Callable[[Any], Any]) -> Iterator[Any]:
-        return source.each(
-            predictors[0].design.request,
-            lambda batch: finish(_table(names, [predictor(batch) for predictor in predictors])),
-        )
+    def table_of(batch: Batch) -> pa.Table:
+        results = [floats(values) for predictor in predictors for values in predictor(batch).T]
+        return pa.Table.from_arrays([*kept.columns(batch), *results], header)
 
-    if output is None:
-        write(sys.stdout.buffer, names, batches)
-    else:
-        with replacing(output) as file:
-            write(file, names, batches)
+    def batches(finish: Callable[[pa.Table], Any]) -> Iterator[Any]:
+        return source.each(request, lambda batch: finish(table_of(batch)))
+
+    write(output, batches, (source.separators if kept.names else None) or Separators())
     for predictor in predictors:
         predictor.gaps.announce()
 
 
-def _number_or_name(text: str | None) -> float | str | None:
+def _wanted(options: Namespace) -> Wanted:
+    if options.level is not None and not options.interval:
+        raise BetahatError("--level belongs to an interval. Give --interval too.")
+    if options.weights is not None and options.interval != "prediction":
+        raise BetahatError("--weights belongs to --interval prediction. Give that too.")
     try:
-        return text and float(text)
+        weights = options.weights and float(options.weights)
     except ValueError:
-        return text
+        weights = options.weights
+    level = 0.95 if options.level is None else options.level
+    return Wanted(options.interval, level, weights, options.unseen, options.scale)
 
 
-def _table(names: list[str], results: list[np.ndarray]) -> Any:
-    import pyarrow as pa
-
-    # pa.array would import pandas.
-    column = partial(pa.Array.from_buffers, pa.float64(), len(results[0]))
-    vectors = (np.ascontiguousarray(vector) for matrix in results for vector in matrix.T)
-    return pa.Table.from_arrays([column([None, pa.py_buffer(each)]) for each in vectors], names)
-
-
-def _write_csv(file: BinaryIO, names: list[str], batches: _Batches) -> None:
-    """Write CSV with NaN for a missing value, because readers would skip an empty line."""
-    import pyarrow as pa
-    from pyarrow import csv
-
-    def as_lines(table: Any) -> bytes:
-        lines = pa.BufferOutputStream()
-        csv.write_csv(table, lines, csv.WriteOptions(include_header=False))
-        return bytes(lines.getvalue()).replace(b"nan", b"NaN")
-
-    header = f"{csv_line(names)}\n".encode()  # held back, so that an early refusal prints nothing
-    for lines in batches(as_lines):
-        file.write(header + lines)
-        header = b""
-
-
-def _write_parquet(file: BinaryIO, names: list[str], batches: _Batches) -> None:
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    schema = pa.schema([(name, pa.float64()) for name in names])
-    with parquet.ParquetWriter(file, schema, use_dictionary=False) as writer:
-        for table in batches(lambda table: table):
-            writer.write_table(table)
-
-
-_WRITERS = {".csv": _write_csv, ".parquet": _write_parquet}
+def _kept_names(given: list[str], headings: tuple[str, ...]) -> tuple[str, ...]:
+    """Text that is exactly a column's name is that column, even if it has a comma."""
+    if "all" in given:
+        return headings
+    lists = ([text] if text in headings else map(str.strip, text.split(",")) for text in given)
+    return tuple(dict.fromkeys(name for names in lists for name in names))

@@ -1,8 +1,8 @@
 """Rows as a source hands them over: named columns, with no knowledge of a formula."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,10 +21,20 @@ class Request:
     labels: tuple[str, ...] = ()  # as exact labels, whatever they are
     # Set where many columns are computed from these, to bound the memory that they take.
     most_rows: int | None = field(default=None, compare=False)
+    verbatim: tuple[str, ...] = ()  # as they are stored, to be written out again
+
+    @property
+    def interpreted(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.values + self.labels))
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.values + self.labels))
+        return tuple(dict.fromkeys(self.values + self.labels + self.verbatim))
+
+    def __or__(self, other: "Request") -> "Request":
+        """The columns of both."""
+        values, labels = self.values + other.values, self.labels + other.labels
+        return replace(self, values=(*dict.fromkeys(values),), labels=(*dict.fromkeys(labels),))
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +55,7 @@ class Batch:
     # Lines near these rows that the reader left out, counted by reason. They take no place in any
     # result by row.
     left_out: Mapping[str, int] = field(default_factory=dict)
+    verbatim: Sequence[Any] = ()  # an Arrow array for each of the request's
 
     def cut(self, request: Request) -> Iterable["Batch"]:
         """Even pieces of no more rows than the request allows."""
@@ -65,4 +76,6 @@ class Batch:
             return self.where(start + row)
 
         left_out = {} if start else self.left_out
-        return Batch(stop - start, values, labels, where, self.start + start, self.device, left_out)
+        verbatim = [column[start:stop] for column in self.verbatim]
+        size, first = stop - start, self.start + start
+        return Batch(size, values, labels, where, first, self.device, left_out, verbatim)

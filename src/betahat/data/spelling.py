@@ -12,3 +12,11 @@ class Spelling:
 
 
 UNSAID = Spelling()
+
+
+@dataclass(frozen=True, slots=True)
+class Separators:
+    """Those that a delimited file turned out to have."""
+
+    fields: str = ","
+    decimal: str = "."

@@ -49,6 +49,7 @@ class LinearFit(Regression):
     ) -> None:
         super().__init__(variables, equations, solution, response, selection)
         self.minimum_norm = minimum_norm
+        self.smearing: float | None = None  # the mean of exp(residual), once it is known
 
     def on(self, variables: Variables) -> Self:
         """The same fit, on the same variables read with other roles."""

@@ -6,6 +6,7 @@ The state of each is the lower bound, the upper bound and the inner knots.
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,6 +28,7 @@ from betahat.formula.transform import (
 
 MAX_KNOTS = 1_000
 MAX_DEGREE = 20
+_ZERO = Number(np.float64(0))
 
 
 class Spline(Transform):
@@ -80,6 +82,9 @@ class Spline(Transform):
         basis[:, ~np.isfinite(x.high)] = math.nan
         return [Number(column) for column in basis]
 
+    def at(self, x: Number, state: State) -> list[Number]:
+        return [Number(value) for value in self._basis(np.array([x.high]), state)[:, 0]]
+
     @abstractmethod
     def _place_knots(self, span: Extent) -> Passes[list[float]]: ...
 
@@ -118,15 +123,30 @@ class BSpline(Spline):
         return (yield from quantiles(span, self.quantiles))
 
     def _basis(self, x: np.ndarray, state: State) -> np.ndarray:
-        """De Boor's recurrence, on the degree + 1 functions that are not zero at each value."""
+        first, values = self._not_zero(x, state)
+        basis, rows = np.zeros((self.degree + 1 + self.inner, len(x))), np.arange(len(x))
+        for step, value in enumerate(values):
+            basis[first + step, rows] = value
+        return basis if self.spans_intercept else basis[1:]
+
+    def at(self, x: Number, state: State) -> list[Number]:
+        first, values = self._not_zero(x.high, state)
+        basis = [_ZERO] * first + [*map(Number, values)] + [_ZERO] * (self.inner - first)
+        return basis if self.spans_intercept else basis[1:]
+
+    def _not_zero(self, x: Any, state: State) -> tuple[Any, list[Any]]:
+        """The first of the degree + 1 functions that are not zero at x, and their values there.
+
+        This is de Boor's recurrence, for an array or a scalar.
+        """
         degree, (lower, upper, *inner) = self.degree, state
         knots = np.array([lower] * (degree + 1) + inner + [upper] * (degree + 1))
         # A knot that repeats a bound makes an empty interval, in which no value may be placed.
         least, most = inner.count(lower), len(inner) - inner.count(upper)
-        first = np.searchsorted(inner, x, "right").clip(least, most)
+        first = least + knots[degree + 1 + least : degree + 1 + most].searchsorted(x, "right")
         right = [knots[first + degree + 1 + step] for step in range(degree)]
         left = [knots[first + degree - step] for step in range(degree)]
-        values = [np.ones(len(x))]
+        values: list[Any] = [np.float64(1)]
         for order in range(degree):
             carried: Any = 0.0
             for step, value in enumerate(values):
@@ -134,10 +154,7 @@ class BSpline(Spline):
                 values[step] = carried + value * ((stop - x) / (stop - start))
                 carried = value * ((x - start) / (stop - start))
             values.append(carried)
-        basis, rows = np.zeros((degree + 1 + len(inner), len(x))), np.arange(len(x))
-        for step, value in enumerate(values):
-            basis[first + step, rows] = value
-        return basis if self.spans_intercept else basis[1:]
+        return first, values
 
 
 class NaturalSpline(Spline):
@@ -202,7 +219,7 @@ def _cardinal(x: np.ndarray, state: State) -> np.ndarray:
     knots = np.array([state[0], *state[2:], state[1]])
     gaps = np.diff(knots)
     widths = gaps / (knots[-1] - knots[0])  # free of units, so that their squares cannot overflow
-    curvatures = _curvatures(widths)
+    curvatures = _curvatures(tuple(widths.tolist()))
     piece = np.searchsorted(knots[1:-1], x)
     before, after = (knots[piece + 1] - x) / gaps[piece], (x - knots[piece]) / gaps[piece]
     area = widths[piece] ** 2 / 6
@@ -214,7 +231,8 @@ def _cardinal(x: np.ndarray, state: State) -> np.ndarray:
     return basis
 
 
-def _curvatures(widths: np.ndarray) -> np.ndarray:
+@lru_cache(maxsize=16)
+def _curvatures(widths: tuple[float, ...]) -> np.ndarray:
     """Each spline's second derivative at each knot, by elimination in a tridiagonal system."""
     count = len(widths) + 1
     rows, diagonal = np.zeros((count, count)), np.ones(count)

@@ -56,6 +56,10 @@ class Transform(ABC):
     def apply(self, x: Number, state: State) -> list[Number]:
         """One column for each suffix, not finite wherever x is not."""
 
+    def at(self, x: Number, state: State) -> list[Number]:
+        """`apply` for one finite value, within any bounds."""
+        return self.apply(x, state)
+
 
 def is_number(value: object) -> bool:
     return type(value) in (int, float)

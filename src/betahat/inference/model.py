@@ -1,6 +1,7 @@
 """A fit with its covariance, as plain numbers: what the views read, and what a Fit presents."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +13,10 @@ from betahat.errors import listing
 from betahat.estimators.aliasing import describe
 from betahat.estimators.fitted_equation import FittedEquation
 from betahat.estimators.linear_fit import LinearFit
+from betahat.estimators.record_equation import RecordEquation
 from betahat.estimators.variables import Absorbed
+from betahat.formula.matrix import by_name
+from betahat.formula.record import Unusual
 from betahat.inference.distributions import t_multiplier, t_pvalue
 from betahat.inference.instrument_tests import Instrumented
 from betahat.inference.statistics import Statistics
@@ -40,6 +44,13 @@ class Model:
     @cached_property
     def equation(self) -> FittedEquation:
         return self.fit.fitted_equation()
+
+    @cached_property
+    def record_equation(self) -> RecordEquation | None:
+        """None where even one record must go as a batch."""
+        with suppress(Unusual):
+            return RecordEquation(by_name(self.design), self.equation)
+        return None
 
     @property
     def moments(self) -> Moments:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from betahat.inference.anderson_rubin import AndersonRubin
     from betahat.inference.diagnostics import Diagnosis
     from betahat.inference.hypotheses import WaldTest
+    from betahat.inference.prediction.scoring import Score
     from betahat.views.explain import Explanation
     from betahat.views.summary import Summary
 
@@ -138,7 +139,7 @@ class Fit:
         """A row for each term: `coef`, `se`, `tvalue`, `pvalue`, `lower` and `upper`."""
         lower, upper = self.model.confint(level)
         columns = {name: getattr(self.model, name) for name in ("coef", "se", "tvalue", "pvalue")}
-        return self._frame(columns | {"lower": lower, "upper": upper})
+        return self._frame(columns | {"lower": lower, "upper": upper}).rename_axis("term")
 
     def summary(self) -> Summary:
         """The regression table: text, which a notebook shows as HTML."""
@@ -152,13 +153,17 @@ class Fit:
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    def predict(self, new: Any = None, *, unseen: str = "nan") -> ByRow:
+    def predict(self, new: Any = None, *, scale: str = "model", unseen: str = "nan") -> ByRow:
         """One value for each row of `new`, whose columns are matched by name.
 
-        An incomplete row is NaN. So is a row with no estimate, such as one at a level that the
-        fit never saw, with a warning; `unseen="error"` refuses that instead.
+        `new` is any data, or one record. For a logged response, `scale="response"` gives the mean
+        of the quantity itself. An incomplete row is NaN. So is a row with no estimate, such as
+        one at a level that the fit never saw, with a warning; `unseen="error"` refuses that.
         """
-        return self.fitted() if new is None else predict(self.model, new, Wanted(unseen=unseen))
+        wanted = Wanted(unseen=unseen, scale=scale)
+        if new is None:
+            return own_rows(self.model, residuals=False, scale=scale)
+        return predict(self.model, new, wanted)
 
     def predict_interval(
         self,
@@ -167,6 +172,7 @@ class Fit:
         level: float = 0.95,
         *,
         weights: Any = None,
+        scale: str = "model",
         unseen: str = "nan",
     ) -> FrameByRow:
         """A frame of `fit`, `se`, `lower` and `upper`, for the mean or for one new observation.
@@ -175,7 +181,45 @@ class Fit:
         a number, a column's name or an array.
         """
         check_choice("kind", kind, INTERVAL_KINDS)
-        return predict(self.model, new, Wanted(kind, level, weights, unseen))
+        return predict(self.model, new, Wanted(kind, level, weights, unseen, scale))
+
+    def augment(
+        self,
+        new: Any,
+        *,
+        residuals: bool = False,
+        interval: str | None = None,
+        level: float = 0.95,
+        weights: Any = None,
+        scale: str = "model",
+        unseen: str = "nan",
+    ) -> Any:
+        """The table `new`, in its own library, with a column `prediction` at its end.
+
+        `interval` adds `se`, `lower` and `upper`, and `residuals` adds `residual`. On the log
+        scale each name ends in `_log`. The other options are those of `predict_interval`.
+        """
+        from betahat.inference.prediction.augmenting import augment
+
+        return augment(self.model, new, Wanted(interval, level, weights, unseen, scale), residuals)
+
+    def score(
+        self,
+        new: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        scale: str = "model",
+        unseen: str = "nan",
+    ) -> Score:
+        """`rmse`, `mae` and `r2` on rows that hold their response, or on a matrix and its `y`.
+
+        Rows that cannot be scored are counted in `dropped`. Errors are weighted as the fit was
+        if `new` has that column; `weights=1` counts the rows equally.
+        """
+        from betahat.inference.prediction.scoring import score
+
+        return score(self.model, new, y, Wanted(weights=weights, unseen=unseen, scale=scale))
 
     def residuals(self) -> ByRow:
         """y less its fitted value, for each input row; NaN where the row is incomplete."""

@@ -8,9 +8,9 @@ import numpy as np
 from betahat.data.batch import Batch
 from betahat.data.design import Design
 from betahat.data.rows import complete_rows
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, check_choice
 from betahat.estimators.digits import warn_of_few_digits
-from betahat.inference.prediction.gaps import Gaps, find_gaps
+from betahat.inference.prediction.gaps import UNSEEN, Gaps, find_gaps
 from betahat.inference.prediction.new_rows import NewRows
 from betahat.numerics.double import Double
 from betahat.selection.ridge_solver import RidgeEquations, squared_errors
@@ -88,7 +88,8 @@ def ridge_models(
 
 def predict(models: RidgeModels, data: Any, unseen: str) -> Any:
     """X beta for new rows: a vector for one penalty, and else a frame with a column for each."""
-    design, source = NewRows(data).read_by(models.design.for_prediction())
+    check_choice("unseen", unseen, UNSEEN)
+    design, source = NewRows(data, models.design).read_by(models.design.for_prediction())
     structure, basis, size = models.design.structure, models.basis, source.rows
     response = structure.response_names.index(models.response) - structure.responses
     combinations, gaps = basis.prepare(models.beta, exact=True), Gaps(unseen, source.distributed)

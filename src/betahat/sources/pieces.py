@@ -7,13 +7,14 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source
 from betahat.data.labels import Labels
+from betahat.data.spelling import Separators
 from betahat.data.zones import with_zones, zones_of
 from betahat.numerics import tuning
 from betahat.sources.local import LocalSource, Task, batch_rows
@@ -131,6 +132,16 @@ class PiecewiseSource(LocalSource):
         columns, _, index = self._header
         return tuple(name for name in columns if name not in index or name in self._found)
 
+    @property
+    def headings(self) -> tuple[str, ...]:
+        """Every column as the data names it, though a name be empty or repeated."""
+        return self._header[0]
+
+    @property
+    def separators(self) -> Separators | None:
+        """Of a delimited file, whose verbatim cells are all text."""
+        return None
+
     def find(self, names: Sequence[str]) -> Source:
         self._found.update(locate_columns(names, *self._header[:2]))
         return self
@@ -154,7 +165,8 @@ class PiecewiseSource(LocalSource):
         return batch_rows(self.history.fix_width(len(self._found)))
 
     def tasks(self, request: Request) -> Iterator[Task]:
-        kinds, rows = self.kinds(request.names), self.batch_rows()
+        self._found.update(request.verbatim)
+        kinds, rows = self.kinds(request.interpreted), self.batch_rows()
         with closing(self.pieces(request, rows)) as pieces:
             yield from batch_tasks(pieces, rows, request, kinds)
 
@@ -198,7 +210,7 @@ def cut(parts: Parts, names: Sequence[str], rows: int, copy: bool = False) -> Pi
 
 def _batch(pieces: list[Piece], request: Request, kinds: Mapping[str, Kind]) -> Batch:
     if not pieces:
-        nothing = dict.fromkeys(kinds, PlainColumn("number", np.empty(0)))
+        nothing = dict.fromkeys(request.names, PlainColumn("number", np.empty(0)))
         return make_batch(nothing, 0, request, kinds, Place("the data").where)
     batches = [
         make_batch(piece.read(), piece.size, request, kinds, piece.place.where) for piece in pieces
@@ -211,7 +223,19 @@ def _batch(pieces: list[Piece], request: Request, kinds: Mapping[str, Kind]) -> 
         name: join_labels([batch.labels[name] for batch in batches]) for name in request.labels
     }
     where = partial(_where, starts, [piece.place for piece in pieces])
-    return Batch(starts[-1], values, labels, where)
+    verbatim = [
+        _join_verbatim(*parts)
+        for parts in zip(request.verbatim, *(batch.verbatim for batch in batches), strict=True)
+    ]
+    return Batch(starts[-1], values, labels, where, verbatim=verbatim)
+
+
+def _join_verbatim(name: str, *parts: Any) -> Any:
+    import pyarrow as pa
+
+    from betahat.sources.tables.arrow import stacked
+
+    return stacked([pa.table([part], [name]) for part in parts]).column(0)
 
 
 def _join(parts: list) -> np.ndarray | Labels:

@@ -73,16 +73,11 @@ def _narrow(batch: Batch, request: Request) -> Batch:
     return Batch(batch.size, values, labels, batch.where, left_out=batch.left_out)
 
 
-def _union(first: Request, second: Request) -> Request:
-    values, labels = first.values + second.values, first.labels + second.labels
-    return Request(tuple(dict.fromkeys(values)), tuple(dict.fromkeys(labels)))
-
-
 class Spool(LocalSource):
     def __init__(self, origin: LocalSource, request: Request) -> None:
         self.threads, self.progress = origin.threads, origin.progress
         self._origin = origin
-        self._request = _union(request, Request())
+        self._request = Request() | request
         self._store: PickleFile | None = None
         self._extents: list[Extent] = []
 
@@ -110,14 +105,14 @@ class Spool(LocalSource):
     ) -> Generator[State, None, None]:
         if self._store is None:
             return self._record(request, function)
-        if _union(self._request, request) == self._request:
+        if self._request | request == self._request:
             return super().each_uncut(request, function)
         return self._origin.each_uncut(request, function)
 
     def _record(
         self, request: Request, function: Callable[[Batch], State]
     ) -> Generator[State, None, None]:
-        store, extents, kept = PickleFile(), [], _union(self._request, request)
+        store, extents, kept = PickleFile(), [], self._request | request
 
         def work(batch: Batch) -> tuple[State, Extent]:
             result = function(_narrow(batch, request))

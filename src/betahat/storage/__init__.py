@@ -16,6 +16,7 @@ from betahat.files import as_path
 from betahat.formula import restore
 from betahat.inference.instrument_tests import restore_tests
 from betahat.inference.model import Model
+from betahat.inference.prediction.log_scale import smearing_to_save
 from betahat.inference.updating import Measured
 from betahat.inference.vcov import KINDS
 from betahat.storage.disclosure import lone_rows
@@ -71,6 +72,7 @@ def _model_state(model: Model) -> dict[str, Any]:
         "se": model.se.tolist(),
         "covariance": model.covariance.state(),
         "instruments": model.instrumented and model.instrumented.state(),
+        "smearing": smearing_to_save(model),
         **response_state(model.fit),
     }
 
@@ -122,6 +124,9 @@ def _restore_part(document: Entry) -> list[Model] | Measured:
 
 def _restore_model(entry: Entry, fit: LinearFit, singular: str) -> Model:
     entry["coef"].require(entry["coef"].value == encode(fit.beta.tolist()))
+    if entry["smearing"].given:
+        fit.smearing = entry["smearing"].number(0, finite=False)
+        entry["smearing"].require(fit.smearing > 0)
     saved = entry["covariance"]
     kind, options = saved["kind"].choice(*KINDS), saved["options"].of_type(dict)
     saved["options"].require(options.keys() <= set(KINDS[kind].option_names()))

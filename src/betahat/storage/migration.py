@@ -27,6 +27,7 @@ def _from_version_1(document: Entry) -> None:
         covariance.value["options"] = {k: v for k, v in options.items() if v not in (None, [])}
         covariance.value["removed"] = None
         covariance.value["outlying"] = None
+        fit.value["smearing"] = None
         fit.value["effects"] = response.of_type(dict).get("effects")
         fit.value["instruments"] = (
             _tests_of(response["tests"]) if "tests" in response.value else None

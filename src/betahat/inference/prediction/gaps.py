@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from betahat.data.design import Design
 from betahat.data.labels import spell
 from betahat.data.rows import BEYOND_BOUNDS, Rows
-from betahat.errors import BetahatError, Option, check_choice, listing, warn
+from betahat.errors import BetahatError, Option, listing, warn
 from betahat.formula import spell_effect
 from betahat.sums.basis import DesignRows
 
+UNSEEN = ("nan", "error")  # what can become of them
 _MOST_CAUSES = 6  # that a warning lists
 
 
@@ -66,7 +68,6 @@ class Gaps:
     """
 
     def __init__(self, unseen: str = "nan", lazy: bool = False) -> None:
-        check_choice("unseen", unseen, ("nan", "error"))
         self._refuse, self.lazy = unseen == "error", lazy
         self._found: list[tuple[str, int, str]] = []  # threads may append to a list
 
@@ -93,6 +94,11 @@ class Gaps:
             self._found.append((cause, count, example))
             warn(f"Some of the rows have no estimate, and are NaN: {_clause(cause, example)}.")
 
+    def merge(self, later: "Gaps") -> "Gaps":
+        both = copy(self)
+        both._found = self._found + later._found
+        return both
+
     @property
     def counts(self) -> dict[str, int]:
         """Rows by cause, the commonest first."""
@@ -101,7 +107,7 @@ class Gaps:
             totals[cause] += count
         return dict(totals.most_common())
 
-    def announce(self) -> None:
+    def announce(self, fate: str = "are NaN") -> None:
         """Warn of all that the pass found, if it found any."""
         if self.lazy or not self._found:
             return
@@ -111,7 +117,7 @@ class Gaps:
         if len(clauses) > _MOST_CAUSES:
             clauses[_MOST_CAUSES:] = [f"and {len(clauses) - _MOST_CAUSES:,} more causes"]
         total = sum(counts.values())
-        warn(f"{total:,} of the rows have no estimate, and are NaN: {'; '.join(clauses)}.")
+        warn(f"{total:,} of the rows have no estimate, and {fate}: {'; '.join(clauses)}.")
 
 
 def _clause(cause: str, example: str) -> str:

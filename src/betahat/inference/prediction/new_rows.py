@@ -11,7 +11,8 @@ from betahat.data.design import Design
 from betahat.data.fold import Source
 from betahat.errors import BetahatError
 from betahat.formula.design import FormulaDesign
-from betahat.formula.matrix import REGRESSORS, MatrixDesign, column_names
+from betahat.formula.matrix import REGRESSORS, MatrixDesign, by_name, column_names
+from betahat.inference.prediction.records import as_columns
 from betahat.inputs import arrays_elsewhere
 from betahat.sources import as_source
 from betahat.sources.tables.column import Column
@@ -24,8 +25,9 @@ from betahat.sources.tables.source import TableSource
 class NewRows:
     """A bare matrix has the columns x1, x2, ..."""
 
-    def __init__(self, data: Any) -> None:
-        self.data, self.bare = data, _is_bare(data)
+    def __init__(self, data: Any, fitted: Design) -> None:
+        self.data = as_columns(data, by_name(fitted).parsed.columns)
+        self.bare = _is_bare(self.data)
         self._arrays: dict[str, Any] = {}  # options' values, which join the data as columns
 
     def column_for(self, option: str, values: Any) -> str:
@@ -33,6 +35,7 @@ class NewRows:
         if isinstance(values, str):
             return values
         self._arrays[f"{option}="] = values
+        self.__dict__.pop("_source", None)
         return f"{option}="
 
     def has_columns_of(self, design: Design) -> bool:
@@ -44,15 +47,18 @@ class NewRows:
             return False
         return True
 
-    def _found(self, design: Design) -> Source:
-        return self._source.with_spelling(design.spelling).find(design.request.names)
+    def _found(self, design: Design, *others: Design) -> Source:
+        names = dict.fromkeys(name for each in (design, *others) for name in each.request.names)
+        return self._source.with_spelling(design.spelling).find(tuple(names))
 
-    def read_by(self, design: Design) -> tuple[Design, Source]:
-        """The design as it reads these rows, and their source."""
+    def read_by(self, design: Design, *others: Design) -> tuple[Design, Source]:
+        """The design as it reads these rows, and their source, which feeds any others too."""
         if self.bare:
-            return self._as_matrix(design)
-        source = self._found(design)
-        design.check(source)
+            design, source = self._as_matrix(design)
+        else:
+            source = self._found(design, *others)
+        for each in (design, *others):
+            each.check(source)
         return design, source
 
     @cached_property
@@ -90,9 +96,7 @@ class NewRows:
         source, width = self._matrix_source(len(wanted))
         if width != len(wanted):
             raise BetahatError(f"The new data has {width:,} columns, but X had {len(wanted):,}.")
-        design = MatrixDesign(design)
-        design.check(source)
-        return design, source
+        return MatrixDesign(design), source
 
     def _matrix_source(self, width: int) -> tuple[Source, int]:
         data = self.data

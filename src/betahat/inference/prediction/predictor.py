@@ -5,6 +5,7 @@ observation of weight w.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -14,17 +15,22 @@ import numpy as np
 from betahat.data.batch import Batch
 from betahat.data.design import Design, Roles
 from betahat.data.fold import Source
-from betahat.data.rows import check_weights, complete_rows
+from betahat.data.rows import Rows, check_weights, complete_rows
 from betahat.errors import BetahatError, Option, check_choice
+from betahat.formula.record import Unusual
 from betahat.inference.distributions import check_level, t_multiplier
 from betahat.inference.model import Model
-from betahat.inference.prediction.gaps import Gap, Gaps, find_gaps
+from betahat.inference.prediction.gaps import UNSEEN, Gap, Gaps, find_gaps
+from betahat.inference.prediction.log_scale import OutputScale
 from betahat.inference.prediction.new_rows import NewRows
+from betahat.inference.prediction.records import as_record
 from betahat.numerics.unit import Unit
 from betahat.scores.leverage import Lengths
+from betahat.sources.tables.libraries import is_instance
 from betahat.sums.basis import DesignRows
 
 INTERVAL_KINDS = ("confidence", "prediction")
+SCALES = ("model", "response")
 INTERVAL_COLUMNS = ("fit", "se", "lower", "upper")
 
 
@@ -36,15 +42,33 @@ class Wanted:
     level: float = 0.95
     weights: Any = None  # of the new rows: a column's name, a number or an array
     unseen: str = "nan"
+    scale: str = "model"
+
+    def __post_init__(self) -> None:
+        check_choice("unseen", self.unseen, UNSEEN)
+        check_choice("scale", self.scale, SCALES)
+        if self.interval is not None:
+            check_choice("interval", self.interval, INTERVAL_KINDS)
+            check_level(self.level)
+        if isinstance(self.weights, Real) and not 0 < float(self.weights) < np.inf:
+            raise BetahatError(Option("weights", self.weights), " is not a number above zero.")
 
 
 class Predictor:
     """Maps a batch to its predictions, rows x `names`. It keeps no reference to the data."""
 
+    interval: str | None = None
+
     def __init__(
-        self, model: Model, design: Design, size: int | None, gaps: Gaps | None = None
+        self,
+        model: Model,
+        design: Design,
+        size: int | None,
+        gaps: Gaps | None = None,
+        scale: OutputScale | None = None,
     ) -> None:
         self.design, self.size, self.gaps = design, size, gaps or Gaps()
+        self.scale = scale or OutputScale.of(model, "model")
         self.names: tuple[str, ...] = ("prediction",)
         self.equation = model.equation
         self._aliased = [model.names[term] for term in model.fit.undefined]
@@ -54,6 +78,10 @@ class Predictor:
         return self.equation.values(rows)[:, None]
 
     def __call__(self, batch: Batch) -> np.ndarray:
+        return self.gaps.blank(*self.evaluate(batch))
+
+    def evaluate(self, batch: Batch) -> tuple[np.ndarray, Iterator[Gap], Rows]:
+        """The results of the complete rows, the gaps among them, and those rows."""
         block = self.design.encode(batch)
         # A row has a prediction whatever its weight, which only an interval's width needs.
         if (weights := block.weights) is not None:
@@ -62,7 +90,7 @@ class Predictor:
         complete = complete_rows(block, self.design)
         rows = self.equation.basis.encode(complete, self.size, refuse_unseen=False)
         results = self.results(rows, None if weights is None else complete.take(weights))
-        return self.gaps.blank(results, self.gaps_in(rows), complete)
+        return self.scale.convert(results, self.interval), self.gaps_in(rows), complete
 
     def gaps_in(self, rows: DesignRows) -> Iterator[Gap]:
         return find_gaps(self.design, rows, self.equation.inestimable(rows), self._aliased)
@@ -79,10 +107,9 @@ class IntervalPredictor(Predictor):
         wanted: Wanted,
         gaps: Gaps | None = None,
     ) -> None:
-        check_choice("interval", wanted.interval, INTERVAL_KINDS)
-        check_level(wanted.level)
         self.lengths = Lengths(model.fit.whitening_of_new_rows())
-        super().__init__(model, design, size, gaps)
+        super().__init__(model, design, size, gaps, OutputScale.of(model, wanted.scale))
+        self.interval = wanted.interval
         self.names, self.covariance, self.level = INTERVAL_COLUMNS, model.covariance, wanted.level
         self.noise = model.sigma if wanted.interval == "prediction" else 0.0
         if isinstance(wanted.weights, Real):
@@ -112,23 +139,24 @@ class IntervalPredictor(Predictor):
         return errors, df[:1] if (df == df[:1]).all() else df
 
 
-def predictor_for(model: Model, new: NewRows, wanted: Wanted) -> tuple[Predictor, Source]:
-    """A predictor that can read the new rows, and their source."""
+def predictor_for(
+    model: Model, new: NewRows, wanted: Wanted, *others: Design
+) -> tuple[Predictor, Source]:
+    """A predictor that can read the new rows, and their source, which feeds `others` too."""
     design = model.prediction_design
     if wanted.interval == "prediction":
         design = _with_weights(design, model.design.roles, new, wanted.weights)
-    design, source = new.read_by(design)
+    design, source = new.read_by(design, *others)
     gaps = Gaps(wanted.unseen, lazy=source.distributed)
     if wanted.interval is None:
-        return Predictor(model, design, source.rows, gaps), source
+        scale = OutputScale.of(model, wanted.scale)
+        return Predictor(model, design, source.rows, gaps, scale), source
     return IntervalPredictor(model, design, source.rows, wanted, gaps), source
 
 
 def _with_weights(design: Design, fitted: Roles, new: NewRows, weights: Any) -> Design:
     """The design, reading each new row's weight if one number does not stand for all."""
     if isinstance(weights, Real):
-        if not 0 < float(weights) < np.inf:
-            raise BetahatError(Option("weights", weights), " is not a finite number above zero.")
         return design
     if weights is not None:
         return design.with_roles(Roles(weights=new.column_for("weights", weights)))
@@ -148,7 +176,15 @@ def _with_weights(design: Design, fitted: Roles, new: NewRows, weights: Any) -> 
 
 
 def predict(model: Model, data: Any, wanted: Wanted) -> Any:
-    predictor, source = predictor_for(model, NewRows(data), wanted)
+    if wanted.interval is None and (record := as_record(data)) and model.record_equation:
+        with suppress(Unusual):
+            value = np.array([model.record_equation.value(record)])
+            if wanted.scale == "model":
+                return value
+            return OutputScale.of(model, wanted.scale).convert(value, None)
+    predictor, source = predictor_for(model, NewRows(data, model.design), wanted)
     results = source.per_row(predictor.design.request, predictor, predictor.names)
     predictor.gaps.announce()
+    if predictor.scale.suffix and is_instance(results, "pandas", "DataFrame"):
+        results.columns.name = model.response
     return results

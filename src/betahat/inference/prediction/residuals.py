@@ -9,16 +9,20 @@ from betahat.data.batch import Batch
 from betahat.data.block import Block
 from betahat.data.rows import ZERO_WEIGHT, complete_rows
 from betahat.inference.model import Model
+from betahat.inference.prediction.log_scale import OutputScale
 from betahat.inference.prediction.predictor import Predictor
 from betahat.scores.sample import Totals
 
 
-def own_rows(model: Model, residuals: bool) -> Any:
+def own_rows(model: Model, residuals: bool, scale: str = "model") -> Any:
     """One value for each input row, NaN where it is incomplete. Zero weights still get theirs."""
     name = "residual" if residuals else "fitted"
     data = model.fit.variables.data(f"{name.capitalize()} values")
     design, size, finite = data.design, data.size, data.finite
-    predictor, perfect = Predictor(model, design, size), model.fit.residual_squares == 0
+    predictor, perfect = (
+        Predictor(model, design, size, scale=OutputScale.of(model, scale)),
+        model.fit.residual_squares == 0,
+    )
     equation, zero_weights = predictor.equation, ZERO_WEIGHT in model.moments.dropped
     weight_unit = equation.basis.scaling.root_weight_unit**2
     found: list[Totals] = []
@@ -42,7 +46,7 @@ def own_rows(model: Model, residuals: bool) -> Any:
             results = equation.unit * (errors * 0 if perfect and not zero_weights else errors)
         else:
             results = equation.values(rows.without_responses(design.structure.responses))
-        results = shown.spread(results[:, None])
+        results = shown.spread(predictor.scale.convert(results[:, None], None))
         for gap in predictor.gaps_in(rows) if zero_weights or rows.unseen else ():
             results[gap.rows] = np.nan
         return results

@@ -47,10 +47,10 @@ class FileSource(PiecewiseSource):
         return self._estimated_rows
 
     def pieces(self, request: Request, rows: int) -> Generator[Piece | Task, None, None]:
-        kinds = self.kinds(request.names)
+        kinds = self.kinds(request.interpreted)
         self._check_unchanged()
         for position in range(len(self.files)):
-            yield from self.reader(position, request.names).pieces(request, kinds, rows)
+            yield from self.reader(position, request.interpreted).pieces(request, kinds, rows)
         self._check_unchanged()
 
     def _check_unchanged(self) -> None:

@@ -15,6 +15,7 @@ from pyarrow import types
 from betahat.data.batch import Kind
 from betahat.data.labels import Labels
 from betahat.data.zones import with_zones
+from betahat.errors import BetahatError
 from betahat.sources.tables.column import (
     Column,
     DeferredColumn,
@@ -169,21 +170,26 @@ def _label_dictionary(array: pa.DictionaryArray, declared: bool) -> Labels:
 
 
 class ArrowColumn(Column):
-    __slots__ = ("_data", "_declared", "kind")
+    __slots__ = ("_data", "_declared", "_name")
 
-    def __init__(self, kind: Kind, data: pa.Array | pa.ChunkedArray, declared: bool) -> None:
-        self.kind, self._data, self._declared = kind, data, declared
+    def __init__(self, name: str, data: pa.Array | pa.ChunkedArray, declared: bool) -> None:
+        self._name, self._data, self._declared = name, data, declared
+
+    @property
+    def kind(self) -> Kind:  # type: ignore[override]
+        """Found when asked for, since a type that no model can use may still be copied."""
+        return kind_of(self._name, self._data.type)
 
     def __len__(self) -> int:
         return len(self._data)
 
     def __getitem__(self, rows: slice) -> Column:
-        return ArrowColumn(self.kind, self._data[rows], self._declared)
+        return ArrowColumn(self._name, self._data[rows], self._declared)
 
     def copy(self) -> Column:
         # An Arrow array is immutable in name only: it may be a view of a NumPy array.
         chunks = [pa.concat_arrays([chunk]) for chunk in _chunks(self._data)]
-        return ArrowColumn(self.kind, pa.chunked_array(chunks), self._declared)
+        return ArrowColumn(self._name, pa.chunked_array(chunks), self._declared)
 
     def is_blank(self) -> bool:
         return super().is_blank() if len(self) else types.is_null(self._data.type)
@@ -194,12 +200,28 @@ class ArrowColumn(Column):
     def labels(self) -> Labels:
         return to_labels(self._data, self._declared)
 
+    def to_arrow(self) -> pa.Array | pa.ChunkedArray:
+        held = self._data.type
+        if types.is_dictionary(held) and not self._declared and held.value_type != pa.string_view():
+            return self._data.cast(held.value_type)  # as the Parquet reader codes all text
+        return self._data
+
+
+def stacked(tables: list[pa.Table]) -> pa.Table:
+    """Tables end to end, each column in a type that holds all its parts."""
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise BetahatError(
+            f"A column's type differs between parts of the data: {error}. Give it one type."
+        ) from None
+
 
 def array_column(name: str, data: pa.Array | pa.ChunkedArray, declared: bool = False) -> Column:
     if isinstance(data.type, pa.ExtensionType) and data.type.extension_name == _PERIOD:
         return _period_column(data, data.type.freq)
     ordered = types.is_dictionary(data.type) and data.type.ordered
-    return ArrowColumn(kind_of(name, data.type), data, declared or ordered)
+    return ArrowColumn(name, data, declared or ordered)
 
 
 def table_column(table: pa.Table | pa.RecordBatch, name: str, position: int) -> Column:

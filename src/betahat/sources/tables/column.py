@@ -45,6 +45,13 @@ class Column(ABC):
     @abstractmethod
     def labels(self) -> Labels: ...
 
+    def to_arrow(self) -> Any:
+        """The values as they are stored."""
+        import pyarrow as pa
+
+        labels = self.labels()
+        return pa.array(labels.levels).take(pa.array(labels.codes, mask=labels.codes < 0))
+
     def is_blank(self) -> bool:
         """Whether the column has no value, and so is of the kind "number" only by default."""
         return self.kind == "number" and all(
@@ -85,6 +92,11 @@ class PlainColumn(Column):
 
     def labels(self) -> Labels:
         return factorize(self._native(), self._missing)
+
+    def to_arrow(self) -> Any:
+        import pyarrow as pa
+
+        return pa.array(np.asarray(self._native()), mask=self._missing)
 
 
 class CodedColumn(Column):
@@ -134,6 +146,9 @@ class DeferredColumn(Column):
 
     def labels(self) -> Labels:
         return self._convert(self._data).labels()
+
+    def to_arrow(self) -> Any:
+        return self._convert(self._data).to_arrow()
 
 
 def pick(labels: Labels, positions: np.ndarray) -> Labels:
@@ -195,7 +210,8 @@ def make_batch(
             values[name] = array = column.array()
             if family == "dates":
                 _refuse_infinite_dates(name, array, where)
-    return Batch(size, values, labels, where)
+    verbatim = [columns[name].to_arrow() for name in request.verbatim]
+    return Batch(size, values, labels, where, verbatim=verbatim)
 
 
 def infinite_date(name: str, place: str) -> BetahatError:

@@ -93,7 +93,7 @@ def _mapping_frame(data: Mapping[Any, Any]) -> Frame:
     names = tuple(map(str, data))
     arrays = list(map(to_numpy, names, data.values()))
     for name, array in zip(names, arrays, strict=True):
-        if not _is_sequence(array):
+        if not is_sequence(array):
             raise BetahatError(
                 f"Column {name!r} is a single {type(array).__name__}. "
                 "Give a list or an array, with one value for each row."
@@ -115,7 +115,7 @@ def _mapping_frame(data: Mapping[Any, Any]) -> Frame:
     return Frame(names, len(arrays[0]) if arrays else 0, partial(_nth, arrays), index)
 
 
-def _is_sequence(data: Any) -> bool:
+def is_sequence(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return data.ndim > 0
     return hasattr(data, "__len__") and not isinstance(data, str | bytes | Mapping | set)

@@ -198,7 +198,9 @@ class Chunk:
         if size != self.line_ends or (self.last and self.dialect.width == 1):
             self._check_quotes()
         cells = {
-            at: Cells(None, column) if isinstance(column, np.ndarray) else Cells(trim(column))
+            at: Cells(None, column)
+            if isinstance(column, np.ndarray)
+            else Cells(trim(column), padded=column)
             for at, column in columns.items()
         }
         for unnamed in range(len(self.dialect.header.cells), self.dialect.width):

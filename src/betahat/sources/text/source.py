@@ -10,7 +10,7 @@ import numpy as np
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source
-from betahat.data.spelling import Spelling
+from betahat.data.spelling import Separators, Spelling
 from betahat.errors import warn
 from betahat.sources.files.listing import File
 from betahat.sources.files.source import FileSource
@@ -56,43 +56,64 @@ class TextReader:
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
         return {name: kind for name in names if (kind := self.column(name).evidence.kind)}
 
+    def _positions(self, names: Sequence[str]) -> list[int]:
+        """Of columns to copy. Those of the whole header may have no name, or share one."""
+        header = self.table.header
+        if tuple(names) == self.columns:
+            return list(range(len(names)))
+        for name in names:
+            if not header.candidates(name):
+                raise unknown_column(name, header.names, self.name)
+        return [header.position(name, self.name) for name in names]
+
+    @property
+    def separators(self) -> Separators | None:
+        if self.table.sep is None:
+            return None
+        marks = self._context.marks or ("," if self.table.sep == ";" else ".")
+        return Separators(self.table.sep, self._context.options.decimal or max(marks))
+
     def estimate_rows(self) -> int | None:
         return self.table.estimate_rows()
 
     def pieces(self, request: Request, kinds: Mapping[str, Kind], rows: int) -> Iterator[Task]:
-        columns = {name: self.column(name) for name in request.names}
+        columns = {name: self.column(name) for name in request.interpreted}
+        copied = self._positions(request.verbatim)
         plain: dict[int, str] = {}
         if not self.table.whole:
             # Settling a doubt can take a pass. On this thread, Ctrl-C can interrupt it.
             _convert(self.table.sample, request, kinds, columns)
             for name, column in columns.items():
                 as_numbers = kinds[name] == "number" and name not in request.labels
+                as_numbers &= column.position not in copied
                 if as_numbers and (mark := column.evidence.plain_mark()):
                     plain[column.position] = mark
         summaries = SummaryCheck()
 
         def make_batch(number: int, piece: TextPiece) -> Batch:
-            cells = _read(piece, columns.values(), plain)
+            cells = _read(piece, columns.values(), plain, copied)
             batch = _convert(cells, request, kinds, columns)
             numeric = [name for name in request.values if kinds[name] == "number"]
             if numeric and not self.table.lines.skip.only:
                 amounts = [np.asarray(batch.values[name]) for name in numeric[:COMPARED_COLUMNS]]
                 summaries.add(number, cells, amounts, list(batch.labels.values()))
-            return batch
+            return replace(batch, verbatim=[cells.columns[at].verbatim() for at in copied])
 
         for number, piece in enumerate(self.table.pieces()):
             yield partial(make_batch, number, piece)
 
 
-def _read(piece: TextPiece, columns: Collection[TextColumn], plain: Mapping[int, str]) -> CellRows:
+def _read(
+    piece: TextPiece, columns: Collection[TextColumn], plain: Mapping[int, str], copied: list[int]
+) -> CellRows:
     """The columns' cells, as numbers already where `plain` allows it and they raise no doubt."""
     positions = [column.position for column in columns]
-    rows = piece.read(positions, plain)
+    rows = piece.read({*positions, *copied}, plain)
     in_doubt = any(
         cells.text is None and column.evidence.needs_text(np.asarray(cells.numbers))
         for column, cells in zip(columns, map(rows.columns.__getitem__, positions), strict=True)
     )
-    return piece.read(positions, {}) if in_doubt else rows
+    return piece.read({*positions, *copied}, {}) if in_doubt else rows
 
 
 def _convert(
@@ -154,6 +175,14 @@ class TextSource(FileSource):
         for name in sorted(found._names, key=lambda name: name not in exact):
             found._first.column(name)
         return found
+
+    @property
+    def headings(self) -> tuple[str, ...]:
+        return self._first.columns
+
+    @property
+    def separators(self) -> Separators | None:
+        return self._first.separators
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -3,17 +3,26 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from betahat.data.strings import among, select
+from betahat.data.strings import among, matches, select, to_flags
 from betahat.sources.text.header import Header
 from betahat.sources.text.lines import Lines
 
 REPEATED_HEADER = "repeated header"  # the reason in `dropped`
+# How a sheet's dates and booleans are spelled as text, and the casts that give them back.
+_SHEET_TYPES = (
+    ((pa.timestamp("ms"), pa.date32()), "[0-9]{4}-[0-9]{2}-[0-9]{2} 00:00:00"),
+    ((pa.timestamp("ms"),), "[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9:.]{8,12}"),
+    ((pa.bool_(),), "true|false"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,9 +31,29 @@ class Cells:
 
     text: pa.Array  # without padding or nulls; None if the parser gave `numbers` instead
     numbers: np.ndarray | None = None  # cells that need no interpreting, and NaN for the others
+    padded: pa.Array | None = None  # the text of a delimited file, with its padding
 
     def take(self, mask: np.ndarray) -> "Cells":
-        return Cells(select(self.text, mask), None if self.numbers is None else self.numbers[mask])
+        numbers = None if self.numbers is None else self.numbers[mask]
+        padded = None if self.padded is None else select(self.padded, mask)
+        return Cells(select(self.text, mask), numbers, padded)
+
+    def verbatim(self) -> pa.Array:
+        """A file's cells as text. A sheet's have a type, if all that are filled share it."""
+        if self.numbers is None:
+            return self.text if self.padded is None else self.padded
+        empty = among(self.text, [""])
+        if (empty == np.isnan(self.numbers)).all() and not empty.all():
+            whole = matches(self.text, "-?[0-9]{0,15}").all()
+            return self._filled(empty).cast(pa.int64() if whole else pa.float64())
+        for held, pattern in _SHEET_TYPES:
+            if (matches(self.text, pattern) != empty).all() and not empty.all():
+                with suppress(pa.ArrowInvalid):
+                    return reduce(pa.Array.cast, held, self._filled(empty))
+        return self._filled(empty)
+
+    def _filled(self, empty: np.ndarray) -> pa.Array:
+        return pc.if_else(to_flags(empty), pa.nulls(len(empty), self.text.type), self.text)
 
     def written(self) -> pa.Array:
         """The cells that are there as text only."""
