@@ -49,6 +49,12 @@ def select(text: pa.Array, mask: np.ndarray) -> pa.Array:
 
 
 def trim(text: pa.Array) -> pa.Array:
+    """Cells without padding. Most have none, which their first and last bytes show sooner."""
+    if len(text) > 1000 and (data := text.buffers()[2]):
+        offsets = np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
+        codes = np.frombuffer(data, np.int8)  # signed, so that all beyond ASCII is below a space
+        if min(codes.take(ends, mode="clip").min() for ends in (offsets, offsets - 1)) > ord(" "):
+            return text
     return pc.utf8_trim(text, PADDING)
 
 

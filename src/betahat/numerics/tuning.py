@@ -43,15 +43,6 @@ def worth_compiling(rows: int | None, batch_rows: int, width: int) -> bool:
     return rows * width * (1 + width // 64) > COMPILED_CELLS
 
 
-# Delimited text, in bytes.
-TEXT_HEAD_BYTES = 1 << 21  # the header and the first row must end within this
-TEXT_PIPE_HEAD_BYTES = 1 << 24  # how much of a pipe can settle an ambiguity
-TEXT_SAMPLE_BYTES = 1 << 16
-TEXT_CHUNK_BYTES, TEXT_MOST_CHUNK_BYTES = 1 << 22, 1 << 25
-TEXT_TAIL_BYTES = 1 << 14  # held back from each chunk, so that the last has the whole footer
-TEXT_COMPILED_BYTES = 1 << 25  # from which the compiled parser repays its loading
-
-
 def worth_compiling_many(rows: int, systems: int, width: int) -> bool:
     """The same, for summing `rows` rows and solving `systems` regressions in double-double."""
     return (rows + systems * width // 2) * width**2 // 2 > COMPILED_PRODUCTS

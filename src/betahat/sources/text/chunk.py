@@ -69,6 +69,10 @@ class _ChunkRows:
     def lines(self) -> Lines:
         return self.chunk.dialect.lines
 
+    @property
+    def width(self) -> int:
+        return self.chunk.dialect.width
+
     @cached_property
     def _starts(self) -> np.ndarray:
         chunk, dialect = self.chunk, self.chunk.dialect
@@ -94,8 +98,10 @@ class _ChunkRows:
 
     def mentioning(self, words: Collection[str]) -> np.ndarray:
         found = find_words(self.chunk.data, words)
-        rows = np.unique(np.searchsorted(self._starts, found, "right")) - 1 if len(found) else found
-        return rows[(rows >= 0) & (rows < self.size)]
+        if not len(found):
+            return found
+        counts = np.bincount(np.searchsorted(self._starts, found, "right"))
+        return np.flatnonzero(counts[1 : self.size + 1])
 
     def after_blank_lines(self) -> np.ndarray:
         if self.size >= self.chunk.line_ends:

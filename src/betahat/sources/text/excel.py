@@ -168,7 +168,7 @@ class Sheet(TextTable):
         kept = ~lines.skip.mask(1, len(filled))
         skipped = Counter({SKIPPED: int(np.count_nonzero(filled & ~kept))})
         columns, filled = [cells.take(kept) for cells in columns], filled[kept]
-        self._text = [cells.text for cells in columns]
+        self._text, self.width = [cells.text for cells in columns], len(columns)
 
         top, end = header.row + 1, int(np.flatnonzero(filled)[-1]) + 1
         start = max(end - FOOTER_ROWS, top)

@@ -140,10 +140,12 @@ class SummaryCheck:
         mentions = piece.rows.mentioning(_WORDS_ANYWHERE if is_inside else _WORDS_NEAR_THE_ENDS)
         if not len(mentions):
             return
-        sizes = np.nan_to_num(abs(piece.columns[0]))
+        sizes = np.fmax(abs(piece.columns[0]), 0)
         largest_other = np.delete(sizes, mentions).max(initial=0)
         found: list[tuple[float, int, str]] = []
-        for row in sorted({*_some(mentions), int(mentions[sizes[mentions].argmax()])}):
+        # A common word has been examined in the first piece, and will be in the last.
+        some = [] if is_inside and len(mentions) > 100 else _some(mentions)
+        for row in sorted({*some, int(mentions[sizes[mentions].argmax()])}):
             for cell in piece.rows.cells(row):
                 if re.fullmatch(_SURELY_TOTAL, cell):
                     raise piece.refusal(row, f"{cell!r} marks a row of totals")
@@ -191,16 +193,14 @@ class SummaryCheck:
         inside = piece.columns[0][1:-1]
         if len(piece.columns) < 2 or not len(inside):
             return
-        sizes = abs(inside)
-        row = 1 + int((sizes == np.fmax.reduce(sizes)).argmax())
-        first = _NumberRows(piece.rows, piece.columns[:1], ())
-        sums = [np.nancumsum(first.above(row)), np.nancumsum(first.below(row))]
-        sums.append(self._totals.sums[:1] + ColumnTotals.of(first.columns, slice(row)).sums)
-        if not (abs(np.concatenate(sums) / inside[row - 1] - 1) < 1e-3).any():
-            return  # as in nearly every piece, and at little cost
+        row = 1 + int(np.fmax(abs(inside), 0).argmax())
+        values = piece.row(row)
         above = self._totals.plus(ColumnTotals.of(piece.columns, slice(row)))
         for near, fixed in ((piece.above(row), [above]), (piece.below(row), [])):
-            digits = best_run(digits_of_agreement(piece.row(row), near, fixed), fewest_columns=2)
+            sums = np.vstack([np.nancumsum(near, axis=0), above.sums])
+            if np.count_nonzero(abs(sums - values) < 1e-3 * abs(values), axis=1).max() < 2:
+                continue  # as nearly always, and at little cost
+            digits = best_run(digits_of_agreement(values, near, fixed), fewest_columns=2)
             if digits >= _DIGITS_ELSEWHERE + np.log10(self._examined + 1):
                 raise piece.refusal(row, "the numbers are the sums of the rows beside them")
 
@@ -209,13 +209,14 @@ class SummaryCheck:
         near = piece.above(row) if row else piece.below(row)
         if len(near) < 3:
             return
-        cells, neighbours = piece.rows.cells(row), piece.rows.cells(row - 1 if row else 1)
+        cells = piece.rows.cells(row)
         label = first_filled(cells)
         named = re.fullmatch(TOTAL, label) or re.fullmatch(STATISTIC, label)
         if named and len(near) > 4 and len(piece.rows.mentioning([label])) <= 1:
             raise piece.refusal(row, f"{label[:60]!r} may name a summary of the other rows")
         if re.fullmatch(SHORT_STATISTIC, label) and describes(piece.row(row), near):
             raise piece.refusal(row, f"the numbers beside {label[:60]!r} describe the other rows")
+        neighbours = [] if all(cells) else piece.rows.cells(row - 1 if row else 1)
         unlabelled = any(
             other[:1].isalpha() and not cell for cell, other in zip(cells, neighbours, strict=False)
         )

@@ -66,6 +66,9 @@ class WrittenRows(Protocol):
     @property
     def lines(self) -> Lines: ...
 
+    @property
+    def width(self) -> int: ...
+
     def line(self, row: int) -> int: ...
 
     def cells(self, row: int) -> Sequence[str]: ...
@@ -114,6 +117,8 @@ class CellRows:
         return self.written.cells(row if self.kept is None else int(self.kept[row]))
 
     def mentioning(self, words: Collection[str]) -> np.ndarray:
+        if sum(cells.text is None for cells in self.columns.values()) == self.written.width:
+            return np.empty(0, np.intp)  # every cell was parsed as a number
         found = self.written.mentioning(words)
         return found if self.kept is None else np.flatnonzero(np.isin(self.kept, found))
 

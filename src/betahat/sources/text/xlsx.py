@@ -88,7 +88,7 @@ def unstored_cells(content: bytes, sheet: str) -> UnstoredCells:
     zeros, calculated = [], False
     with archive.open(_sheet_member(archive, sheet)) as stream:
         for block in _whole_rows(stream):
-            for letters, first, last in re.findall(_MERGED, block):
+            for letters, first, last in re.findall(_MERGED, block) if b"mergeCell" in block else ():
                 found.merged.append((_column_number(letters) - 1, int(first) - 1, int(last) - 1))
             has_formulas = b"</f>" in block or b"<f " in block
             for letters, row, attributes, value in (
