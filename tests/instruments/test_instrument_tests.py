@@ -87,3 +87,25 @@ def test_the_summary_and_tables_show_the_fits_own_tests_and_only_instruments_in_
 def test_an_endogenous_term_that_the_controls_span_is_refused(exogenous):
     with pytest.raises(bh.BetahatError, match="endogenous term 'x' adds nothing"):
         bh.ols(f"y ~ {exogenous} | x ~ z1", panel(0))
+
+
+@pytest.mark.parametrize(
+    ("endogenous", "term", "column"),
+    [
+        ("x", "x", "x"),
+        ("x + x:b", "x:b", "I(x * b)"),
+        ("took + q", "took[T.yes]", "I(x > 0)"),
+        ("scale(x)", "scale(x)", "I((x - {mean}) / {sd})"),
+    ],
+)
+@pytest.mark.parametrize("effects", ["", "| state[b] + period"])
+def test_a_first_stage_is_a_whole_fit_on_the_same_rows(endogenous, term, column, effects, tmp_path):
+    data, options = panel(0), {"cluster": "unit", "weights": "w", "subset": "wave > 0"}
+    fit = bh.ols(f"y ~ a {effects} | {endogenous} ~ {INSTRUMENTS}", data, **options)
+    column = column.format(mean=data.x.mean(), sd=data.x.std())
+    want = bh.ols(f"{column} ~ a + {INSTRUMENTS} {effects}", data.dropna(), **options)
+    fit.first_stage[term].save(tmp_path / "first.json")
+    first = bh.load(tmp_path / "first.json")
+    assert first.nobs == fit.nobs
+    np.testing.assert_allclose(first.tidy(), want.tidy(), 1e-8)
+    np.testing.assert_allclose(first.predict(data), want.predict(data), 1e-8)

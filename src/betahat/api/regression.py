@@ -3,7 +3,7 @@
 from typing import Any
 
 from betahat.api.arguments import Inputs, prepare, refuse_unknown
-from betahat.estimators.choice import with_method
+from betahat.estimators.choice import with_options
 from betahat.inference.fitting import fit_models
 from betahat.results.by_response import ByResponse, one_or_several
 from betahat.results.fit import Fit
@@ -27,6 +27,7 @@ def ols(
     coords: Any = None,
     cutoff: float | None = None,
     method: str | None = None,
+    singletons: str | None = None,
     singular: str = "drop",
     progress: bool | None = None,
     threads: int | None = None,
@@ -44,6 +45,7 @@ def ols(
     `panel`), or "Conley" with `coords` and `cutoff`. `cluster` takes up to three columns. With
     instruments, `method` is "2sls" or "liml". Where X'X has no inverse, `singular` says whether to
     alias the later term ("drop"), take the shortest solution ("min_norm") or refuse ("error").
+    A row that is alone in a level of an absorbed effect is left out, unless `singletons="keep"`.
     """
     refuse_unknown(unknown, ols)
     inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads, subset)
@@ -58,5 +60,5 @@ def ols(
         coords=coords,
         cutoff=cutoff,
     )
-    dataset = with_method(dataset, method)
+    dataset = with_options(dataset, method, singletons)
     return one_or_several([Fit(model) for model in fit_models(dataset, covariance, singular)])

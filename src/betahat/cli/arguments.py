@@ -110,6 +110,7 @@ def _fit(command: _Parser) -> None:
     add("--subset", metavar="CONDITION", help="keep the rows where it holds: 'age < 65'")
     add("--frequency", metavar="COLUMN", help="count each row this many times")
     add("--by", metavar="COLUMN", action="append", help="one fit for each group (repeatable)")
+    add("--singletons", metavar="RULE", help="rows alone in an effect's level: drop or keep")
     add("--method", metavar="NAME", help="with instruments: 2sls (default) or liml")
     add(
         "--singular",

@@ -7,7 +7,7 @@ from betahat.api.arguments import Inputs, prepare
 from betahat.cli.paths import check_outputs, data_of
 from betahat.cli.printing import print_models
 from betahat.errors import BetahatError
-from betahat.estimators.choice import with_method
+from betahat.estimators.choice import with_options
 from betahat.files import check_page_name
 from betahat.inference.fitting import fit_models
 from betahat.inference.model import Model
@@ -16,7 +16,7 @@ from betahat.inference.vcov import OPTIONS
 
 _INPUTS = ("weights", "frequency", "subset", "threads", "progress")
 _COVARIANCE = ("vcov", *OPTIONS)
-_NOT_BY_GROUP = (*_COVARIANCE, "method", "singular", "explain", "report", "save")
+_NOT_BY_GROUP = (*_COVARIANCE, "method", "singletons", "singular", "explain", "report", "save")
 
 
 def fit(options: Namespace) -> None:
@@ -33,7 +33,7 @@ def fit(options: Namespace) -> None:
         check_page_name(options.report)
     inputs = Inputs(options.formula, data_of(options), **_some(options, _INPUTS))
     data, vcov = prepare("fit", inputs, **_some(options, _COVARIANCE))
-    data = with_method(data, options.method)
+    data = with_options(data, options.method, options.singletons)
     if options.report:
         if data.structure.responses > 1:
             raise BetahatError("A report is of one response. Run the command once for each.")

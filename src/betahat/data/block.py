@@ -28,6 +28,7 @@ class Block:
     offset: np.ndarray | None = None  # float64; already taken off the responses
     labels: Mapping[str, Labels] = field(default_factory=dict)  # of effects and labelled roles
     time: np.ndarray | None = None  # numbers or datetime64
+    slopes: tuple[Strip, ...] = ()  # a column for each of Design.slopes
     coords: tuple[np.ndarray, ...] = ()
     excluded: Mapping[str, np.ndarray] = field(default_factory=dict)  # reason: rows to leave out
     outside: np.ndarray | None = None  # rows that `subset` leaves out, whatever they hold

@@ -27,9 +27,11 @@ class Roles:
     panel: str | None = None  # its units
     time: str | None = None
     coords: tuple[str, ...] = ()  # latitude and longitude
-    method: str | None = None  # no column: how the instruments are used, if not in two stages
     subset: str | None = None
     expressions: tuple[str, ...] = ()  # those of the texts above that are no column's name
+    # These two name no column, but go wherever the design does. None is the default.
+    method: str | None = None  # "liml"
+    singletons: str | None = None  # "keep"
 
     @property
     def labelled(self) -> tuple[str, ...]:
@@ -76,6 +78,7 @@ class Design(ABC):
     roles: Roles
     request: Request
     effects: tuple[str, ...] = ()  # absorbed effects, such as "firm^year"; each is in Block.labels
+    slopes: tuple[tuple[str, str], ...] = ()  # absorbed slopes: each one's effect and variable
     learnt: tuple[str, ...] = ()  # variables whose state comes from the data: "scale(x)"
     spelling: Spelling = UNSAID  # of the files that were fitted, and so by default of new ones
 

@@ -223,6 +223,9 @@ def _columns_not_finite(block: Block, design: Design) -> Iterator[tuple[str, np.
     first, device, xp = 1, block.device, block.device.xp
     if block.offset is not None and not np.isfinite(block.offset).all():
         yield "offset", block.offset
+    for (_, name), slope in zip(design.slopes, block.slopes, strict=True):
+        if not np.isfinite(slope.high).all():
+            yield name, slope.high[:, 0]
     for strip in block.strips:
         values = strip.high
         floating = values.dtype.kind == "f" if device is HOST else xp.isdtype(values.dtype, _FLOAT)

@@ -45,14 +45,21 @@ def _fit_variables(variables: Variables, singular: str) -> list[LinearFit]:
     return fits_of(variables, solve(variables.equations), singular)
 
 
-def with_method(data: Dataset, method: str | None) -> Dataset:
-    """For the option that says how instruments are used."""
-    if method is None:
+def with_options(data: Dataset, method: str | None, singletons: str | None) -> Dataset:
+    """With the options that say how instruments are used, and whether singletons are."""
+    if method is None and singletons is None:
         return data
-    check_choice("method", method := str(method).lower(), METHODS)
-    if not data.structure.has_instruments:
-        raise BetahatError(Option("method", method), " needs instruments, as in y ~ w | x ~ z.")
-    roles = replace(data.design.roles, method=None if method == "2sls" else method)
+    if method is not None:
+        check_choice("method", method := str(method).lower(), METHODS)
+        if not data.structure.has_instruments:
+            raise BetahatError(Option("method", method), " needs instruments, as in y ~ w | x ~ z.")
+    if singletons is not None:
+        check_choice("singletons", singletons, ("drop", "keep"))
+    roles = replace(
+        data.design.roles,
+        method="liml" if method == "liml" else None,
+        singletons="keep" if singletons == "keep" and data.design.effects else None,
+    )
     return replace(data, design=data.design.with_roles(roles))
 
 

@@ -31,6 +31,7 @@ def shared_state(fit: LinearFit) -> dict[str, Any]:
     if isinstance(fit, TwoStageFit):
         state["first_stage"] = {"slopes": fit.first_beta, "projected": fit.equations.gram}
     if isinstance(variables, DemeanedVariables):
+        effects, count = _effects(fit), len(variables.design.effects)
         state["absorbed"] = {
             "moments": moments_state(variables.demeaned_moments),
             "redundant": variables.absorbed.redundant,
@@ -38,8 +39,10 @@ def shared_state(fit: LinearFit) -> dict[str, Any]:
             "tolerance": float(variables.absorbed.tolerance),
             "effects": [
                 {"levels": labels_state(effect.index.levels), "gaps": effect.gaps}
-                for effect in _effects(fit)
+                for effect in effects[:count]
             ],
+            "slope_rank": variables.absorbed.slopes,
+            "slope_gaps": [slope.gaps for slope in effects[count:]],
         }
     return state
 
@@ -102,18 +105,26 @@ def _restore_demeaned(
     layout, saved = layout_of(moments), entry["effects"].items(len(design.effects))
     indexes = [_restore_index(effect["levels"]) for effect in saved]
     sizes = tuple(map(len, indexes))
-    width = saved[0]["gaps"]["shape"].items(2)[1].whole(0, GROUP + len(saved) ** 2)
+    width = (
+        saved[0]["gaps"]["shape"].items(2)[1].whole(0, GROUP + len(saved) ** 2 + len(design.slopes))
+    )
     gaps = [effect["gaps"].array(size, width) for effect, size in zip(saved, sizes, strict=True)]
     redundant = entry["redundant"].whole(0, sum(sizes) - len(sizes))
     iterations, tolerance = entry["iterations"].whole(), entry["tolerance"].number(0)
-    absorbed = Absorbed(design.effects, sizes, redundant, iterations, tolerance)
+    for (name, _), gap in zip(
+        design.slopes, entry["slope_gaps"].items(len(design.slopes)), strict=True
+    ):
+        indexes.append(indexes[design.effects.index(name)])
+        gaps.append(gap.array(len(indexes[-1]), width))
+    slopes = entry["slope_rank"].whole(-sum(sizes), sum(map(len, indexes)) - sum(sizes))
+    absorbed = Absorbed(design.effects, sizes, redundant, iterations, tolerance, slopes)
     demeaned = restore_moments(entry["moments"], demeaned_structure(layout))
     norms = original_norms(layout, moments)
     entry["moments"].require(demeaned.nobs == moments.nobs and np.isfinite(norms).all())
     equations = within_equations(demeaned, norms, np.zeros(len(norms.shifted)))
     variables = DemeanedVariables.after(design, moments, demeaned, equations, absorbed, None)
     for response, listed in tables.items():
-        pairs = zip(listed.items(len(sizes)), sizes, strict=True)
+        pairs = zip(listed.items(len(indexes)), map(len, indexes), strict=True)
         values = [table.double(size, 1 + aliased) for table, size in pairs]
         variables.fitted_effects[response] = tuple(map(Effect, indexes, values, gaps))
     return variables

@@ -28,11 +28,12 @@ class Absorbed:
     redundant: int  # levels that disconnected groups make redundant, beyond one for each effect
     iterations: int  # of the solver; 0 where the effects came from a direct solution
     tolerance: float  # the error left in the demeaned columns, against their norms
+    slopes: int = 0  # what absorbed slopes add to the rank
 
     @property
     def parameters(self) -> int:
         """What the effects add to K, the constant included."""
-        return 1 + sum(self.levels) - len(self.levels) - self.redundant
+        return 1 + sum(self.levels) - len(self.levels) - self.redundant + self.slopes
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,6 +51,9 @@ class FormulaDesign(Design):
         self.roles, self.predicting, self.spelling = roles, predicting, spelling
         self.effect_columns = {"^".join(columns): columns for columns in parsed.effects}
         self.effects = tuple(self.effect_columns)
+        self.slopes = tuple(
+            (self.effects[at], parsed.variables[text].name) for at, text in parsed.slopes
+        )
         self._keys = self._key_columns()
 
         coding = Coding(parsed, self.kinds)
@@ -102,6 +105,8 @@ class FormulaDesign(Design):
             needs.variable(node)
         for node in parsed.variables_in([parsed.offsets]):
             needs.number(node.operands[0], node.text)
+        for _, text in parsed.slopes:
+            needs.number(parsed.variables[text], "an absorbed slope")
         for key, columns in self._keys.items():
             for name in columns:
                 needs.column(name, "label", key)
@@ -176,7 +181,7 @@ class FormulaDesign(Design):
         evaluator = Evaluator(
             batch, self.kinds, self.states, self.predicting, outside, self.parsed.edition
         )
-        if self._computed or offsets:
+        if self._computed or offsets or self.slopes:
             results = evaluator.gather(lambda: self._compute(evaluator))
         computed = (
             Strip(high[:, None], None if low is None else low[:, None]) for high, low in results
@@ -197,6 +202,7 @@ class FormulaDesign(Design):
             where=batch.where,
             weights=evaluator.column(weights).high if weights else _widened(values, roles.weights),
             frequency=_widened(values, roles.frequency),
+            slopes=tuple(next(computed) for _ in self.slopes),
             offset=results[-1].high if offsets else None,
             labels=keys,
             excluded=evaluator.beyond,
@@ -208,7 +214,7 @@ class FormulaDesign(Design):
         )
 
     def _compute(self, evaluator: Evaluator) -> Iterator[Number]:
-        """The computed columns on the evaluator's current piece, and then any offset."""
+        """The computed columns on the evaluator's current piece, then any slopes and offset."""
         variables = self.parsed.variables
         offsets = [variables[text] for text in self.parsed.offsets]
         offset = reduce(precise.add, map(evaluator.number, offsets)) if offsets else None
@@ -219,6 +225,8 @@ class FormulaDesign(Design):
             if less_offset and offset is not None:
                 number, nodes = precise.subtract(number, offset), nodes + offsets
             yield evaluator.finish(number, nodes)
+        for _, text in self.parsed.slopes:
+            yield evaluator.finish(evaluator.number(variables[text]), [variables[text]])
         if offset is not None:
             yield evaluator.finish(Number(offset.high), offsets)
 
@@ -252,7 +260,7 @@ class FormulaDesign(Design):
         parsed = self.parsed
         return (
             (parsed.regressors, parsed.endogenous, parsed.instruments),
-            (parsed.responses, parsed.offsets, parsed.effects),
+            (parsed.responses, parsed.offsets, parsed.effects, parsed.slopes),
             (self.structure.parts, frozenset(self._needs.columns)),
             (self.roles, self.predicting, frozenset(self.states.items())),
         )

@@ -24,6 +24,7 @@ class Formula:
     regressors: tuple[Term, ...] = field(compare=False)
     offsets: tuple[str, ...] = field(compare=False, default=())
     effects: tuple[tuple[str, ...], ...] = field(compare=False, default=())  # of columns
+    slopes: tuple[tuple[int, str], ...] = field(compare=False, default=())  # effect and variable
     endogenous: tuple[Term, ...] = field(compare=False, default=())
     instruments: tuple[Term, ...] = field(compare=False, default=())
     edition: int = EDITION
@@ -39,7 +40,15 @@ class Formula:
     @cached_property
     def used(self) -> tuple[Term, ...]:
         """The variables that are evaluated, in groups. One that "-" took away is not."""
-        return (*self.regressors, *self.endogenous, self.offsets, *self.instruments, self.responses)
+        slopes = tuple(text for _, text in self.slopes)
+        return (
+            *self.regressors,
+            *self.endogenous,
+            self.offsets,
+            slopes,
+            *self.instruments,
+            self.responses,
+        )
 
     @cached_property
     def used_columns(self) -> tuple[str, ...]:
@@ -48,7 +57,7 @@ class Formula:
     def with_dot(self, columns: Iterable[str]) -> "Formula":
         """This formula with "." standing for those `columns` that have no other role."""
         taken = {*self.columns_in((self.responses, *self.endogenous, *self.instruments))}
-        taken.update(*self.effects)
+        taken.update(*self.effects, self.columns_in([tuple(text for _, text in self.slopes)]))
         return read(self.text, tuple(name for name in columns if name not in taken), self.edition)
 
 
@@ -87,11 +96,12 @@ def read(text: str, dot: tuple[str, ...] | None, edition: int = EDITION) -> Form
     regressors = ordered(reader.sum(intercept=True))
     dots = len(reader.dots)
     effects: tuple[tuple[str, ...], ...] = ()
+    slopes: tuple[tuple[int, str], ...] = ()
     endogenous: tuple[Term, ...] = ()
     instruments: tuple[Term, ...] = ()
     if cursor.next.text == "|" and not _instruments_follow(cursor):
         cursor.take()
-        effects = _effects(cursor)
+        effects, slopes = _effects(reader)
     if cursor.accept("|"):
         endogenous = _stage(reader)
         if not cursor.accept("~"):
@@ -123,6 +133,7 @@ def read(text: str, dot: tuple[str, ...] | None, edition: int = EDITION) -> Form
         regressors=regressors,
         offsets=tuple(offsets.values()),
         effects=effects,
+        slopes=slopes,
         endogenous=endogenous,
         instruments=instruments,
         edition=edition,
@@ -151,17 +162,27 @@ def _instruments_follow(cursor: Cursor) -> bool:
     return False
 
 
-def _effects(cursor: Cursor) -> tuple[tuple[str, ...], ...]:
+def _effects(reader: TermReader) -> tuple[tuple[tuple[str, ...], ...], tuple[tuple[int, str], ...]]:
+    """Each effect's columns; and each slope's effect, by position, with its variable."""
+    cursor = reader.cursor
     effects: dict[frozenset[str], tuple[str, ...]] = {}
+    slopes: dict[tuple[int, str], None] = {}
     while not effects or cursor.accept("+"):
         columns = read_combination(cursor)
-        effects.setdefault(frozenset(columns), columns)
+        effects.setdefault(key := frozenset(columns), columns)
+        if cursor.accept("["):
+            slopes[list(effects).index(key), reader.variable()] = None
+            while cursor.accept(","):
+                slopes[list(effects).index(key), reader.variable()] = None
+            if not cursor.accept("]"):
+                cursor.unexpected("',' or ']'", "Slopes are written as in | firm[year, I(year^2)].")
     if cursor.next.kind != "end" and cursor.next.text != "|":
         cursor.unexpected(
-            "'+', '^' or the end",
-            "Effects are plain columns, joined by + or combined by ^, as in | firm + state^year.",
+            "'+', '^', '[' or the end",
+            "Effects are plain columns, joined by + or combined by ^, as in | firm + state^year. "
+            "firm[year] gives each firm a slope too.",
         )
-    return tuple(effects.values())
+    return tuple(effects.values()), tuple(slopes)
 
 
 def _stage(reader: TermReader) -> tuple[Term, ...]:

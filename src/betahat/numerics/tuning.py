@@ -12,6 +12,7 @@ COMPILED_SPARSE_CELLS = 1_000_000  # a sparse matrix no larger than this is made
 WINDOW_TAIL_BYTES = 2**26  # of running sums; a longer window sums its rows afresh more often
 
 DEFERRED_SUMS = 4_000_000  # stored sums by group that are not worth adding up early
+DENSE_EFFECTS = 1500  # unknowns beside the largest effect that a fit with slopes solves directly
 HELD_SCORES = 60_000_000  # numbers that panel Newey-West errors sort at once
 HELD_CELLS = 40_000_000  # rows times columns that a fit with effects keeps between its passes
 DEMEANED_CELLS = 2_200_000  # of demeaned columns at a time, which factors can make many

@@ -296,8 +296,8 @@ class Fit:
         from betahat.estimators.effects.values import effect_values
 
         return {
-            name: pd.Series(values, pd.Index(levels, name=name), name=name)
-            for name, levels, values in effect_values(self.model.fit)
+            name: pd.Series(values, pd.Index(levels, name=effect), name=name)
+            for effect, name, levels, values in effect_values(self.model.fit)
         }
 
     @property
@@ -314,6 +314,13 @@ class Fit:
         values = np.array([[getattr(test, name) for name in columns] for test in tests], float)
         heading = pd.Index(columns, name=f"{self.model.instrumented.label} errors")
         return pd.DataFrame(values, [test.name for test in tests], heading)
+
+    @property
+    def first_stage(self) -> dict[str, Fit]:
+        """Each endogenous term's regression on the instruments. It reads the rows again."""
+        from betahat.inference.first_stages import first_stages
+
+        return {name: Fit(model) for name, model in first_stages(self.model).items()}
 
     def anderson_rubin(self, level: float = 0.95) -> AndersonRubin:
         """A test of zero and a confidence set that hold however weak the instruments are."""

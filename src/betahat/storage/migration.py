@@ -17,6 +17,8 @@ def _from_version_1(document: Entry) -> None:
     document["design"].value.update(na_values=None, decimal=None, edition=1)
     if document["kind"].value != "fit":
         return
+    if "absorbed" in document.value:
+        document["absorbed"].of_type(dict).update(slope_rank=0, slope_gaps=[])
     fits = document["fits"].items()
     # Only fits with effects or instruments had this second list.
     listed = "responses" in document.value

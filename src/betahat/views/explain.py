@@ -174,6 +174,7 @@ class _Derivation:
                 f"$D$ has a column of zeros and ones for each of the {sum(absorbed.levels):,} "
                 "levels of ",
                 Name(facts.some_of(absorbed.names)),
+                ", each also times its slopes' variables" * bool(self.model.design.slopes),
                 ", and $a$ holds their effects. $D$ is never formed. Regress $y$ and each column "
                 f"of $X$ on it{' (with the weights $W$)' if W else ''}, and keep what is left. "
                 "For one effect, that subtracts each level's mean.",

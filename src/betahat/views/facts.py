@@ -141,6 +141,8 @@ def _effect_notes(model: Model) -> list[Note]:
     said = ", ".join(f"{name} ({counted(levels, 'level')})" for name, levels in pairs)
     if absorbed.redundant:
         said += f"; {counted(absorbed.redundant, 'level')} redundant"
+    if slopes := [f"{effect}[{variable}]" for effect, variable in model.design.slopes]:
+        said += f"; the slopes {some_of(slopes)} add {counted(absorbed.slopes, 'parameter')}"
     return [Note("Absorbed effects", f"{said}.")]
 
 

@@ -84,9 +84,9 @@ def table(
     effects = [
         [
             Cell(f"{labels.get(name, name)} effects"),
-            *(Cell("Yes" if name in model.design.effects else "No") for model in fits),
+            *(Cell("Yes" if name in _absorbed(model) else "No") for model in fits),
         ]
-        for name in dict.fromkeys(name for model in fits for name in model.design.effects)
+        for name in dict.fromkeys(name for model in fits for name in _absorbed(model))
     ]
     described = [_described(model, labels) for model in fits]
     figures = [
@@ -134,6 +134,10 @@ def _described(model: Model, labels: Mapping[str, str]) -> dict[str, Cell]:
         "Within R-squared": figure(model.within_r2, share),
         "First-stage F": figure(_weakest_first_stage(model), statistic),
     }
+
+
+def _absorbed(model: Model) -> list[str]:
+    return [*model.design.effects, *(f"{effect}[{name}]" for effect, name in model.design.slopes)]
 
 
 def _weakest_first_stage(model: Model) -> float:

@@ -21,6 +21,8 @@ from betahat.estimators.effects.demeaning import DemeanedData, Demeaning
 from betahat.estimators.effects.equations import EffectEquations, not_converged
 from betahat.estimators.effects.levels import count_levels
 from betahat.estimators.effects.panel import exact_sums, tabulate
+from betahat.estimators.effects.slope_equations import SlopeEquations
+from betahat.estimators.effects.slopes import orthogonal_slopes
 from betahat.estimators.effects.variables import DemeanedVariables, EffectTables
 from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.ols import solve
@@ -56,15 +58,22 @@ def absorb(data: Dataset, estimator: Callable[[Variables], list[LinearFit]]) -> 
     require_rows(moments)
     demeaning = Demeaning(Basis(layout_of(moments), moments.scaling), size, len(design.effects))
     coded = replace(coded, width=demeaning.width)
+    if design.slopes:
+        slopes = orthogonal_slopes(coded, moments.scaling.root_weight_unit**2, demeaning.compiled)
+        demeaning = replace(demeaning, slopes=slopes)
     panel, effect_equations, sums = tabulate(coded, counts, demeaning)
     norms = accuracy.original_norms(demeaning.basis.layout, moments)
     last = _demean(coded, demeaning, effect_equations, sums, norms)
 
-    redundant = 1 + sum(panel.sizes) - len(panel.sizes) - panel.parameters()
+    redundant = 1 + sum(panel.sizes) - len(panel.sizes) + panel.slopes - panel.parameters()
     tolerance = float((last.errors / np.where(norms.shifted > 0, norms.shifted, 1)).max())
-    absorbed = Absorbed(design.effects, panel.sizes, redundant, last.iterations, tolerance)
-    many = effect_equations if len(effect_equations.others) > 1 else None
-    tables = EffectTables(DemeanedData(coded, last.demeaning), panel, many)
+    absorbed = Absorbed(
+        design.effects, panel.sizes, redundant, last.iterations, tolerance, panel.slopes
+    )
+    simple = isinstance(effect_equations, EffectEquations) and len(effect_equations.others) < 2
+    tables = EffectTables(
+        DemeanedData(coded, last.demeaning), panel, None if simple else effect_equations
+    )
     fits = estimator(
         DemeanedVariables.after(design, moments, last.moments, last.equations, absorbed, tables)
     )
@@ -76,7 +85,7 @@ def absorb(data: Dataset, estimator: Callable[[Variables], list[LinearFit]]) -> 
 def _demean(
     coded: CodedData,
     demeaning: Demeaning,
-    effect_equations: EffectEquations,
+    effect_equations: EffectEquations | SlopeEquations,
     sums: np.ndarray,
     norms: Norms,
 ) -> _Round:

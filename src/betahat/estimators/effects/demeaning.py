@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
-from typing import Any
+from itertools import chain, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from betahat.data.labels import Labels
 from betahat.data.rows import Rows
 from betahat.data.structure import Part, Structure
 from betahat.estimators.effects.coded import CodedData, CodedRows
+from betahat.estimators.effects.slopes import Slope, SlopeColumn, slope_columns
 from betahat.numerics.by_level import subtract
+from betahat.numerics.double import Double
 from betahat.numerics.strip import Strip
 from betahat.numerics.tuning import worth_compiling
 from betahat.numerics.working_rows import WorkingRows
@@ -55,6 +57,14 @@ def demeaned_scaling(basis: Basis) -> Scaling:
     return Scaling(np.zeros(len(numerics)), exponents, scaling.weight_exponent)
 
 
+class Demeaned(NamedTuple):
+    """Some rows, in working units."""
+
+    strip: Strip  # the demeaned columns, padded
+    weights: np.ndarray | None
+    slopes: list[SlopeColumn]
+
+
 @dataclass(frozen=True, eq=False)
 class Demeaning:
     """Takes each row's effects out of its columns. With no tables yet, it only shifts them."""
@@ -62,6 +72,7 @@ class Demeaning:
     basis: Basis  # of the original columns
     size: int  # rows in all
     effects: int
+    slopes: tuple[Slope, ...] = ()
     tables: tuple[np.ndarray, ...] = ()  # levels x columns: the effects, then their corrections
     exact: bool = False  # whether to keep what rounding loses in demeaning
 
@@ -78,14 +89,28 @@ class Demeaning:
         return len(self.structure.numerics) - 1
 
     @property
+    def slope_count(self) -> int:
+        """The rows that slopes add to the tables."""
+        return sum(len(slope.scale) for slope in self.slopes)
+
+    @property
     def compiled(self) -> bool:
         return worth_compiling(self.size, 0, self.width + self.effects)
 
-    def columns(self, coded: CodedRows) -> tuple[Strip, np.ndarray | None]:
-        """The demeaned columns, padded, and the rows' weights, both in working units."""
+    def columns(self, coded: CodedRows) -> Demeaned:
         rows = self._expanded(self.basis.encode(coded.rows, self.size))
         rows.compiled = self.compiled
-        return subtract(rows, coded.codes, list(self.tables), self.exact), rows.weights
+        strip = subtract(rows, coded.codes, list(self.tables), self.exact)
+        slopes = slope_columns(self.slopes, coded, self.exact)
+        for (codes, values), table in product(slopes, self.tables):
+            fitted = table.take(codes, 0)
+            if self.exact:
+                left = Double(*strip) - values[:, None] * fitted
+                strip = Strip(left.high, left.low)
+            else:
+                fitted *= values.high[:, None]
+                np.subtract(strip.high, fitted, strip.high)
+        return Demeaned(strip, rows.weights, slopes)
 
     def _expanded(self, design_rows: DesignRows) -> WorkingRows:
         """With a factor's indicators as dense columns."""
@@ -114,7 +139,7 @@ class Demeaning:
     def __call__(self, coded: CodedRows) -> Rows:
         """The demeaned rows in the user's units, with numbers for their labels."""
         rows, unit = coded.rows, self.scaling.unit(slice(1, None))
-        high, low = self.columns(coded)[0].first(self.width)
+        high, low = self.columns(coded).strip.first(self.width)
         strip = Strip(unit * high, None if low is None else unit * low)
         labels = {
             name: Labels(codes, np.arange(codes.max(initial=-1) + 1))

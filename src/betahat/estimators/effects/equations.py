@@ -52,7 +52,7 @@ class EffectEquations:
         self.spans, self.weights, self.compiled = spans, weights, compiled
         order = by_size([span.stop - span.start for span in spans])
         self.largest, *self.others = (effect for effect in order if effect not in spare)
-        self.inverses = _inverted(weights[spans[self.largest]])
+        self.inverses = inverted(weights[spans[self.largest]])
         self._factors: list[tuple[np.ndarray, np.ndarray, Operator]] | None = None
         if not self.others:
             return
@@ -95,7 +95,7 @@ class EffectEquations:
         squares = type(links)((links.data**2, links.indices, links.indptr), links.shape)
         diagonal = self.own - squares.T @ self.link_inverses
         # What cancellation leaves of a level that the largest effect determines is not curvature.
-        return _inverted(np.maximum(diagonal, 1e-6 * self.own))[:, None]
+        return inverted(np.maximum(diagonal, 1e-6 * self.own))[:, None]
 
     def _factorize(self) -> list[tuple[np.ndarray, np.ndarray, Operator]]:
         """Each part of the preconditioner: the unknowns that it takes, their signs, and itself."""
@@ -161,7 +161,7 @@ class EffectEquations:
         errors, iterations = np.zeros(sums.shape[1]), 0
         if not self.others:
             return SolvedEffects(values, errors, iterations)
-        scales = np.sqrt(np.einsum("ij,ij,i->j", sums, sums, _inverted(self.weights)))
+        scales = np.sqrt(np.einsum("ij,ij,i->j", sums, sums, inverted(self.weights)))
         steps = (lambda: sums[self.rest] - self.border.T @ means, self._inverse_diagonal)
         right, diagonal = (mapper if self.compiled else map)(operator.call, steps)
         right[self.own == 0] = 0
@@ -201,7 +201,7 @@ def by_size(sizes: list[int]) -> list[int]:
     return sorted(range(len(sizes)), key=lambda effect: -sizes[effect])
 
 
-def _inverted(values: np.ndarray) -> np.ndarray:
+def inverted(values: np.ndarray) -> np.ndarray:
     return np.divide(1, values, out=np.zeros(len(values)), where=values > 0)
 
 

@@ -42,6 +42,8 @@ def count_levels(data: Dataset) -> tuple[CodedData, np.ndarray]:
     counts = np.concatenate([found[name][1] for name in effects]).astype(np.int64)
     coded = CodedData(data, Numbering(effects, roles), batches.size)
     coded = replace(coded, held=list(coded.map(coded.numbering.code, batches.held)))
+    if design.roles.singletons == "keep":
+        return coded, counts
     if (counts == 1).any():
         counts = counts - _in_singletons(coded, counts == 1)
         coded = _without(coded, counts == 0)

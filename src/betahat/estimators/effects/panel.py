@@ -1,6 +1,7 @@
 """The pass that tabulates a panel's levels, and what a fit keeps of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from betahat.estimators.effects.coded import CodedData, CodedRows
 from betahat.estimators.effects.connections import Components, connect, redundant_levels
 from betahat.estimators.effects.demeaning import Demeaning
 from betahat.estimators.effects.equations import EffectEquations
+from betahat.estimators.effects.slope_equations import SlopeCrossings, SlopeEquations
 from betahat.estimators.effects.tables import Nesting, level_sums, pair_cells, pair_table, pairs_of
 from betahat.numerics.double import Double
 from betahat.numerics.sliced import leading_bits, power_above
@@ -22,33 +24,39 @@ class Panel:
     sizes: tuple[int, ...]  # how many of each effect's do
     groups: dict[tuple[int, int], Components]
     nested: frozenset[int]  # the effects that are nested in a cluster
+    slopes: int = 0  # what slopes add to the rank
 
     def parameters(self, clustered: bool = False) -> int:
         """What the effects and the constant add to K."""
         counted = [e for e in range(len(self.sizes)) if not (clustered and e in self.nested)]
         levels = sum(self.sizes[effect] - 1 for effect in counted)
-        return 1 + levels - redundant_levels(counted, self.groups)
+        return 1 + levels + self.slopes - redundant_levels(counted, self.groups)
 
 
 def tabulate(
     coded: CodedData, counts: np.ndarray, demeaning: Demeaning
-) -> tuple[Panel, EffectEquations, np.ndarray]:
+) -> tuple[Panel, EffectEquations | SlopeEquations, np.ndarray]:
     """The panel, the equations D'WD of its effects, and D'W[X y] as levels x columns."""
     spans, count = coded.numbering.spans, coded.numbering.count
     pairs, trials = pairs_of(spans), _NestingTrials(coded)
     weighted = coded.data.design.roles.weights is not None or demeaning.scaling.weight_exponent != 0
     tabled: list[tuple[int, ...]] = [*pairs] or ([(0,)] if weighted else [])
+    total, crossings = count + demeaning.slope_count, SlopeCrossings(spans, demeaning.slopes)
 
     def start(each: CodedRows) -> list[Any]:
-        (values, _), weights = demeaning.columns(each)
+        (values, _), weights, slopes = demeaning.columns(each)
         if weights is not None:
             values *= weights[:, None]
-        states: list[Any] = [level_sums(values, each.codes, count, demeaning.compiled)]
-        states += [pair_cells(each.codes, spans, pair, weights) for pair in tabled]
-        return states + trials.start(each)
+        sums = level_sums(values, each.codes, total, demeaning.compiled)
+        for codes, slope in slopes:
+            products = values * slope.high[:, None]
+            sums = sums.merge(level_sums(products, codes[None], total, demeaning.compiled))
+        cells = [pair_cells(each.codes, spans, pair, weights) for pair in tabled]
+        return [sums, *cells, *crossings.start(each.codes, slopes, weights), *trials.start(each)]
 
     sums, *states = coded.fold(start, merge_each)
-    cells, nested = states[: len(tabled)], trials.nested(states[len(tabled) :])
+    cells, states = states[: len(tabled)], states[len(tabled) :]
+    crossed, nested = states[: len(crossings.pairs)], trials.nested(states[len(crossings.pairs) :])
     sizes, used = [span.stop - span.start for span in spans], counts > 0
 
     def finish(at: int) -> tuple[Any, Components]:
@@ -72,6 +80,13 @@ def tabulate(
         {pair: groups for pair, (_, groups) in finished.items()},
         nested,
     )
+    if demeaning.slopes:
+        equations = crossings.equations(weights, tables, crossed)
+        return (
+            replace(panel, slopes=equations.rank - panel.parameters()),
+            equations,
+            sums.total()[0],
+        )
     # An effect such as industry beside firm: each of its levels is a connected group.
     spare = {
         pair[1] for pair, found in panel.groups.items() if found.number == panel.sizes[pair[1]]
@@ -89,14 +104,18 @@ def exact_sums(coded: CodedData, demeaning: Demeaning, bounds: np.ndarray) -> np
     No sum of absolute values exceeds its column's bound. So the leading bits of every term lie on
     one grid and add exactly, and the rest is too small for its rounding to matter.
     """
-    count, ceilings = coded.numbering.count, power_above(4 * bounds)
+    count, ceilings = coded.numbering.count + demeaning.slope_count, power_above(4 * bounds)
 
-    def start(each: CodedRows) -> GroupSums:
-        strip, weights = demeaning.columns(each)
-        values = Double(*strip) if weights is None else Double(*strip) * weights[:, None]
+    def sums(values: Double, codes: np.ndarray) -> GroupSums:
         leading = leading_bits(values.high, np.resize(ceilings, values.shape[1]), 51)
         both = np.hstack([leading, (values.high - leading) + values.low])
-        return level_sums(both, each.codes, count, demeaning.compiled)
+        return level_sums(both, codes, count, demeaning.compiled)
+
+    def start(each: CodedRows) -> GroupSums:
+        strip, weights, slopes = demeaning.columns(each)
+        values = Double(*strip) if weights is None else Double(*strip) * weights[:, None]
+        by_slope = (sums(values * slope[:, None], codes[None]) for codes, slope in slopes)
+        return reduce(GroupSums.merge, by_slope, sums(values, each.codes))
 
     return np.add(*np.hsplit(coded.fold(start, GroupSums.merge).total()[0], 2))
 

@@ -1,7 +1,8 @@
 """Predictions that include the absorbed effects."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _GAP = 1e-5  # gaps are about one in size, or else solver noise
 
 @dataclass(frozen=True, slots=True)
 class Effect:
-    """One effect's levels in the rows used. The arrays have a row for each."""
+    """One effect, or one slope of it, over its levels in the rows used. A row for each."""
 
     index: LevelIndex
     values: Double  # of the residual and then of each aliased term's relation, in working units
@@ -32,24 +33,29 @@ class WithEffects(DesignRows):
 
     effects: tuple[Effect, ...]
     codes: list[np.ndarray]
+    variables: list[Double | None]  # what each effect multiplies: for a slope, its variable
+
+    def _shares(self, column: Callable[[Effect], np.ndarray], rows: slice) -> Iterator[np.ndarray]:
+        for effect, codes, variable in zip(self.effects, self.codes, self.variables, strict=True):
+            share = column(effect).take(codes[rows], 0)
+            yield share if variable is None else share * variable.high[rows, None]
 
     def times_vector(self, vector: Combinations) -> Double:
         result = DesignRows.times_vector(self, vector)
-        for effect, codes in zip(self.effects, self.codes, strict=True):
-            result = result - effect.values[:, 0][codes]
+        for effect, codes, variable in zip(self.effects, self.codes, self.variables, strict=True):
+            share = effect.values[:, 0][codes]
+            result = result - (share if variable is None else share * variable)
         return result
 
     def times(self, matrix: Combinations) -> Iterator[tuple[slice, np.ndarray]]:
         for piece, values in DesignRows.times(self, matrix):
             size = np.abs(values)
-            for effect, codes in zip(self.effects, self.codes, strict=True):
-                share = effect.values.high[:, 1:][codes[piece]]
+            for share in self._shares(lambda effect: effect.values.high[:, 1:], piece):
                 values, size = values - share, size + np.abs(share)
             yield piece, np.where(np.abs(values) > 1e-14 * size, values, 0)
 
     def disconnected(self) -> np.ndarray:
-        pairs = zip(self.effects, self.codes, strict=True)
-        gaps = np.add.reduce([effect.gaps.take(codes, 0) for effect, codes in pairs])
+        gaps = reduce(np.add, self._shares(lambda effect: effect.gaps, slice(None)))
         return np.asarray((np.abs(gaps) > _GAP).any(1))
 
 
@@ -62,10 +68,22 @@ class EffectBasis(Basis):
         """A level that an effect lacks is only marked: the fit drops its own singletons."""
         design_rows = Basis.encode(self, part, size, refuse_unseen)
         codes, unseen = [], design_rows.unseen
-        for name, effect in zip(self.design.effects, self.effects, strict=True):
+        for name, effect in zip(self.design.effects, self.effects, strict=False):
             codes.append(effect.index.codes(part.labels(name)))
             if codes[-1].min(initial=0) < 0:
                 unseen[name] = codes[-1] < 0
+        variables: list[Double | None] = [None] * len(codes)
+        for (name, _), variable in zip(self.design.slopes, part.block.slopes, strict=True):
+            codes.append(codes[self.design.effects.index(name)])
+            variables.append(
+                Double(*variable)[:, 0][slice(None) if part.kept is None else part.kept]
+            )
         return WithEffects(
-            part, design_rows.working, design_rows.indicators, unseen, self.effects, codes
+            part,
+            design_rows.working,
+            design_rows.indicators,
+            unseen,
+            self.effects,
+            codes,
+            variables,
         )

@@ -15,6 +15,8 @@ from betahat.estimators.effects.equations import EffectEquations
 from betahat.estimators.effects.levels import with_roles_numbered
 from betahat.estimators.effects.panel import Panel, nested_effects
 from betahat.estimators.effects.prediction import Effect, EffectBasis
+from betahat.estimators.effects.slope_equations import SlopeEquations
+from betahat.estimators.effects.slopes import of_variables, unidentified_gaps
 from betahat.estimators.variables import Absorbed, Variables
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations
@@ -29,43 +31,50 @@ class EffectTables:
 
     demeaned: DemeanedData
     panel: Panel
-    equations: EffectEquations | None  # of three effects or more, whose gaps take another solve
+    equations: EffectEquations | SlopeEquations | None  # where gaps take another solve
 
     def effects(self, combinations: Double) -> tuple[Effect, ...]:
         """Of combinations of the demeaned columns. Each effect but the first is made zero at its
         first level, in every connected group."""
         panel, numbering = self.panel, self.demeaned.coded.numbering
-        values = Double.zeros(numbering.count, len(combinations))
+        slopes = self.demeaned.demeaning.slopes
+        values = Double.zeros(len(self.demeaned.demeaning.tables[0]), len(combinations))
         for row, column in zip(*np.nonzero(combinations.high), strict=True):
             rounds = [table[:, column] for table in self.demeaned.demeaning.tables]
             total = reduce(Double.__add__, rounds[1:], Double(rounds[0]))
             values[:, row] += total * combinations[row, column]
+        values = of_variables(slopes, values)
         used = [panel.used[span] for span in numbering.spans]
         pairs = zip(numbering.effects.values(), used, strict=True)
         indexes = [LevelIndex(index.levels[kept]) for index, kept in pairs]
-        tables = [values[span][kept] for span, kept in zip(numbering.spans, used, strict=True)]
+        blocks = [*enumerate(numbering.spans), *((slope.effect, slope.span) for slope in slopes)]
+        tables = [values[span][used[effect]] for effect, span in blocks]
         for child, parent, groups in reversed(spanning_tree(range(len(used)), panel.groups)):
             own, other = (groups.by_level[effect][used[effect]] for effect in (child, parent))
             order = np.argsort(indexes[child].levels, kind="stable")
             firsts = tables[child][order[np.unique(own[order], return_index=True)[1]]]
             tables[child] = tables[child] - firsts[own]
             tables[parent] = tables[parent] + firsts[other]
-        gaps = [gap[kept] for gap, kept in zip(self._gaps(), used, strict=True)]
-        return tuple(map(Effect, indexes, tables, gaps))
+        gaps = self._gaps(len(values))
+        return tuple(
+            Effect(indexes[effect], table, gaps[span][used[effect]])
+            for (effect, span), table in zip(blocks, tables, strict=True)
+        )
 
-    def _gaps(self) -> list[np.ndarray]:
+    def _gaps(self, count: int) -> np.ndarray:
         """Effects that change no fitted value. Any row that they do change has no estimate."""
-        coded, count = self.demeaned.coded, len(self.panel.used)
-        spans, columns = coded.numbering.spans, [np.empty((count, 0))]
+        coded, slopes = self.demeaned.coded, self.demeaned.demeaning.slopes
+        spans, columns = coded.numbering.spans, []
         for groups in self.panel.groups.values():
             if groups.number > 1:
                 columns.append(np.zeros((count, 1)))
                 for sign, (effect, numbers) in zip((1, -1), groups.by_level.items(), strict=True):
                     columns[-1][spans[effect], 0] = sign * numbers
         if self.equations is not None:
-            columns.append(self.equations.null_vectors(coded.map))
-        gaps = np.hstack(columns)
-        return [gaps[span] for span in spans]
+            columns.append(
+                of_variables(slopes, Double(self.equations.null_vectors(coded.map))).high
+            )
+        return np.hstack([*columns, unidentified_gaps(slopes, count)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,7 +48,7 @@ def compare(models: Sequence[Model]) -> "pd.DataFrame":
 def _increment(smaller: Model, larger: Model) -> Increment:
     robust = not larger.covariance.spherical
     small, large = (
-        set(zip(model.absorbed.names, model.absorbed.levels, strict=True))
+        {*zip(model.absorbed.names, model.absorbed.levels, strict=True), *model.design.slopes}
         if model.absorbed
         else set()
         for model in (smaller, larger)
