@@ -90,8 +90,6 @@ def test_the_loss_is_least_at_the_fit():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda fit: fit.with_vcov("HC3"), "needs leverages"),
-        (lambda fit: bh.ols(fit.formula, DATA, vcov="HC2"), "needs leverages"),
         (lambda fit: fit.predict_interval(DATA), "variance of the absorbed effects"),
         (lambda fit: fit.update(DATA), "do not add"),
         (lambda fit: fit.instrument_tests, "no instruments"),

@@ -46,6 +46,7 @@ MODELS = {
     "exact": ("twice ~ x", {}),
     "HC0": ("y ~ 0 + x + z + w", {"vcov": "HC0"}),
     "HC1": ("y ~ year + I(year^2) + g", {"vcov": "HC1", "weights": "w"}),
+    "CR2": ("y ~ x + twice", {"vcov": "CR2", "cluster": "g"}),
     "HC2": ("y ~ x + twice + g", {"vcov": "HC2"}),
     "leverage one": ("y ~ x + alone", {"vcov": "HC3"}),
     "HAC": ("y ~ x + g", {"vcov": "HAC", "time": "t", "lags": 3}),

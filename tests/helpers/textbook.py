@@ -10,6 +10,8 @@ import pandas as pd
 from formulaic import model_matrix
 from scipy.linalg import orth
 
+POWERS = {"HC2": 0.5, "HC3": 1, "CR2": 0.5, "CR3": 1}  # of (I - H_gg)^-1
+
 
 def panel(seed, units=24, periods=7):
     """Unbalanced and shuffled, with missing values and no singletons."""
@@ -126,9 +128,42 @@ class Textbook:
         if options.get("vcov", "iid") == "iid" and "cluster" not in options:
             df = self.n - X.shape[1] - self.absorbed
             return bread * (residuals @ residuals) / df, df
+        if options.get("vcov") in POWERS:
+            return self.by_leverage(X, residuals, bread, **options)
         pairs, correction, df = self.kernel(X.shape[1], **options)
         scores = X @ bread * residuals[:, None]
         return repaired(correction * scores.T @ pairs @ scores, bread), df
+
+    def residual_maker(self, X):
+        """I - H, for the terms X and the dummies."""
+        return residuals_of(np.eye(self.n), np.hstack([X, self.dummies]))
+
+    def adjustments(self, X, vcov, cluster=None):
+        """Each cluster's rows, with a power of its I - H_gg. Zero eigenvalues stay at zero."""
+        maker = self.residual_maker(X)
+        for rows in self.data.groupby(cluster or np.arange(self.n)).indices.values():
+            sizes, axes = np.linalg.eigh(maker[np.ix_(rows, rows)])
+            kept = sizes > 1e-9
+            yield rows, axes[:, kept] / sizes[kept] ** POWERS[vcov] @ axes[:, kept].T
+
+    def by_leverage(self, X, residuals, bread, vcov, cluster=None):
+        pairs = self.adjustments(X, vcov, cluster)
+        scores = np.array([bread @ X[rows].T @ A @ residuals[rows] for rows, A in pairs])
+        G, matrix = len(scores), scores.T @ scores
+        if vcov == "CR2":
+            return matrix, np.array([self.hotelling_df(X, cluster, c[None]) for c in bread])
+        if vcov == "CR3":
+            return matrix * (G - 1) / G, G - 1
+        return matrix, self.n - X.shape[1] - self.absorbed
+
+    def hotelling_df(self, X, cluster, directions):
+        """Of CR2 for the rows C B. This is eta in Pustejovsky and Tipton (2018), equation 13."""
+        maker, q = self.residual_maker(X), len(directions)
+        pairs = self.adjustments(X, "CR2", cluster)
+        a = np.array([maker[:, rows] @ A @ X[rows] @ directions.T for rows, A in pairs])
+        a = a @ np.linalg.inv(np.linalg.cholesky(np.einsum("gns,gnt->st", a, a))).T
+        P = np.einsum("gns,hnt->stgh", a, a, optimize=True)
+        return q * (q + 1) / (np.einsum("stgh,tsgh", P, P) + np.einsum("ssgh,ttgh", P, P))
 
     def wald(self, response, given, tested, **options):
         """F of the columns `tested`, in a regression on `given` and those."""

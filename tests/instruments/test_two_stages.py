@@ -207,7 +207,6 @@ def test_an_under_identified_model_is_refused(formula, message):
 def test_what_has_no_meaning_is_refused():
     fit = bh.ols(FORMULA, DATA)
     for call in (
-        lambda: fit.with_vcov("HC2"),
         lambda: fit.loss(fit.coef),
         fit.anova,
         fit.influence,

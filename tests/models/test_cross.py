@@ -50,6 +50,10 @@ COVARIANCES = [
     {"vcov": "Conley", "coords": ("lat", "lon"), "cutoff": 150},
     {"cluster": ["state", "wave"]},
     {"cluster": ["unit", "wave", "period"]},
+    {"vcov": "HC2"},
+    {"vcov": "HC3"},
+    {"vcov": "CR2", "cluster": "state"},
+    {"vcov": "CR3", "cluster": "wave"},
 ]
 WEIGHTS = [{}, {"weights": "w"}, {"frequency": "n"}, {"weights": "w", "frequency": "n"}]
 

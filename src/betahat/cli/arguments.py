@@ -119,13 +119,20 @@ def _fit(command: _Parser) -> None:
     )
 
     add = command.add_argument_group("standard errors").add_argument
-    add("--vcov", metavar="KIND", help="iid (default), HC0 to HC3, HAC, DK or Conley")
+    add("--vcov", metavar="KIND", help="iid (default), HC0 to HC3, CR1 to CR3, HAC, DK or Conley")
     add("--cluster", metavar="COLUMN", action="append", help="cluster by it (up to three times)")
     add("--lags", metavar="N", type=int, help="for HAC and DK: how many lags")
     add("--time", metavar="COLUMN", help="for HAC and DK: the time of each row")
     add("--panel", metavar="COLUMN", help="for HAC in a panel: the unit of each row")
     add("--coords", metavar="COLUMN", action="append", help="for Conley: latitude, then longitude")
     add("--cutoff", metavar="KM", type=float, help="for Conley: how far dependence reaches")
+
+    add = command.add_argument_group("wild bootstrap").add_argument
+    add("--bootstrap", metavar="TEST", action="append", help="such as 'x = 0' (repeatable)")
+    add("--reps", metavar="N", type=int, help="how many draws (default: 9999)")
+    add("--seed", metavar="N", type=int, help="of the draws (default: 0)")
+    add("--level", metavar="P", type=float, help="of its interval (default: 0.95)")
+    add("--signs", metavar="KIND", help="rademacher (default) or webb")
 
     add = _printing(command)
     add("--report", metavar="FILE", help="write one HTML page with plots and diagnostics")

@@ -9,6 +9,7 @@ from betahat.cli.printing import print_models
 from betahat.errors import BetahatError
 from betahat.estimators.choice import with_options
 from betahat.files import check_page_name
+from betahat.inference.bootstrap import Draws, bootstrap
 from betahat.inference.fitting import fit_models
 from betahat.inference.model import Model
 from betahat.inference.prediction.log_scale import has_logged_response
@@ -16,7 +17,17 @@ from betahat.inference.vcov import OPTIONS
 
 _INPUTS = ("weights", "frequency", "subset", "threads", "progress")
 _COVARIANCE = ("vcov", *OPTIONS)
-_NOT_BY_GROUP = (*_COVARIANCE, "method", "singletons", "singular", "explain", "report", "save")
+_NOT_BY_GROUP = (
+    *_COVARIANCE,
+    "method",
+    "singletons",
+    "singular",
+    "explain",
+    "report",
+    "save",
+    "bootstrap",
+)
+_DRAWS = ("reps", "seed", "level", "signs")
 
 
 def fit(options: Namespace) -> None:
@@ -26,6 +37,7 @@ def fit(options: Namespace) -> None:
             f"The last argument, {options.formula!r:.80}, is not a formula. Put the data first, "
             "and the whole formula in single quotes: betahat fit data.csv 'y ~ x'."
         )
+    draws = _draws(options)
     if options.by:
         return _fit_groups(options)
     check_outputs({"--save": options.save, "--report": options.report}, options.data)
@@ -34,15 +46,27 @@ def fit(options: Namespace) -> None:
     inputs = Inputs(options.formula, data_of(options), **_some(options, _INPUTS))
     data, vcov = prepare("fit", inputs, **_some(options, _COVARIANCE))
     data = with_options(data, options.method, options.singletons)
-    if options.report:
-        if data.structure.responses > 1:
-            raise BetahatError("A report is of one response. Run the command once for each.")
-        data = data.kept()  # its plots read the rows again
+    if options.report and data.structure.responses > 1:
+        raise BetahatError("A report is of one response. Run the command once for each.")
+    if options.report or options.bootstrap:
+        data = data.kept()  # they read the rows again
     if options.save and has_logged_response(data.design) and not data.source.replayable:
         data = data.kept()  # the saved model keeps a mean over the residuals
     models = fit_models(data, vcov, options.singular or "drop")
+    tests = [
+        [bootstrap(model, text, draws) for text in options.bootstrap or ()] for model in models
+    ]
     _write_files(models, options)
-    print_models(models, options)
+    print_models(models, options, tests)
+
+
+def _draws(options: Namespace) -> Draws:
+    given = {name: value for name, value in _some(options, _DRAWS).items() if value is not None}
+    if given and not options.bootstrap:
+        raise BetahatError(f"--{min(given)} applies only with --bootstrap. Add that, or drop it.")
+    if options.bootstrap and options.csv:
+        raise BetahatError("--csv prints only the coefficients. Use --json with --bootstrap.")
+    return Draws(**given)
 
 
 def _some(options: Namespace, names: tuple[str, ...]) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """Fits on standard output: summaries, CSV or JSON."""
 
 from argparse import Namespace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from betahat.cli.formats import BY_TERM, by_term, csv_line, json_number, print_json
+from betahat.inference.bootstrap import Bootstrap
 from betahat.inference.model import Model
 from betahat.views.summary import summary
 
@@ -16,31 +18,39 @@ _STATISTICS = (
 )
 
 
-def print_models(models: list[Model], options: Namespace) -> None:
-    """Print the model of each response."""
+def print_models(
+    models: list[Model], options: Namespace, bootstraps: list[list[Bootstrap]] | None = None
+) -> None:
+    """Print the model of each response, with any bootstrap tests of it."""
+    tested = list(zip(models, bootstraps or [[]] * len(models), strict=True))
     if options.json:
-        print_json([_record(model) for model in models])
+        print_json([_record(model, tests) for model, tests in tested])
     elif options.csv:
         print(csv_line(["response", "term", *BY_TERM, "lower", "upper"]))
         for model in models:
             arrays = [*(getattr(model, name) for name in BY_TERM), *model.confint(_LEVEL)]
             for row in zip(model.names, *(values.tolist() for values in arrays), strict=True):
                 print(csv_line([model.response, *row]))
-    elif options.explain:
+    else:
+        print("\n\n".join(_text(model, tests, options.explain) for model, tests in tested))
+
+
+def _text(model: Model, tests: list[Bootstrap], explained: bool) -> str:
+    parts = [summary(model), *map(repr, tests)]
+    if explained:
         from betahat.views.explain import explain
 
-        print("\n\n".join(f"{summary(model)}\n\n{explain(model)}" for model in models))
-    else:
-        print("\n\n".join(map(summary, models)))
+        parts.append(explain(model))
+    return "\n\n".join(parts)
 
 
-def _record(model: Model) -> dict[str, Any]:
+def _record(model: Model, tests: list[Bootstrap]) -> dict[str, Any]:
     names, (lower, upper) = model.names, model.confint(_LEVEL)
-    record = {
+    record: dict[str, Any] = {
         "formula": model.design.formula,
         "response": model.response,
         "vcov": model.covariance.vcov.kind,
-        **{name: by_term(names, getattr(model, name)) for name in BY_TERM},
+        **{name: by_term(names, getattr(model, name)) for name in (*BY_TERM, "df")},
         "confint": {"lower": by_term(names, lower), "upper": by_term(names, upper)},
         **{name: json_number(np.asarray(getattr(model, name)).item()) for name in _STATISTICS},
         "aliased": model.aliased,
@@ -54,4 +64,11 @@ def _record(model: Model) -> dict[str, Any]:
             }
             for test in model.instrumented.tests
         }
+    if tests:
+        record["bootstrap"] = [
+            asdict(test)
+            | {name: json_number(getattr(test, name)) for name in ("estimate", "tvalue")}
+            | {"interval": list(map(json_number, test.interval))}
+            for test in tests
+        ]
     return record

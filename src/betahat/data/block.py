@@ -27,6 +27,7 @@ class Block:
     frequency: np.ndarray | None = None  # float64
     offset: np.ndarray | None = None  # float64; already taken off the responses
     labels: Mapping[str, Labels] = field(default_factory=dict)  # of effects and labelled roles
+    effect_codes: np.ndarray | None = None  # of demeaned rows: their levels, effects x rows
     time: np.ndarray | None = None  # numbers or datetime64
     slopes: tuple[Strip, ...] = ()  # a column for each of Design.slopes
     coords: tuple[np.ndarray, ...] = ()

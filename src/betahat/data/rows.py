@@ -72,6 +72,13 @@ class Rows:
         return self.take_labels(self.block.labels[name])
 
     @property
+    def effect_codes(self) -> np.ndarray:
+        """Of demeaned rows: the number of each one's level in every effect, effects x rows."""
+        codes = self.block.effect_codes
+        assert codes is not None
+        return codes if self.kept is None else codes.take(self.kept, 1)
+
+    @property
     def times(self) -> np.ndarray | None:
         """Of the `time` column, if there is one."""
         return None if self.block.time is None else self.take(self.block.time)

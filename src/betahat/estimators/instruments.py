@@ -96,11 +96,14 @@ class TwoStageFit(LinearFit):
         positions = [before, size + np.arange(len(projections)), after]
         return Selection(np.concatenate(positions), projections)
 
-    @cached_property
-    def _projected_whitener(self) -> Double:
+    def in_score_basis(self, combinations: Double) -> Double:
         columns = self.stages.columns
         second_stage = self._with_projections(columns.exogenous, columns.responses)
-        return self.variables.in_basis(second_stage.spread(self.solution.whitener))
+        return self.variables.in_basis(second_stage.spread(combinations))
+
+    @cached_property
+    def _projected_whitener(self) -> Double:
+        return self.in_score_basis(self.solution.whitener)
 
     @cached_property
     def magnification(self) -> float:

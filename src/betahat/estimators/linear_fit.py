@@ -32,7 +32,7 @@ from betahat.numerics.solve import spectral_norm
 from betahat.numerics.tolerances import CONSTANT_SPREAD
 from betahat.numerics.unit import Unit
 from betahat.scores.whitening import Whitening
-from betahat.sums.layout import Layout
+from betahat.sums.layout import MANY_LEVELS, Layout
 
 
 class LinearFit(Regression):
@@ -147,6 +147,16 @@ class LinearFit(Regression):
     def undefined(self) -> list[int]:
         """The terms that have no coefficient."""
         return [] if self.minimum_norm else [alias.column for alias in self.solution.aliased]
+
+    @property
+    def terms_of_interest(self) -> np.ndarray:
+        """Not the aliased, the levels of a large factor, or the intercept beside other terms."""
+        wanted = np.asarray(self.root.high.any(0))
+        for part, span in zip(self.layout.structure.parts, self.layout.spans, strict=True):
+            wanted[span] &= not part.factors or span.stop - span.start < MANY_LEVELS
+        if self.layout.structure.intercept and self.rank > 1:
+            wanted[0] = False
+        return np.flatnonzero(wanted)
 
     @property
     def entangled(self) -> set[int]:

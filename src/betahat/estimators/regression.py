@@ -9,8 +9,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from betahat.data.design import Design
-from betahat.errors import BetahatError, Option
 from betahat.estimators.variables import Variables
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import EXACT_ROUNDING, NormalEquations, Solution
@@ -78,6 +76,11 @@ class Regression:
     def response_column(self) -> int:
         return self.equations.terms + self.response
 
+    @property
+    def terms_of_interest(self) -> np.ndarray:
+        """Those whose tests a user is likely to read: none, in a regression that serves another."""
+        return np.empty(0, np.intp)
+
     @cached_property
     def root(self) -> Double:
         """R, rank x terms, with R'R = (X'WX)^-1. A covariance is R'MR for its whitened meat M."""
@@ -88,6 +91,10 @@ class Regression:
         if self.selection:
             combinations = self.selection.spread(combinations)
         return self.variables.in_basis(combinations)
+
+    def in_score_basis(self, combinations: Double) -> Double:
+        """The same, for combinations of the x_i in the scores."""
+        return self.in_basis(combinations)
 
     @property
     def residual_combination(self) -> Double:
@@ -145,8 +152,8 @@ class Regression:
     def scores(self, purpose: str = "A robust covariance") -> Scores:
         return Scores(self.sample(purpose), self.score_whitening)
 
-    def leverages(self) -> Leverages:
-        return Leverages(self.score_whitening)
+    def leverages(self, purpose: str = "Leverage") -> Leverages:
+        return Leverages(self.score_whitening, self.variables.effect_hat(purpose))
 
     def with_deletions(self, purpose: str, work: Callable[[Deletions], Result]) -> Result:
         """The result of a pass that leaves out each row in turn.
@@ -156,11 +163,11 @@ class Regression:
         """
         gram, whitener = self.equations.gram, self.solution.whitener
         residual, rounding = self.residual_combination, self.equations.rounding
-        leverages = self.leverages()
+        leverages = self.leverages(purpose)
         if rounding <= EXACT_ROUNDING:
             if not whitener.low.any():
                 whitener, residual = polished(gram, whitener, residual)
-            whitener, residual = self.in_basis(whitener), self.in_basis(residual)
+            whitener, residual = self.in_score_basis(whitener), self.in_basis(residual)
         else:
             with suppress(NeedsPolishing):
                 return work(Deletions(leverages, None))
@@ -170,20 +177,3 @@ class Regression:
         exact_residual = prepare(residual) if self.residual_squares else None
         exact = Polished(prepare(whitener), exact_residual, rounding * self.magnification**2)
         return work(Deletions(leverages, exact))
-
-
-def require_leverages(design: Design, kind: str) -> None:
-    """Refuse a covariance that needs leverages, before any row is read."""
-    if design.structure.has_instruments:
-        raise BetahatError(
-            f"{kind} needs leverages, which have no agreed meaning in two-stage least squares. "
-            "Use ",
-            Option("vcov", "HC1"),
-            ".",
-        )
-    if design.effects:
-        raise BetahatError(
-            f"{kind} needs leverages, which absorbing the effects does not give. Use ",
-            Option("vcov", "HC1"),
-            ", or write the effects as terms, as in y ~ x + C(firm).",
-        )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Literal
 
 import numpy as np
 
@@ -11,12 +12,17 @@ from betahat.data.fold import Source
 from betahat.errors import BetahatError
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations
+from betahat.scores.effect_hat import NO_EFFECTS, EffectHat
 from betahat.sums.basis import Basis
 from betahat.sums.cross_products import moments_of
 from betahat.sums.equations import normal_equations, require_rows
 from betahat.sums.layout import Layout, layout_of
 from betahat.sums.moments import Moments
 from betahat.sums.scaling import Scaling
+
+# What the effects' share of the hat matrix H is wanted for: any rows, the same without the fit's
+# weights, sums over whole clusters, or each cluster's own block H_gg.
+HatUse = Literal["rows", "unweighted", "cluster sums", "cluster blocks"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +119,14 @@ class Variables:
     def absorbed_parameters(self, clustered: bool = False) -> int:
         """What effects add to K. A `clustered` correction leaves out those nested in a cluster."""
         return 0
+
+    def effect_hat(self, purpose: str, use: HatUse = "rows") -> EffectHat:
+        """The effects' share of the hat matrix, or a refusal that says what needed it."""
+        return NO_EFFECTS
+
+    def labels_in_the_data(self, name: str, labels: np.ndarray) -> np.ndarray:
+        """From the labels that `observations` has for a role's column."""
+        return labels
 
     def squares_before_absorbing(self, response: int) -> float | None:
         return None

@@ -33,6 +33,11 @@ def chi2_pvalue(statistic: float, df: float) -> float:
     return float(special.chdtrc(df, statistic)) if df > 0 else math.nan
 
 
+def degrees(df: float) -> str:
+    """Degrees of freedom as text. Satterthwaite's are not whole."""
+    return f"{df:.0f}" if df >= 1000 else f"{df:.3g}"
+
+
 def check_level(level: Any) -> None:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise BetahatError(Option("level", level), " is not between 0 and 1. For 95%, pass 0.95.")

@@ -15,6 +15,7 @@ from betahat.estimators.linear_fit import LinearFit
 from betahat.formula.hypothesis import parse_hypothesis
 from betahat.formula.names import matching
 from betahat.formula.tokens import MAX_LENGTH
+from betahat.inference.distributions import degrees
 from betahat.inference.model import Model
 from betahat.inference.terms import coefficients_of, term_named
 from betahat.inference.vcov.covariance import FTest
@@ -46,7 +47,7 @@ class WaldTest:
         ]
         width = max(map(len, ["Restriction", *shown[:_MOST_SHOWN]]))
         lines = [
-            f"F({self.df}, {self.df_resid}) = {self.fstat:.6g}, p = {self.pvalue:.4g}",
+            f"F({self.df}, {degrees(self.df_resid)}) = {self.fstat:.6g}, p = {self.pvalue:.4g}",
             f"{'Restriction':<{width}}  {'left side':>12}  {'se':>12}",
         ]
         for text, fit, se in zip(shown[:_MOST_SHOWN], self.estimates, self.se, strict=False):
@@ -58,16 +59,22 @@ class WaldTest:
         return "\n".join([*lines, f"Covariance: {self.covariance}"])
 
 
-def wald_test(model: Model, hypothesis: Any) -> WaldTest:
-    fit, covariance = model.fit, model.covariance
+def estimable_restrictions(model: Model, hypothesis: Any) -> Restrictions:
+    """As `restrictions_of`, refusing any that names an aliased term."""
     matrix, targets, spelled = restrictions_of(model, hypothesis)
-    for term in fit.undefined:
+    for term in model.fit.undefined:
         if matrix[:, term].any():
             name = model.names[term]
             raise BetahatError(
                 f"{name!r} has no coefficient to test: it is aliased, as {name} = "
                 f"{model.aliased[name]}. Test the terms that it duplicates, or remove one of them."
             )
+    return matrix, targets, spelled
+
+
+def wald_test(model: Model, hypothesis: Any) -> WaldTest:
+    fit, covariance = model.fit, model.covariance
+    matrix, targets, spelled = estimable_restrictions(model, hypothesis)
     sides = fit.combine(Double(matrix))
     tested, values = sides, Double(targets)
     if len(matrix) > 1 or fit.minimum_norm:

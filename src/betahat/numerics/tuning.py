@@ -16,7 +16,12 @@ DENSE_EFFECTS = 1500  # unknowns beside the largest effect that a fit with slope
 HELD_SCORES = 60_000_000  # numbers that panel Newey-West errors sort at once
 HELD_CELLS = 40_000_000  # rows times columns that a fit with effects keeps between its passes
 DEMEANED_CELLS = 2_200_000  # of demeaned columns at a time, which factors can make many
+BLOCK_CELLS = 1_000_000  # of the matrices of several clusters, levels or draws, formed together
 WORK_OF_LOADING = 50_000_000  # table entries that can be read in the time that numba takes to load
+
+# Past these, leverages, CR2, CR3 and the bootstrap are refused.
+MOST_CODED_LEVELS = 3_000  # of the absorbed effects that they must treat as terms
+MOST_CLUSTER_CELLS = 100_000_000  # sums by cluster that are held at once
 
 # A source's batch has about this many values, within these bounds on its rows.
 BATCH_CELLS = 2_000_000

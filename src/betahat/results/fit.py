@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from betahat.inference.anderson_rubin import AndersonRubin
+    from betahat.inference.bootstrap import Bootstrap
     from betahat.inference.diagnostics import Diagnosis
     from betahat.inference.hypotheses import WaldTest
     from betahat.inference.prediction.scoring import Score
@@ -79,6 +80,7 @@ class Fit:
     se: _FromModel[pd.Series] = _FromModel("Standard errors, from the chosen covariance.")
     tvalue: _FromModel[pd.Series] = _FromModel("Each coefficient over its standard error.")
     pvalue: _FromModel[pd.Series] = _FromModel("Two-sided p-values.")
+    df: _FromModel[pd.Series] = _FromModel("The degrees of freedom of each t statistic.")
     nobs: _FromModel[int] = _FromModel("Rows used, each counted by its frequency.")
     df_resid: _FromModel[int] = _FromModel("Residual degrees of freedom.")
     rank: _FromModel[int] = _FromModel("Terms that are not aliased.")
@@ -263,6 +265,20 @@ class Fit:
         from betahat.inference.hypotheses import wald_test
 
         return wald_test(self.model, hypothesis)
+
+    def bootstrap(
+        self,
+        hypothesis: str,
+        *,
+        reps: int = 9999,
+        seed: int = 0,
+        level: float = 0.95,
+        signs: str = "rademacher",
+    ) -> Bootstrap:
+        """The wild cluster bootstrap of a restriction such as "x = 0": a p-value and interval."""
+        from betahat.inference.bootstrap import Draws, bootstrap
+
+        return bootstrap(self.model, hypothesis, Draws(reps, seed, level, signs))
 
     def anova(self, type: int | str = 1) -> pd.DataFrame:
         """Sums of squares by term: in formula order (type 1), or each after the others (type 2)."""

@@ -1,4 +1,4 @@
-"""Leverages: h = w x'(X'WX)^-1 x, the squared length of a whitened row."""
+"""Leverages: h = w x'(X'WX)^-1 x, a whitened row's squared length plus the effects' share."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ import numpy as np
 
 from betahat.numerics import sparse_products
 from betahat.numerics.double import Double
+from betahat.scores.effect_hat import EffectHat
 from betahat.scores.whitening import Whitening
 from betahat.sums.basis import Combinations, DesignRows
 
@@ -52,17 +53,18 @@ class Lengths:
 class Leverages:
     """The leverage of one observation in each of a fit's own rows, to about 11 decimals."""
 
-    def __init__(self, whitening: Whitening) -> None:
-        self.basis, self.lengths = whitening.basis, Lengths(whitening)
+    def __init__(self, whitening: Whitening, hat: EffectHat) -> None:
+        self.basis, self.lengths, self.hat = whitening.basis, Lengths(whitening), hat
         self.whitener = replace(whitening.whitener, exact=whitening.magnification > 100)
 
     def __call__(self, rows: DesignRows) -> np.ndarray:
         weights = np.broadcast_to(rows.single_weights, rows.working.size)
-        leverage = self.lengths(rows) * weights
+        leverage = (self.lengths(rows) + self.hat.lengths(self.hat.levels(rows.complete))) * weights
         # Leverages add up to the rank, so few rows are high.
         if len(high := np.flatnonzero(leverage > _HIGH)):
             lengths = [np.vecdot(z, z) for z in self.whitened(rows, high)]
-            again = np.concatenate(lengths) * weights[high]
+            effects = self.hat.lengths(self.hat.levels(rows.complete.subset(high)))
+            again = (np.concatenate(lengths) + effects) * weights[high]
             leverage[high] = np.where(again < _FULL, again, 1.0)
         return leverage
 
@@ -112,8 +114,9 @@ class Deletions:
             residuals.copy(),
         )
         whitened = (few.times_exactly(whitener, at) for at in few.pieces(whitener.raw.shape[1]))
-        exact = (1.0 - Double.join([(z * z).T.sum() for z in whitened]) * few.single_weights).high
-        rest[near] = np.where(exact > max(_LEAST_REST, 1000 * error), exact, 0.0)
+        hat, lengths = self.leverages.hat, Double.join([(z * z).T.sum() for z in whitened])
+        exact = (1.0 - (lengths + hat.lengths(hat.levels(few.complete))) * few.single_weights).high
+        rest[near] = np.where(exact > max(_LEAST_REST, 1000 * (error + hat.error)), exact, 0.0)
         leverage[near] = 1 - rest[near]
         if residual is not None:
             residuals[near] = few.times_vector(residual).high

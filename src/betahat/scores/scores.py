@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.data.fold import State
+from betahat.data.fold import State, merge_each
 from betahat.data.labels import Labels, cell_labels, cross
 from betahat.data.rows import Rows
 from betahat.errors import BetahatError, Option
@@ -21,7 +21,7 @@ from betahat.scores.sample import Sample
 from betahat.scores.whitening import Whitening
 from betahat.sums.basis import Combinations, DesignRows
 from betahat.sums.cross_products import moments_of
-from betahat.sums.group_sums import GroupSums, LabelledSums, by_label
+from betahat.sums.group_sums import by_label
 from betahat.sums.moments import Moments
 
 # Given rows and their residuals: a factor for each squared score, and anything to be collected.
@@ -71,17 +71,25 @@ class Scores:
 
     def by(self, groups: Callable[[Rows], Sequence[Labels]]) -> ScoreSums:
         """The scores summed over each combination of the labels that `groups` gives the rows."""
+        return self.by_and(groups)[0]
+
+    def by_and(
+        self, groups: Callable[[Rows], Sequence[Labels]], *others: Callable[[Rows], Any]
+    ) -> tuple[ScoreSums, list[Any]]:
+        """The same, and from the same pass the merged states that `others` make of the rows."""
         whitening = self.whitening
 
-        def visit(rows: DesignRows, residuals: np.ndarray) -> GroupSums[LabelledSums]:
+        def visit(rows: DesignRows, residuals: np.ndarray) -> list[Any]:
             labels = [each.used() for each in groups(rows.complete)]
             codes, cells = cross(*labels)
             weights = rows.working.weights
             sizes = residuals if weights is None else residuals * weights
             sums = sums_by_code(whitening, rows, sizes, codes, cells.shape[1])
-            return by_label(cell_labels(cells, labels), sums)
+            states = (other(rows.complete) for other in others)
+            return [by_label(cell_labels(cells, labels), sums), *states]
 
-        return ScoreSums.of(self.sample.fold(visit, GroupSums.merge).total(), whitening)
+        sums, *states = self.sample.fold(visit, merge_each)
+        return ScoreSums.of(sums.total(), whitening), states
 
     def fold(
         self, start: Callable[[Rows, np.ndarray], State], merge: Callable[[State, State], State]

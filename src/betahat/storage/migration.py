@@ -28,6 +28,7 @@ def _from_version_1(document: Entry) -> None:
         options = {name: covariance[name].value for name in ("cluster", "lags", "time")}
         covariance.value["options"] = {k: v for k, v in options.items() if v not in (None, [])}
         covariance.value["removed"] = None
+        covariance.value["few_clusters"] = []
         covariance.value["outlying"] = None
         fit.value["smearing"] = None
         fit.value["effects"] = response.of_type(dict).get("effects")

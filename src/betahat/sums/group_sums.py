@@ -51,7 +51,7 @@ class LabelledSums(NamedTuple):
         """The sums over the wider groups that some of the columns make."""
         labels = [self.labels[column] for column in columns]
         codes, cells = cross(*labels)
-        return LabelledSums(cell_labels(cells, labels), _sum_rows(self.sums, codes, cells.shape[1]))
+        return LabelledSums(cell_labels(cells, labels), sum_rows(self.sums, codes, cells.shape[1]))
 
 
 def by_label(labels: tuple[Labels, ...], sums: Any) -> GroupSums[LabelledSums]:
@@ -73,7 +73,7 @@ def _add(pieces: list[LabelledSums]) -> LabelledSums:
     return LabelledSums(labels, stacked).by(*range(len(labels)))
 
 
-def _sum_rows(values: Any, codes: np.ndarray, count: int) -> Any:
+def sum_rows(values: Any, codes: np.ndarray, count: int) -> Any:
     if isinstance(values, Double):
         return values.sum_by(codes, count)
     if values.ndim == 1:

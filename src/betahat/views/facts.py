@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import by_name
+from betahat.inference.distributions import degrees
 from betahat.inference.instrument_tests import CONDITIONAL, FIRST_STAGE, WEAK_F
 from betahat.inference.model import Model
 from betahat.views.markup import Name
@@ -104,7 +105,10 @@ def statistics(model: Model) -> list[tuple[str, str]]:
         found.append(("Within R-squared", share(model.within_r2)))
     if not math.isnan(model.fstat):
         found += [
-            (f"F({model.df_model}, {model.covariance.df})", statistic(model.fstat)),
+            (
+                f"F({model.df_model}, {degrees(model.f_test.df_denominator)})",
+                statistic(model.fstat),
+            ),
             ("p-value of F", probability(model.f_pvalue)),
         ]
     return [
@@ -123,8 +127,10 @@ def notes(model: Model) -> list[Note]:
 
 def _method_notes(model: Model) -> list[Note]:
     covariance, roles = model.covariance, model.design.roles
-    tests = "" if covariance.df == model.df_resid else f"; tests use t({covariance.df})"
-    found = [Note("Standard errors", f"{covariance.description}{tests}.")]
+    df = [each for each in model.df.tolist() if not math.isnan(each)] or [covariance.df]
+    laws = " to ".join(dict.fromkeys(f"t({degrees(end(df))})" for end in (min, max)))
+    tests = "" if min(df) == model.df_resid else f"; tests use {laws}"
+    found = [Note("Standard errors", f"{covariance.description}{tests}."), *_cluster_notes(model)]
     if roles.subset:
         found.append(Note("Subset", f"{roles.subset}."))
     if roles.weights:
@@ -132,6 +138,23 @@ def _method_notes(model: Model) -> list[Note]:
     if roles.frequency:
         found.append(Note("Frequency", f"each row counts as {roles.frequency} observations."))
     return found
+
+
+def _cluster_notes(model: Model) -> list[Note]:
+    covariance = model.covariance
+    if not (few := covariance.few_clusters) or not model.fit.residual_squares:
+        return []
+    least, most = (f"{end(few.values()):.0f}" for end in (min, max))
+    terms = some_of([model.names[term] for term in few])
+    count = f"only {least}" if least == most else f"{least} to {most}"
+    if covariance.vcov.kind != "cluster":
+        remedy = "Even CR2 and CR3 fail where one cluster decides a term"
+        remedy += "." if model.instrumented else ": use bootstrap()."
+    else:
+        remedy = "Use vcov='CR2'" + " or bootstrap()" * (not model.instrumented)
+        remedy += ", with one column of clusters." if len(covariance.clusters) > 1 else "."
+    said = f"in effect {count} for {terms}, so p-values may be far too small."
+    return [Note("Few clusters", f"{said} {remedy}", True)]
 
 
 def _effect_notes(model: Model) -> list[Note]:
@@ -157,7 +180,7 @@ def _instrument_notes(model: Model) -> list[Note]:
     for test in (test for test in instrumented.tests if test not in skipped):
         df, value = test.df_denominator, statistic(test.statistic)
         if df is None or not math.isnan(df):
-            law = f"chi2({test.df})" if df is None else f"F({test.df}, {round(df, 1):.10g})"
+            law = f"chi2({test.df})" if df is None else f"F({test.df}, {degrees(df)})"
             value = f"{law} = {value}, {p_equals(test.pvalue)}"
         elif len(first_stages) == 1 and value == statistic(first_stages[0]):
             continue  # it only repeats the first stage's F

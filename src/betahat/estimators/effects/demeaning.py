@@ -147,7 +147,14 @@ class Demeaning:
         }
         coords = tuple(map(rows.take, rows.block.coords))
         block = Block(
-            rows.size, (strip,), (), rows.where, labels=labels, time=rows.times, coords=coords
+            rows.size,
+            (strip,),
+            (),
+            rows.where,
+            labels=labels,
+            effect_codes=coded.codes,
+            time=rows.times,
+            coords=coords,
         )
         return Rows(block, rows.size, None, {}, rows.weights, rows.frequency)
 

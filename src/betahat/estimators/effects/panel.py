@@ -26,6 +26,12 @@ class Panel:
     nested: frozenset[int]  # the effects that are nested in a cluster
     slopes: int = 0  # what slopes add to the rank
 
+    @property
+    def spare(self) -> set[int]:
+        """Effects that add nothing, as industry beside firm: each level is a connected group."""
+        groups = self.groups.items()
+        return {second for (_, second), found in groups if found.number == self.sizes[second]}
+
     def parameters(self, clustered: bool = False) -> int:
         """What the effects and the constant add to K."""
         counted = [e for e in range(len(self.sizes)) if not (clustered and e in self.nested)]
@@ -87,13 +93,9 @@ def tabulate(
             equations,
             sums.total()[0],
         )
-    # An effect such as industry beside firm: each of its levels is a connected group.
-    spare = {
-        pair[1] for pair, found in panel.groups.items() if found.number == panel.sizes[pair[1]]
-    }
     return (
         panel,
-        EffectEquations(spans, weights, tables, spare, demeaning.compiled),
+        EffectEquations(spans, weights, tables, panel.spare, demeaning.compiled),
         sums.total()[0],
     )
 

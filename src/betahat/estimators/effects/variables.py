@@ -9,17 +9,20 @@ import numpy as np
 from betahat.data.dataset import Dataset, Observations
 from betahat.data.design import Design
 from betahat.data.labels import LevelIndex
+from betahat.errors import BetahatError
 from betahat.estimators.effects.connections import spanning_tree
 from betahat.estimators.effects.demeaning import DemeanedData, demeaned_scaling
 from betahat.estimators.effects.equations import EffectEquations
+from betahat.estimators.effects.hat import effect_hat
 from betahat.estimators.effects.levels import with_roles_numbered
 from betahat.estimators.effects.panel import Panel, nested_effects
 from betahat.estimators.effects.prediction import Effect, EffectBasis
 from betahat.estimators.effects.slope_equations import SlopeEquations
 from betahat.estimators.effects.slopes import of_variables, unidentified_gaps
-from betahat.estimators.variables import Absorbed, Variables
+from betahat.estimators.variables import Absorbed, HatUse, Variables
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations
+from betahat.scores.effect_hat import EffectHat
 from betahat.sums.basis import Basis
 from betahat.sums.layout import Layout, layout_of
 from betahat.sums.moments import Moments
@@ -32,6 +35,7 @@ class EffectTables:
     demeaned: DemeanedData
     panel: Panel
     equations: EffectEquations | SlopeEquations | None  # where gaps take another solve
+    hats: dict[HatUse, EffectHat] = field(default_factory=dict, init=False)  # made when wanted
 
     def effects(self, combinations: Double) -> tuple[Effect, ...]:
         """Of combinations of the demeaned columns. Each effect but the first is made zero at its
@@ -136,6 +140,20 @@ class DemeanedVariables(Variables):
         if clustered and self.tables is not None:
             return self.tables.panel.parameters(clustered)
         return self.summary.parameters
+
+    def effect_hat(self, purpose: str, use: HatUse = "rows") -> EffectHat:
+        self.data(purpose)
+        assert self.tables is not None
+        if self.tables.demeaned.demeaning.slopes:
+            raise BetahatError(f"{purpose} is not available with absorbed slopes. Use CR1 or HC1.")
+        if use not in self.tables.hats:
+            coded, unit = self.tables.demeaned.coded, self.scaling.root_weight_unit**2
+            self.tables.hats[use] = effect_hat(coded, self.tables.panel, unit, purpose, use)
+        return self.tables.hats[use]
+
+    def labels_in_the_data(self, name: str, labels: np.ndarray) -> np.ndarray:
+        assert self.tables is not None
+        return self.tables.demeaned.coded.numbering.roles[name].levels[labels]
 
     def squares_before_absorbing(self, response: int) -> float:
         assert self.equations.stored is not None

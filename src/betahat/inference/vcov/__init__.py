@@ -8,6 +8,7 @@ from betahat.inference.vcov.clustered import Clustered
 from betahat.inference.vcov.conley import Conley
 from betahat.inference.vcov.covariance import Vcov
 from betahat.inference.vcov.driscoll_kraay import DriscollKraay
+from betahat.inference.vcov.few_clusters import FewClusters
 from betahat.inference.vcov.heteroskedastic import Heteroskedastic
 from betahat.inference.vcov.newey_west import NeweyWest
 
@@ -18,10 +19,11 @@ _CLASSES: tuple[type[Vcov], ...] = (
     DriscollKraay,
     Conley,
     Clustered,
+    FewClusters,
 )
 KINDS = {kind: each for each in _CLASSES for kind in each.KINDS}
 OPTIONS = tuple(dict.fromkeys(name for each in _CLASSES for name in each.option_names()))
-_BY_FOLDED = {kind.casefold(): kind for kind in KINDS}
+_BY_FOLDED = {kind.casefold(): kind for kind in KINDS} | {"cr1": "cluster"}
 
 
 def choose(vcov: Any = None, **options: Any) -> Vcov:
@@ -32,7 +34,7 @@ def choose(vcov: Any = None, **options: Any) -> Vcov:
     if vcov is None:
         vcov = "cluster" if "cluster" in given else "iid"
     kind = _BY_FOLDED.get(vcov.casefold(), vcov) if isinstance(vcov, str) else vcov
-    check_choice("vcov", kind, KINDS)
+    check_choice("vcov", kind, [*KINDS, "CR1"])
     for name in given:
         if name not in KINDS[kind].option_names():
             takers = [other for other, each in KINDS.items() if name in each.option_names()]

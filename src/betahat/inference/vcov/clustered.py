@@ -9,22 +9,26 @@ With two columns of clusters the meat is a + b - ab, and with three a + b + c - 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import ClassVar
 
 import numpy as np
 
 from betahat.errors import BetahatError, Option
 from betahat.estimators.regression import Regression
 from betahat.inference.vcov.covariance import Covariance, Vcov
+from betahat.scores.effective_clusters import ShareSampler
+
+_FEW = 12  # with fewer effective clusters, a 5% test rejects about a tenth of true nulls, or more
 
 
 @dataclass(frozen=True)
 class Clustered(Vcov):
-    KINDS = ("cluster",)
+    KINDS: ClassVar[tuple[str, ...]] = ("cluster",)
 
     cluster: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "cluster", _as_names(self.cluster))
+        object.__setattr__(self, "cluster", _as_names(self.cluster, self.kind))
 
     @property
     def unadjusted(self) -> Vcov:
@@ -36,39 +40,54 @@ class Clustered(Vcov):
 
     def estimate(self, fit: Regression) -> Covariance:
         names = self.cluster
-        sums = fit.scores().by(lambda rows: [rows.labels(name) for name in names])
+        scores, terms = fit.scores(), fit.terms_of_interest
+        samplers = [ShareSampler(scores, fit.root.high[:, terms], names)] if len(terms) else []
+        sums, shares = scores.by_and(lambda rows: [rows.labels(name) for name in names], *samplers)
         counts = tuple(len(labels.levels) for labels in sums.labels)
-        _require_several(names, counts)
+        require_several(names, counts)
         meat = np.zeros((fit.rank, fit.rank))
         for ways in range(1, len(names) + 1):
             for columns in combinations(range(len(names)), ways):
                 meat -= (-1) ** ways * sums.by(*columns).outer()
         fewest, parameters = min(counts), fit.clustered_parameters
-        correction = fewest / (fewest - 1) * (fit.nobs - 1) / (fit.nobs - parameters)
+        correction = clustered_correction(fewest, fit.nobs, parameters)
+        effective = shares[0].effective_clusters().clip(1, fewest).tolist() if shares else []
+        few = {int(t): count for t, count in zip(terms, effective, strict=True) if count < _FEW}
         pairs = zip(names, counts, strict=True)
         by = " and ".join(f"{name} ({count:,} clusters)" for name, count in pairs)
         description = f"clustered by {by}, times G / (G - 1) * (n - 1) / (n - K)"
         if parameters < fit.parameters:
             description += ", where K leaves out the effects nested in a cluster"
         return Covariance(
-            self, description, fewest - 1, correction * meat, None, counts, correction=correction
+            self,
+            description,
+            fewest - 1,
+            correction * meat,
+            None,
+            counts,
+            correction=correction,
+            few_clusters=few,
         )
 
 
-def _as_names(cluster: object) -> tuple[str, ...]:
+def clustered_correction(clusters: int, nobs: int, parameters: int) -> float:
+    return clusters / (clusters - 1) * (nobs - 1) / (nobs - parameters)
+
+
+def _as_names(cluster: object, kind: str) -> tuple[str, ...]:
     if isinstance(cluster, str):
         return (cluster,)
     if not isinstance(cluster, Sequence) or not all(isinstance(name, str) for name in cluster[:4]):
         raise BetahatError("cluster is a column's name, or a list of two or three names.")
     if cluster == ():
         needs = " needs the column of clusters: pass "
-        raise BetahatError(Option("vcov", "cluster"), needs, Option("cluster", "name"), ".")
+        raise BetahatError(Option("vcov", kind), needs, Option("cluster", "name"), ".")
     if len(cluster) not in (1, 2, 3) or len(set(cluster)) < len(cluster):
         raise BetahatError(f"cluster takes up to three different columns, not {cluster!r:.80}.")
     return tuple(cluster)
 
 
-def _require_several(names: tuple[str, ...], counts: tuple[int, ...]) -> None:
+def require_several(names: tuple[str, ...], counts: tuple[int, ...]) -> None:
     for name, count in zip(names, counts, strict=True):
         if count < 2:
             raise BetahatError(

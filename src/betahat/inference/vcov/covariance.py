@@ -8,7 +8,7 @@ of the coefficients is R'MR for the fit's root R.
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, asdict, dataclass, fields, replace
+from dataclasses import KW_ONLY, asdict, dataclass, field, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from betahat.codec import Entry
 from betahat.data.dataset import Dataset
 from betahat.data.design import Roles
+from betahat.errors import BetahatError, Option
 from betahat.estimators.regression import Regression
 from betahat.inference.distributions import f_pvalue
 from betahat.numerics import sparse_products
@@ -54,7 +55,7 @@ class Vcov(ABC):
 
     @classmethod
     def option_names(cls) -> list[str]:
-        return [field.name for field in fields(cls)][1:]
+        return [each.name for each in fields(cls)][1:]
 
     @property
     def label(self) -> str:
@@ -82,6 +83,11 @@ class Vcov(ABC):
 
     def check(self, data: Dataset) -> None:  # noqa: B027
         """Refuse a design or a source that it cannot serve, before any row is read."""
+
+    def require_hat_matrix(self, data: Dataset, instead: str) -> None:
+        if data.design.roles.method == "liml":
+            cause = f"{self.kind} needs leverages, and LIML, which is no projection, has none. Use "
+            raise BetahatError(cause, Option("vcov", instead), ".")
 
     def of(self, fit: Regression) -> "Covariance":
         if self.needs_rows:
@@ -115,6 +121,10 @@ class Vcov(ABC):
             tuple(entry["cluster_counts"].wholes().tolist()),
             removed=removed,
             outlying=outlying,
+            few_clusters={
+                term.whole(0, fit.equations.terms - 1): count.number(0)
+                for term, count in (pair.items(2) for pair in entry["few_clusters"].items())
+            },
         ).with_noise_of(fit)
 
 
@@ -150,6 +160,8 @@ class Covariance:
     removed: np.ndarray | None = None  # N, where M less N'N is the meat before its repair
     # Rows A, where M is meat + A'A: scores so large that adding them would round the others away.
     outlying: np.ndarray | None = None
+    # The terms that rest on too few clusters for this covariance, with the effective number.
+    few_clusters: dict[int, float] = field(default_factory=dict)
     rounding: float = 0.0  # of M's entries, against the roots of its diagonal
     noise: float = 0.0  # the variance that rounding in the residuals gives a unit direction
 
@@ -293,4 +305,5 @@ class Covariance:
             "undefined": self.undefined,
             "removed": self.removed,
             "outlying": self.outlying,
+            "few_clusters": list(self.few_clusters.items()),
         }

@@ -2,7 +2,8 @@
 
     V = B [sum of c_i s_i s_i'] B,    B = (X'WX)^-1,  s_i = w_i e_i x_i
 
-c_i is 1 for HC0, n / (n - K) for HC1, 1 / (1 - h_i) for HC2 and 1 / (1 - h_i)^2 for HC3.
+c_i is 1 for HC0, n / (n - K) for HC1, 1 / (1 - h_i) for HC2 and 1 / (1 - h_i)^2 for HC3. The
+leverage h_i includes any absorbed effects. With instruments, x_i and h_i are the second stage's.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.data.dataset import Dataset
-from betahat.estimators.regression import Regression, require_leverages
+from betahat.estimators.regression import Regression
 from betahat.inference.vcov.covariance import Covariance, Vcov
 from betahat.scores.leverage import NEAR_ONE, Deletions
 from betahat.sums.basis import DesignRows
@@ -24,6 +25,7 @@ _CORRECTIONS = {
     "HC3": "each squared residual over (1 - h)^2",
 }
 _POWERS = {"HC2": 1, "HC3": 2}
+_MOVES_TERMS = 1e-8  # a shorter row of leverage one decides only absorbed effects
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Heteroskedastic(Vcov):
 
     def check(self, data: Dataset) -> None:
         if self.kind in _POWERS:
-            require_leverages(data.design, self.kind)
+            self.require_hat_matrix(data, "HC1")
 
     def estimate(self, fit: Regression) -> Covariance:
         scores, power = fit.scores(), _POWERS.get(self.kind)
@@ -67,13 +69,18 @@ def _by_leverage(
     apart = []
     if len(near := np.flatnonzero(rest < NEAR_ONE)):
         whitened = np.concatenate(list(deletions.leverages.whitened(rows, near)))
-        alone, others = whitened[rest[near] == 0], near[rest[near] > 0]
+        roots = np.sqrt(np.broadcast_to(rows.single_weights, len(rest))[near, None])
+        alone, others = (whitened * roots)[rest[near] == 0], near[rest[near] > 0]
         sizes = (residuals * rows.single_weights)[others] / rest[others] ** (power / 2)
         outlying = whitened[rest[near] > 0] * sizes[:, None]
-        apart.append(_NearOne(alone / np.linalg.norm(alone, axis=1)[:, None], outlying))
+        apart.append(_NearOne(alone[np.linalg.norm(alone, axis=1) > _MOVES_TERMS], outlying))
         rest[near] = np.inf
     return 1 / rest**power, apart
 
 
 def _joined(pieces: list[np.ndarray]) -> np.ndarray | None:
-    return np.concatenate(pieces) if any(map(len, pieces)) else None
+    """Rows with the same sum of outer products, and no more of them than columns."""
+    if not any(map(len, pieces)):
+        return None
+    rows = np.concatenate(pieces)
+    return rows if len(rows) <= rows.shape[1] else np.asarray(np.linalg.qr(rows, "r"))

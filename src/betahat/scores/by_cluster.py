@@ -1,0 +1,157 @@
+"""Each cluster's X'WX and X'We, from which CR2, CR3 and the wild bootstrap all follow.
+
+So no cluster's rows are needed at once (Niccodemi and others 2020; MacKinnon, Nielsen and Webb
+2023). X has the whitened terms Z and the effects' dummies D. Only some combinations of Z may be
+wanted on the right, Z C', and so the sums are
+
+    Z_g'W [Z_g C'  e_g]    and    D_g'W [Z_g C'  e_g]
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from betahat.data.fold import merge_each
+from betahat.data.labels import Labels, factorize
+from betahat.errors import BetahatError, Option
+from betahat.numerics import tuning
+from betahat.scores.effect_hat import EffectHat
+from betahat.scores.scores import Scores
+from betahat.sums.basis import DesignRows
+from betahat.sums.group_sums import by_label, sum_rows
+
+_PRODUCTS_IN_A_CALL = 5_000  # a cluster with more than these repays a call to BLAS of its own
+_MOST_REPEATS = 5_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterProducts:
+    """The last column of each array of sums is that of the residuals."""
+
+    labels: np.ndarray  # of the clusters, as the rows have them
+    terms: np.ndarray  # clusters x rank x columns
+    cells: tuple[np.ndarray, np.ndarray]  # the cluster and the level of each row of `effects`
+    effects: np.ndarray  # cells x columns
+
+    def by_level(self, values: np.ndarray, levels: int) -> Any:
+        """A sparse matrix, clusters x levels, from a value for each cell."""
+        from scipy import sparse
+
+        return sparse.csr_array((values, self.cells), (len(self.labels), levels))
+
+
+def require_room(cells: int, clusters: int) -> None:
+    if cells > tuning.MOST_CLUSTER_CELLS:
+        raise BetahatError(
+            f"{clusters:,} clusters of so many terms need more than {tuning.MOST_CLUSTER_CELLS:,} "
+            "sums to be held. Absorb any factor with many levels, as in y ~ x | firm, or use ",
+            Option("vcov", "CR1"),
+            " with its own p-values, which do as well where clusters are many.",
+        )
+
+
+def cluster_products(
+    scores: Scores, hat: EffectHat, cluster: str, directions: np.ndarray | None = None
+) -> ClusterProducts:
+    """`directions` is C. By default it is the identity."""
+    whitening = scores.whitening
+    shape = whitening.rank, 1 + (whitening.rank if directions is None else len(directions))
+    width = shape[0] * shape[1]
+
+    def visit(rows: DesignRows, residuals: np.ndarray) -> list[Any]:
+        labels, levels = rows.complete.labels(cluster).used(), hat.levels(rows.complete)
+        count = len(labels.levels)
+        require_room(count * width, count)
+        codes = labels.codes.astype(np.min_scalar_type(count))  # small types sort by radix
+        if (codes[1:] < codes[:-1]).any():
+            order = np.argsort(codes, kind="stable")
+            rows = whitening.basis.encode(rows.complete.subset(order), None)
+            codes, residuals, levels = codes[order], residuals[order], levels[:, order]
+        terms, weights = np.zeros((count, *shape)), rows.working.weights
+        sides = [np.empty((0, shape[1]))]
+        for piece, whitened in rows.times(whitening.whitener):
+            side = _right_side(whitened, directions, residuals[piece])
+            if weights is not None:
+                side *= weights[piece, None]
+            _add_products(terms, codes[piece], whitened, side)
+            sides += [side] if hat.effects else []
+        right, states = np.concatenate(sides), []
+        for level in levels:
+            cells = factorize(codes * np.int64(hat.size) + level)
+            owners, found = divmod(cells.levels, hat.size)
+            sums = sum_rows(right, cells.codes, len(found))
+            states.append(by_label((Labels(owners, labels.levels), factorize(found)), sums))
+        own = Labels(np.arange(count), labels.levels)
+        return [by_label((own,), terms.reshape(count, width)), *states]
+
+    def merge(first: list[Any], later: list[Any]) -> list[Any]:
+        merged = merge_each(first, later)
+        count = len(merged[0].pieces[0].sums)
+        require_room(count * width, count)
+        return merged
+
+    ((own,), terms), *effects = (state.total() for state in scores.sample.fold(visit, merge))
+    # Demeaned rows, which alone have effects, label their clusters by whole numbers.
+    labels = own.levels[own.codes]
+    order = np.argsort(labels, kind="stable")
+    cells = [np.array([each.levels[each.codes] for each in sums.labels]) for sums in effects]
+    owners, levels = np.concatenate([np.empty((2, 0), np.intp), *cells], 1)
+    return ClusterProducts(
+        labels[order],
+        terms.reshape(len(labels), *shape)[order],
+        (np.asarray(np.searchsorted(labels[order], owners) if effects else owners), levels),
+        np.concatenate([np.empty((0, shape[1])), *(each.sums for each in effects)]),
+    )
+
+
+def row_products(scores: Scores, hat: EffectHat, directions: np.ndarray) -> ClusterProducts:
+    """The same, with each observation as a cluster of its own."""
+    whitener, rank = scores.whitening.whitener, scores.whitening.rank
+    nobs, width = scores.sample.expected.totals.nobs, rank * (len(directions) + 1)
+    if nobs > _MOST_REPEATS or nobs * width > tuning.MOST_CLUSTER_CELLS:
+        raise BetahatError(
+            f"Without clusters the bootstrap holds every observation, and {nobs:,} of {rank:,} "
+            "terms are too many. Pass ",
+            Option("cluster", "name"),
+            ", or use ",
+            Option("vcov", "HC3"),
+            ", which does as well on so many.",
+        )
+
+    def visit(rows: DesignRows, residuals: np.ndarray) -> list[np.ndarray]:
+        whitened = np.concatenate([np.empty((0, rank)), *(z for _, z in rows.times(whitener))])
+        right = (_right_side(whitened, directions, residuals).T * rows.single_weights).T
+        found = [whitened[:, :, None] * right[:, None], right, hat.levels(rows.complete).T]
+        if (frequency := rows.complete.frequency) is None:
+            return found
+        return list(map(partial(np.repeat, repeats=frequency.astype(np.intp), axis=0), found))
+
+    terms, right, levels = map(np.concatenate, zip(*scores.sample.each(visit), strict=True))
+    rows, count = np.arange(nobs), levels.shape[1]
+    return ClusterProducts(
+        rows, terms, (rows.repeat(count), levels.ravel()), right.repeat(count, 0)
+    )
+
+
+def _right_side(
+    whitened: np.ndarray, directions: np.ndarray | None, residuals: np.ndarray
+) -> np.ndarray:
+    return np.column_stack([whitened if directions is None else whitened @ directions.T, residuals])
+
+
+def _add_products(
+    total: np.ndarray, codes: np.ndarray, left: np.ndarray, right: np.ndarray
+) -> None:
+    """Add left'right to each code's matrix, for codes that are sorted and skip none."""
+    first, count = int(codes[0]), int(codes[-1]) - int(codes[0]) + 1
+    if left.size * right.shape[1] > _PRODUCTS_IN_A_CALL * count:
+        ends = [*np.searchsorted(codes, np.arange(first, first + count)).tolist(), len(codes)]
+        for at in range(count):
+            run = slice(ends[at], ends[at + 1])
+            total[first + at] += left[run].T @ right[run]
+        return
+    for column, values in enumerate(right.T):
+        sums = sum_rows(left * values[:, None], codes - np.intp(first), count)
+        total[first : first + count, :, column] += sums
