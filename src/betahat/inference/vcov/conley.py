@@ -21,7 +21,7 @@ from betahat.inference.vcov.covariance import Covariance, Vcov
 
 EARTH_RADIUS = 6371.0  # km
 MOST_SUMS = 200_000_000  # rows times terms
-_LEAF = 96  # places that look for their neighbours together
+_LEAF = 160  # places that look for their neighbours together
 
 
 @dataclass(frozen=True)
