@@ -117,7 +117,7 @@ def test_losing_most_rows_names_the_columns_and_fillna():
     data = DATA[["y", "z"]].assign(
         alley=DATA.g.where(DATA.age < 20), pool=DATA.x.where(DATA.age > 70)
     )
-    with pytest.raises(bh.BetahatError, match=r"missing values in 'alley', 'pool'.*fillna"):
-        bh.ols("y ~ .", data)
-    with pytest.warns(bh.BetahatWarning, match=r"missing values in 'pool'.*fillna"):
+    with pytest.raises(bh.BetahatError, match=r"missing in 'fence', 'alley', 'pool'.*fillna"):
+        bh.ols("y ~ .", data.assign(fence=np.nan))
+    with pytest.warns(bh.BetahatWarning, match=r"missing in 'pool'.*fillna"):
         bh.ols("y ~ pool", data)

@@ -129,6 +129,19 @@ def test_each_fit_is_the_textbooks(seed, tmp_path):
     assert_allclose(loaded.predict(used), used.y - residuals, 1e-7, 1e-8, err_msg=said)
 
 
+@pytest.mark.parametrize("seed", range(2000, 2030))
+def test_a_subset_and_an_expression_of_weights_equal_rows_made_by_hand(seed, tmp_path):
+    formula, _, _, covariance, source = drawn(seed)
+    data, weights = panel(seed), "1 / (1 + a^2)"
+    got = bh.ols(
+        formula, SOURCES[source](data, tmp_path), subset="b < 1", weights=weights, **covariance
+    )
+    want = bh.ols(
+        formula, data[data.b < 1].assign(w=1 / (1 + data.a**2)), weights="w", **covariance
+    )
+    assert_allclose(got.tidy(), want.tidy(), 1e-6, err_msg=f"{formula} {covariance} {source}")
+
+
 @pytest.mark.parametrize("seed", range(1000, 1030))
 def test_another_covariance_gives_what_a_fresh_fit_does(seed):
     formula, _, weights, covariance, _ = drawn(seed)

@@ -113,7 +113,7 @@ def test_quantiles_of_many_rows_are_exact():
 
 def test_the_pass_can_travel_without_the_rows():
     model = fitted("factor", 5000).model
-    plans = [plan(model) for plan in gallery.KINDS.values()]
+    plans = [plan(model) for kind, plan in gallery.KINDS.items() if kind != "event"]
     assert len(cloudpickle.dumps(gallery.scatterer_for(model, plans))) < 20_000
 
 

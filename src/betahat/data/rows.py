@@ -1,5 +1,6 @@
 """Which rows of a block a fit uses, and why the others are left out."""
 
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -35,9 +36,19 @@ def advice_on_missing(dropped: Mapping[str, int], terms: Container[str] | None =
     if not blamed:
         return ""
     return (
-        f"The most are lost to missing values in {listing(blamed, 5)}. Leave out a term that is "
-        "seldom known, or fill it in, as in fillna(x, 0) + isna(x) or fillna(g, 'none')."
+        f"Values are most often missing in {listing(blamed)}. Leave out a term that is seldom "
+        "known, or fill it in, as in fillna(x, 0) + isna(x) or fillna(g, 'none')."
     )
+
+
+class NoRowsLeft(BetahatError):
+    """`dropped` has each row under its first reason, and `missing` may have it under several."""
+
+    def __init__(self, dropped: Mapping[str, int], missing: Mapping[str, int]) -> None:
+        reasons = ", ".join(f"{count:,} for {reason}" for reason, count in dropped.items())
+        advice = advice_on_missing(missing)
+        super().__init__(f"No row is left to fit. Dropped: {reasons}. {advice}".strip())
+        self.dropped = dropped
 
 
 @dataclass(slots=True)
@@ -185,6 +196,16 @@ def complete_rows(
     if block.frequency is not None:
         result.frequency = result.take(block.frequency)
     return result
+
+
+def count_missing(design: Design, complete: Rows) -> Counter[str]:
+    """The rows of a batch that each reason leaves out, whether or not another does too."""
+    block = complete.block
+    numbers = _columns_not_finite(block, design)
+    missing = ((missing_in(name), np.isnan(values)) for name, values in numbers)
+    reasons = (*_missing_beside_numbers(block, design), *missing)
+    inside = True if block.outside is None else ~block.outside
+    return +Counter({reason: int(np.count_nonzero(rows & inside)) for reason, rows in reasons})
 
 
 def _first(marked: np.ndarray, xp: Any) -> int:

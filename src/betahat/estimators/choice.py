@@ -1,10 +1,13 @@
 """Which estimator a formula asks for."""
 
+import operator
 from dataclasses import replace
+from functools import partial
 
 from betahat.data.dataset import Dataset
 from betahat.data.design import Design
 from betahat.data.fold import Source
+from betahat.data.rows import NoRowsLeft, count_missing
 from betahat.errors import BetahatError, Option, check_choice
 from betahat.estimators.effects.absorbing import absorb
 from betahat.estimators.instruments import two_stage_fits, two_stage_least_squares
@@ -19,6 +22,17 @@ SINGULAR = ("drop", "min_norm", "error")
 
 def fit_rows(data: Dataset, singular: str = "drop") -> list[LinearFit]:
     """A fit for each response, from a design that has been surveyed."""
+    try:
+        return _fit_rows(data, singular)
+    except NoRowsLeft as error:
+        if not data.source.replayable:
+            raise
+        # The first few columns can use up the rows, and so hide others that are as empty.
+        missing = data.fold(partial(count_missing, data.design), operator.add)
+        raise NoRowsLeft(error.dropped, missing) from None
+
+
+def _fit_rows(data: Dataset, singular: str) -> list[LinearFit]:
     if data.design.effects:
         return absorb(data, lambda demeaned: _fit_variables(demeaned, singular))
     try:

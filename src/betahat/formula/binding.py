@@ -1,4 +1,4 @@
-"""The ways to a design: from a source, from a wider design, or from a saved dictionary."""
+"""Make a design from a formula and a source, from a wider design, or from a saved dictionary."""
 
 import math
 import re
@@ -34,7 +34,7 @@ _ENTRIES = {
 
 
 def bind(formula: Formula, source: Source, roles: Roles) -> Design:
-    """The design of a formula on a source. Rows are read only to find a cell to blame."""
+    """The design of a formula on a source. No row is read, except to name a bad cell."""
     if formula.dot is None:
         taken = roles.names
         columns = (name for name in source.columns if not _STORED_INDEX.fullmatch(name))
@@ -59,7 +59,7 @@ def _bound(
 
 
 def narrow(design: Design, formula: Formula) -> Design:
-    """A formula over some of a design's variables, with the same kinds, state and options."""
+    """The design of a formula over some of a design's variables, with its state and options."""
     if not isinstance(design, FormulaDesign):
         raise BetahatError("A formula can select only from a model that has named columns.")
     wide = design.parsed
@@ -126,7 +126,7 @@ def restore(saved: dict[str, Any]) -> Design:
 
 
 def _roles(saved: dict[str, Any]) -> Roles:
-    """A role that is not listed has no column."""
+    """The saved roles. One that the file does not list keeps its default."""
     defaults, roles = asdict(Roles()), dict[str, Any]()
     for role, value in saved.items():
         several = isinstance(defaults.get(role), tuple)

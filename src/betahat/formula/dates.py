@@ -18,13 +18,13 @@ _NANOSECONDS_A_DAY = 86_400e9
 
 
 def microseconds(text: object) -> int | None:
-    """Since 1970, with UTC for a time that has no zone. None if the text is not a date."""
+    """Microseconds since 1970, or None for text that is no date. With no zone, it is UTC."""
     moment = _from_texts([str(text)])[0]
     return None if np.isnat(moment) else int(moment.view(np.int64))
 
 
 def microseconds_in(text: str, zones: Sequence[Zone]) -> int:
-    """Since 1970, for a constant that is in a column's time zone unless it has its own."""
+    """Microseconds since 1970 of a constant, in a column's time zone unless it has its own."""
     count = microseconds(text)
     assert count is not None
     if not zones or has_zone(text):

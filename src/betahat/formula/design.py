@@ -27,12 +27,12 @@ from betahat.formula.syntax import Formula
 from betahat.formula.transform import State
 from betahat.numerics.strip import Strip
 
-_FEW_COMPUTED = 8  # columns, which any source's batches have room for
+_FEW_COMPUTED = 8  # computed columns that need no limit on the rows of a batch
 _COMPUTED_CELLS, _FEWEST_ROWS = 2_000_000, 2_048
 
 
 class FormulaDesign(Design):
-    """`kinds` covers the columns that the variables use; `states` has transforms by their text."""
+    """Turns batches into blocks. `kinds` is by column, and `states` by each transform's text."""
 
     def __init__(
         self,
@@ -256,7 +256,7 @@ class FormulaDesign(Design):
         }
 
     def _meaning(self) -> tuple[object, ...]:
-        """What decides a block. Spacing does not, nor whether labels came as text or numbers."""
+        """What two equal designs share. Spacing, and the stored type of labels, may differ."""
         parsed = self.parsed
         return (
             (parsed.regressors, parsed.endogenous, parsed.instruments),

@@ -1,8 +1,8 @@
 """The values of expressions on a batch, a cache-sized piece at a time.
 
-Arithmetic is double-double, except in the arguments of functions and comparisons, where
-floor(10 * x) must be what float64 makes it. On the way, any value that is not finite spoils the
-result; only at the end are rows with a missing input (NaN) told from undefined ones (infinite).
+Arithmetic is double-double. The arguments of functions and comparisons are plain float64, so that
+floor(10 * x) is what NumPy gives. An operand that is not finite makes the result not finite, and
+`finish` then writes NaN where an input was missing and infinity where the result is undefined.
 """
 
 import operator
@@ -77,7 +77,9 @@ class Evaluator:
         self._batch, self._kinds, self._states = batch, kinds, states
         self._predicting, self._outside, self._edition = predicting, outside, edition
         self.beyond: dict[str, np.ndarray] = {}  # reason: rows of the batch
-        self._whole: dict[object, np.ndarray] = {}  # what comes from text, once for the batch
+        self._whole: dict[
+            object, np.ndarray
+        ] = {}  # dates and label matches, made once for the batch
         self._labelled: dict[str, Labels] = {}
         self._start(0)
 
@@ -335,7 +337,7 @@ class Evaluator:
         return np.isnan(self._values(node.value)[self._rows])
 
     def _filled(self, number: Number) -> Number:
-        """With one entry for each row, even if it is a constant."""
+        """The number with one entry for each row, even if it is a constant."""
         if np.ndim(number.high) and (number.low is None or np.ndim(number.low)):
             return number
         return Number(*(None if part is None else np.full(self._size, part) for part in number))
@@ -380,7 +382,7 @@ def _spoiled(result: Any, operands: Sequence[Any]) -> Number:
 
 
 def _divisor(number: Number) -> Number:
-    """With NaN for infinity, or dividing by an undefined value would give a finite answer."""
+    """The number with NaN in place of infinity, so that x / undefined is not 0."""
     return Number(_spoiled(number.high, [number.high]).high, number.low)
 
 

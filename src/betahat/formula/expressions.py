@@ -31,7 +31,7 @@ _PREFIXES = {
 
 
 def read_variable(cursor: Cursor) -> Node:
-    """A column, a call or {an expression}: what terms are made of."""
+    """The next variable of a term: a column, a call or {an expression}."""
     token = cursor.next
     if cursor.accept("{"):
         node = read_expression(cursor)

@@ -26,7 +26,7 @@ def column_names(count: int) -> tuple[str, ...]:
 
 
 class MatrixDesign(Design):
-    """`named` is the same design for a table with columns of those names."""
+    """Reads X and y as whole matrices. `named` is its equal for a table with named columns."""
 
     def __init__(self, named: FormulaDesign, responses: list[int] | None = None) -> None:
         self._responses = responses  # the columns of y that it reads; None is all

@@ -21,7 +21,7 @@ FACTORS = (*TEXTUAL, "labelled")
 
 
 class TextAsNumber(BetahatError):
-    """Text where numbers are needed. `located` finds the cell to blame."""
+    """Text where numbers are needed. `located` adds the first cell that is no number."""
 
     def __init__(self, column: str, role: str | Option) -> None:
         super().__init__(
@@ -53,7 +53,7 @@ class TextAsNumber(BetahatError):
 
 
 class NumberAsDate(BetahatError):
-    """Numbers where dates are needed. A column with no value at all also passes for numbers."""
+    """Numbers where dates are needed. `located` tells an empty column from a numeric one."""
 
     def __init__(self, column: str, role: str | Option) -> None:
         super().__init__(
@@ -160,7 +160,7 @@ def check_kind(name: str, kind: Kind, reading: Reading, role: str | Option) -> N
 
 
 class Needs:
-    """The columns that some expressions read, each with the way and the first reason."""
+    """The columns that some expressions read: how each is read, and the first term to need it."""
 
     def __init__(self, kinds: Mapping[str, Kind]) -> None:
         self._kinds = kinds
@@ -179,7 +179,7 @@ class Needs:
         self.columns.setdefault((name, reading), role)
 
     def variable(self, node: Node) -> None:
-        """A variable of a term, which unlike its operands may be a factor or several columns."""
+        """Record a term's variable. Unlike its operands, it may be a factor or many columns."""
         if is_factor(node, self._kinds):
             self._labels(factor_operand(node), node.text)
             if by := multiplier(node):
@@ -190,7 +190,7 @@ class Needs:
             self.number(node, "the model" if node.operation == "column" else node.text)
 
     def _labels(self, node: Node, role: str) -> None:
-        """An expression whose values are taken as labels."""
+        """Record an expression whose values are taken as labels."""
         if node.operation == "column":
             self.column(node.value, "label", role)
         elif node.operation == "calendar":
@@ -203,7 +203,7 @@ class Needs:
             self.number(node.operands[0] if node.operation == "cut" else node, role)
 
     def _presence(self, node: Node, role: str) -> None:
-        """An expression of any kind, of which only the missing rows matter."""
+        """Record an expression of any kind, of which only the missing rows matter."""
         if has_labels(node, self._kinds):
             self._labels(node, role)
         elif node.operation == "column" and self._kinds[node.value] == "date":
@@ -212,7 +212,7 @@ class Needs:
             self.number(node, role)
 
     def number(self, node: Node, role: str) -> None:
-        """An expression that must give one column of numbers."""
+        """Record an expression that must give one column of numbers."""
         operation = node.operation
         if operation == "column":
             self.column(node.value, "number", role)
@@ -266,7 +266,7 @@ class Needs:
             self._matched += [(left, other, role) for other in alternatives(operator, right)]
 
     def check_comparisons(self, batch: Batch) -> None:
-        """Refuse text compared with a number. Only its rows tell which a category holds."""
+        """Refuse text compared with a number. A category may hold either, so it takes a batch."""
         for left, right, role in self._matched:
             sides = {self._holds(node, batch): node for node in (left, right)}
             if "text" in sides and "number" in sides:

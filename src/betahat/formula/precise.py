@@ -1,4 +1,4 @@
-"""Columns in double-double, at the cost of float64 wherever that is provably exact.
+"""Arithmetic on columns in double-double, or in plain float64 where that is provably exact.
 
 Callers silence NumPy's floating-point warnings. A result that is not finite has a low part of 0.
 """

@@ -1,4 +1,4 @@
-"""Learn the state of transforms, with all that are ready sharing each pass over the data."""
+"""Learn the state of transforms, which share their passes over the data."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

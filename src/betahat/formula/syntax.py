@@ -39,7 +39,7 @@ class Formula:
 
     @cached_property
     def used(self) -> tuple[Term, ...]:
-        """The variables that are evaluated, in groups. One that "-" took away is not."""
+        """The variables that are evaluated, in groups: all but those that "-" removed."""
         slopes = tuple(text for _, text in self.slopes)
         return (
             *self.regressors,
@@ -68,7 +68,7 @@ def parse(text: str) -> Formula:
 
 
 def from_columns(regressors: Sequence[str], responses: Sequence[str], intercept: bool) -> Formula:
-    """The formula that has each of these columns as it is."""
+    """The formula responses ~ regressors, with each name taken as a plain column."""
     for names in (regressors, responses):
         repeated = [name for name, count in Counter(names).items() if count > 1]
         if repeated:

@@ -41,7 +41,7 @@ class Transform(ABC):
 
     suffixes: tuple[str, ...] = ("",)  # follow `text` in the name of each column
     state_size = 0
-    learns = True  # False: the options say everything, and `learn` yields nothing
+    learns = True  # False where the options fix the state, so that `learn` needs no pass
     spans_intercept = False  # the columns add up to one, so the first may have to be left out
     extrapolation = "extend"  # what becomes of values outside the bounds, state[0] and state[1]
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from betahat.data.rows import advice_on_missing
+from betahat.data.rows import NoRowsLeft
 from betahat.errors import BetahatError
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import ALIAS_TOLERANCE, NormalEquations
@@ -22,10 +22,7 @@ def require_some(rows: int, dropped: dict[str, int]) -> None:
         return
     if not dropped:
         raise BetahatError("The data has no rows.")
-    reasons = ", ".join(f"{count:,} for {reason}" for reason, count in dropped.items())
-    raise BetahatError(
-        f"No row is left to fit. Dropped: {reasons}. {advice_on_missing(dropped)}".strip()
-    )
+    raise NoRowsLeft(dropped, dropped)
 
 
 def normal_equations(moments: Moments, layout: Layout) -> tuple[NormalEquations, Scaling]:
