@@ -72,7 +72,7 @@ def test_narrow_floats_in_lists_categories_and_beside_float64():
 )
 @pytest.mark.parametrize("held", [*SOURCES, "csv"], indirect=True)
 def test_a_cut_off_is_in_the_columns_zone(held, zone, limit):
-    hours = pd.date_range(limit[:10], periods=30, freq="h", tz=zone) - pd.Timedelta(hours=12)
+    hours = pd.date_range(limit[:10], periods=40, freq="h", tz=zone) - pd.Timedelta(hours=24)
     frame = pd.DataFrame({"t": pd.Series(hours).mask(hours == hours[1])})
     assert_selects(f"t >= '{limit}'", frame, frame.t >= limit, held)
 
