@@ -23,6 +23,11 @@ import sys, pandas as pd, statsmodels.api as sm
 fit = sm.load(sys.argv[1])
 fit.predict(pd.read_csv(sys.argv[2])).to_frame("prediction").to_csv(sys.argv[3], index=False)
 """
+KEEP_SCRIPT = """
+import sys, pandas as pd, statsmodels.api as sm
+data = pd.read_parquet(sys.argv[2])
+data.assign(prediction=sm.load(sys.argv[1]).predict(data)).to_parquet(sys.argv[3])
+"""
 
 
 def table(rows, levels=3):
@@ -83,6 +88,27 @@ def predict(folder, rows):
     return Race(ours, {"statsmodels": theirs})
 
 
+def keep_all(folder, millions):
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    data, output = folder / "new.parquet", folder / "out.parquet"
+    part = pa.table(table(10**6).assign(id=np.arange(10**6)))
+    with parquet.ParquetWriter(data, part.schema) as writer:
+        for _ in range(millions):
+            writer.write_table(part)
+    bh.ols(FORMULA, table(200)).save(folder / "model.json")
+    peer_fit(table(200)).save(folder / "model.pickle")
+
+    def after(*command):
+        python(*command)
+        return next(parquet.ParquetFile(output).iter_batches(100))["prediction"]
+
+    ours = ("-m", "betahat", "predict", folder / "model.json", data, "--keep", "all", "-o", output)
+    theirs = ("-c", KEEP_SCRIPT, folder / "model.pickle", data, output)
+    return Race(lambda: after(*ours), {"statsmodels": lambda: after(*theirs)})
+
+
 def save_and_load(folder, rows, levels):
     data = table(rows, levels)
     fit, peer = bh.ols(FORMULA, data), peer_fit(data)
@@ -102,6 +128,11 @@ CASES = [
     Case("Command line, 200 rows", lambda folder: small_fit(folder, False), {"fastest": 2}),
     Case("Command line, first run", lambda folder: small_fit(folder, True), {"fastest": 2}),
     Case("Command line, predict 1M rows", lambda folder: predict(folder, 10**6), {"fastest": 1}),
+    Case(
+        "Command line, predict --keep all, 20M rows of Parquet",
+        lambda folder: keep_all(folder, 20),
+        {"fastest": 2},
+    ),
     Case("Save and load, 200 rows", lambda folder: save_and_load(folder, 200, 3), {"fastest": 1}),
     Case(
         "Save and load, 2,000 levels",

@@ -129,18 +129,35 @@ def test_given_folds_and_an_outlier_that_leaves_no_trace():
     assert_allclose([by_name.by_fold[0.0], by_array.by_fold[0.0]], [losses / weights] * 2, 1e-11)
 
 
-@pytest.mark.parametrize("rare", ["A", "z"])
-def test_a_level_in_one_fold_only(rare):
-    frame = table(100)
-    frame.loc[5, "g"] = rare
-    with pytest.warns(bh.BetahatWarning, match=r"cannot estimate 'g\["):
-        found = bh.cross_validate("y ~ x + g", frame, alphas=[0, 1])
-    folds, X = found.folds(), pd.get_dummies(frame[["x", "g"]], drop_first=True)
+@pytest.mark.parametrize(("rare", "rows"), [("A", 100), ("z", 100), ("z", 6000)])
+@pytest.mark.parametrize("stream", [False, True])
+def test_rows_with_no_estimate_when_held_out_are_left_out_and_counted(rare, rows, stream):
+    frame = table(rows).assign(spike=lambda frame: 1.0 * (frame.index == 9))
+    frame.loc[5, "g"], formula = rare, "y ~ x + spike + g"
+    data = iter([frame[:50], frame[50:]]) if stream else frame
+    with pytest.warns(bh.BetahatWarning, match=r"2 of the rows .* cannot estimate"):
+        found = bh.cross_validate(formula, data, folds=4, alphas=[1])
+    assert found.dropped == {"no estimate when held out": 2} and found.sizes.sum() == rows - 2
+    folds, X = found.folds(), pd.get_dummies(frame[["x", "spike", "g"]], drop_first=True)
+    with pytest.warns(bh.BetahatWarning):
+        losses, counts = refitted(formula, frame, folds)
+    assert_allclose(
+        [*found.by_fold[0.0], found.mse[0]], [*losses / counts, losses.sum() / (rows - 2)]
+    )
     held = folds == folds[5]
-    assert found.by_fold[0.0].isna().tolist() == [fold == folds[5] for fold in range(10)]
     errors = frame.y[held] - Ridge(1).fit(X[~held], frame.y[~held]).predict(X[held])
-    assert_allclose(found.by_fold.loc[folds[5], 1.0], np.mean(errors**2), 1e-11)
-    assert found.best_alpha == 1 and "NaN" in repr(found)
+    want = np.mean(errors.drop([5, 9], errors="ignore") ** 2)
+    assert_allclose(found.by_fold.loc[folds[5], 1.0], want, 1e-11)
+
+
+def test_a_fold_may_lose_all_its_rows_but_most_rows_may_not_be_lost():
+    frame = table(90).assign(site=np.arange(90) // 10)
+    with pytest.warns(bh.BetahatWarning, match="10 of the rows"):
+        found = bh.cross_validate("y ~ x + I(site == 0)", frame, folds="site")
+    assert len(found.by_fold) == 8 and found.se.notna().all()
+    with pytest.warns(bh.BetahatWarning, match="no cross-validated error"):
+        found = bh.cross_validate("y ~ x + C(site)", frame, folds="site", alphas=[0, 1])
+    assert found.best_alpha == 1 and found.sizes.sum() == 90 and "NaN" in repr(found)
 
 
 def test_a_column_that_is_constant_outside_one_fold():

@@ -9,18 +9,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from betahat.data.dataset import Dataset
 from betahat.data.design import Design
 from betahat.data.fold import Source
-from betahat.errors import BetahatError, is_whole, listing, warn
+from betahat.errors import BetahatError, DataChanged, is_whole, listing, warn
 from betahat.estimators.attempts import attempts
 from betahat.estimators.digits import warn_of_few_digits
 from betahat.estimators.ols import solve_in_float64
 from betahat.numerics.double import Double
+from betahat.selection.estimable import NO_ESTIMATE, EstimableProducts, training_equation
 from betahat.selection.folds import GivenFolds, SeededFolds, check_fold_count
 from betahat.selection.ridge import RidgeModels, as_penalties, ridge_models
 from betahat.selection.ridge_solver import RidgeEquations, squared_errors
@@ -67,21 +68,30 @@ def cross_validate(data: Dataset, rule: SeededFolds | GivenFolds, alphas: Any) -
     data.design.require_plain("Cross-validation")
     given = as_penalties("alphas", 0 if alphas is None else alphas)
     penalties, data = np.append(0.0, given[given > 0]), data.surveyed()
+    if data.structure.factors and not data.source.replayable:
+        data = data.kept()  # a rare level takes a second pass
     tries = (
         _fit_folds(rule.run(data.source, cross_products), penalties, cross_products.exact)
         for cross_products in attempts(data, solve_in_float64)
     )
     fits = next(filter(None, tries))
     warn_of_few_digits(fits.error)
-    if fits.inestimable and not given.all():
-        fold, terms = next(iter(fits.inestimable.items()))
-        warn(
-            f"Least squares has no cross-validated error, so it is NaN: without fold {fold}, the "
-            f"other rows cannot estimate {listing(terms)}. Merge rare levels, remove the term, or "
-            "give a small penalty in alphas."
-        )
+    if fits.deficient and not _leave_out_inestimable(fits, data, rule):
+        for name in fits.deficient:
+            fits.losses[name][0] = np.nan
+        if not given.all():
+            warn(
+                f"Least squares has no cross-validated error, so it is NaN: {fits.deficiency}. "
+                "Remove terms, or give a small penalty in alphas."
+            )
     paths = ridge_models(data.design, fits.whole, penalties, fits.path, single=False)
     return [_summarise(fits, at, path, rule, data.source) for at, path in enumerate(paths)]
+
+
+class _TrainingFit(NamedTuple):
+    moments: Moments
+    ridge: RidgeEquations
+    beta: Double
 
 
 @dataclass(slots=True)
@@ -91,10 +101,17 @@ class _FoldFits:
     total: Moments
     whole: RidgeEquations
     path: RidgeSolutions  # on all rows
-    folds: dict[str, Moments]
-    losses: list[np.ndarray]  # each fold's e'We when held out, penalties x responses
-    inestimable: dict[str, list[str]]  # by fold, the terms that only its rows determine
+    folds: dict[str, Moments]  # of the rows that are scored
+    losses: dict[str, np.ndarray]  # each fold's e'We when held out, penalties x responses
+    deficient: dict[str, _TrainingFit]  # without each fold that alone determines some term
     error: float  # the largest of any training fit
+
+    @property
+    def deficiency(self) -> str:
+        fold, fit = next(iter(self.deficient.items()))
+        lost, always = ({r.column for r in x.unpenalised.aliased} for x in (fit.ridge, self.whole))
+        terms = listing(self.whole.layout.names[column] for column in sorted(lost - always))
+        return f"without fold {fold}, the other rows cannot estimate {terms}"
 
 
 def _fit_folds(folds: dict[str, Moments], alphas: np.ndarray, exact: bool) -> _FoldFits | None:
@@ -112,19 +129,47 @@ def _fit_folds(folds: dict[str, Moments], alphas: np.ndarray, exact: bool) -> _F
     whole = RidgeEquations.of(total, layout)
     if (path := whole.path_if_accurate(alphas, exact)) is None:
         return None
-    fits = _FoldFits(total, whole, path, folds, [], {}, 0.0)
+    fits = _FoldFits(total, whole, path, folds, {}, {}, 0.0)
     for name, training in _training(folds, before):
         ridge = RidgeEquations.of(training, layout)
         if (path := ridge.path_if_accurate(alphas, exact)) is None:
             return None
-        losses = _held_out(ridge, path.beta, folds[name], total.scaling)
+        fits.losses[name] = _held_out(ridge, path.beta, folds[name], total.scaling)
         if exact and ridge.unpenalised.rank < whole.unpenalised.rank:
-            lost, always = ({r.column for r in x.unpenalised.aliased} for x in (ridge, whole))
-            fits.inestimable[name] = [layout.names[column] for column in sorted(lost - always)]
-            losses[0], path.error[0] = np.nan, 0
-        fits.losses.insert(0, losses)
+            fits.deficient[name] = _TrainingFit(training, ridge, path.beta)
         fits.error = max(fits.error, path.error.max())
     return fits
+
+
+def _leave_out_inestimable(fits: _FoldFits, data: Dataset, rule: SeededFolds | GivenFolds) -> bool:
+    """Whether the folds could be scored again without the rows that least squares cannot predict.
+
+    Every penalty loses those rows, so that all are compared on the same ones. That is not done
+    where they are the majority, as with more terms than rows.
+    """
+    if not data.source.replayable:
+        return False
+    trained = fits.deficient.values()
+    equations = tuple(training_equation(data.design, fit.moments, fit.ridge) for fit in trained)
+    scored = rule.run(data.source, EstimableProducts(data.design, True, data.size, None, equations))
+    if any(
+        scored[n].nobs != fold.nobs for n, fold in fits.folds.items() if n not in fits.deficient
+    ):
+        raise DataChanged
+    lacking = fits.total.nobs - sum(fold.nobs for fold in scored.values())
+    if 2 * lacking > fits.total.nobs or sum(fold.nobs > 0 for fold in scored.values()) < 2:
+        return False
+    for name, fit in fits.deficient.items():
+        if scored[name].nobs:
+            fits.folds[name] = scored[name]
+            fits.losses[name] = _held_out(fit.ridge, fit.beta, scored[name], fits.total.scaling)
+        else:
+            del fits.folds[name]
+    warn(
+        f"{lacking:,} of the rows have no estimate when held out, and are left out of the errors: "
+        f"{fits.deficiency}. Merge rare levels to score them."
+    )
+    return True
 
 
 def _training(
@@ -152,7 +197,8 @@ def _summarise(
     rule: SeededFolds | GivenFolds,
     source: Source,
 ) -> Validation:
-    losses, folds = np.array(fits.losses)[:, :, response], fits.folds.values()
+    losses = np.array([fits.losses[name][:, response] for name in fits.folds])
+    folds = fits.folds.values()
     common = fits.total.scaling.root_weight_unit
     weights = np.array(
         [(m.scaling.root_weight_unit / common) ** 2 * m.gram.high[0, 0] for m in folds]
@@ -163,5 +209,6 @@ def _summarise(
     squared = fits.whole.units[fits.whole.layout.terms + response] ** 2
     errors, mse, se = squared * errors, squared * mse, squared * se
     sizes = np.array([moments.nobs for moments in folds])
-    dropped = dict(sorted(fits.total.dropped.items()))
+    lacking = fits.total.nobs - int(sizes.sum())
+    dropped = dict(sorted(fits.total.dropped.items())) | ({NO_ESTIMATE: lacking} if lacking else {})
     return Validation(path, list(fits.folds), sizes, errors, mse, se, best, dropped, rule, source)

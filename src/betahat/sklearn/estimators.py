@@ -1,11 +1,11 @@
 """The estimators: scikit-learn's parameters, input checks and attributes."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
@@ -33,7 +33,9 @@ def _is_plain(values: Any, dimensions: tuple[int, ...]) -> bool:
     return plain and values.ndim in dimensions and values.size > 0
 
 
-class _LeastSquares(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class _LeastSquares(BaseEstimator):
+    """Each estimator also extends scikit-learn's own, which RANSACRegressor looks for."""
+
     fit_intercept: bool
     positive: bool
 
@@ -131,7 +133,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.array_api_support = True, False
         return tags
 
 
@@ -145,7 +147,7 @@ def _times(X: Any, coef: np.ndarray) -> np.ndarray:
     return values
 
 
-class LinearRegression(_LeastSquares):
+class LinearRegression(_LeastSquares, linear_model.LinearRegression):
     """Exact least squares. Where many solutions fit equally well, it takes the shortest.
 
     `fit_intercept` adds a constant, and `positive` keeps every coefficient at zero or above.
@@ -155,8 +157,6 @@ class LinearRegression(_LeastSquares):
     After a fit there are `coef_`, `intercept_`, `rank_`, `singular_`, `n_features_in_` and
     `feature_names_in_`, as in scikit-learn, and the whole betahat Fit as `fit_`.
     """
-
-    _parameter_constraints: ClassVar = linear_model.LinearRegression._parameter_constraints
 
     def __init__(
         self,
@@ -216,7 +216,7 @@ class LinearRegression(_LeastSquares):
         return one_or_several([Fit(model) for model in models])
 
 
-class Ridge(_LeastSquares):
+class Ridge(_LeastSquares, linear_model.Ridge):
     """The exact minimum of |y - Xw|^2 + alpha |w|^2. The intercept is not penalised.
 
     `alpha` is one penalty, or one for each target. `fit_intercept` adds a constant, and `positive`
@@ -226,8 +226,6 @@ class Ridge(_LeastSquares):
     After a fit there are `coef_`, `intercept_`, `n_iter_`, `solver_`, `n_features_in_` and
     `feature_names_in_`. `solver_` names the route taken: "X'X", "XX'" or "iterative".
     """
-
-    _parameter_constraints: ClassVar = linear_model.Ridge._parameter_constraints
 
     def __init__(
         self,

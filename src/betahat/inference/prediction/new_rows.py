@@ -1,8 +1,6 @@
 """The data that a model is applied to: any source, a bare matrix, or single records."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +14,7 @@ from betahat.inference.prediction.records import as_columns
 from betahat.inputs import arrays_elsewhere
 from betahat.sources import as_source
 from betahat.sources.tables.column import Column
-from betahat.sources.tables.frames import Frame, as_frame
+from betahat.sources.tables.frames import as_frame
 from betahat.sources.tables.libraries import is_device_array, is_instance, pandas_index
 from betahat.sources.tables.matrix import as_matrix, check_rows, matrix_source, option_column
 from betahat.sources.tables.source import TableSource
@@ -71,9 +69,7 @@ class NewRows:
                 f"{min(self._arrays)} is an array, which pairs only with a table in memory. Give "
                 "a number, or the name of a column of the new data."
             )
-        added = self._columns(frame.size)
-        column = partial(_added_or_own, added, frame)
-        return TableSource(replace(frame, names=(*frame.names, *added), column=column))
+        return TableSource(frame.with_columns(self._columns(frame.size)))
 
     def _columns(self, size: int) -> dict[str, Column]:
         added = {name: option_column(name, values) for name, values in self._arrays.items()}
@@ -109,10 +105,6 @@ class NewRows:
             matrix = matrix.T
         added, index = self._columns(len(matrix)), pandas_index(data)
         return matrix_source({REGRESSORS: matrix}, added, index), matrix.shape[1]
-
-
-def _added_or_own(added: Mapping[str, Column], frame: Frame, name: str, position: int) -> Column:
-    return added[name] if name in added else frame.column(name, position)
 
 
 def _is_bare(data: Any) -> bool:

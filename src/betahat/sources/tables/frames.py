@@ -1,7 +1,7 @@
 """Tables in memory, from any library, behind one small interface."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -47,6 +47,13 @@ class Frame:
         """A frame that holds no other column."""
         columns = self.select(names)
         return Frame(tuple(columns), self.size, partial(_by_name, columns), self.index)
+
+    def with_columns(self, added: Mapping[str, Column]) -> "Frame":
+        return replace(self, names=(*self.names, *added), column=partial(_or_own, added, self))
+
+
+def _or_own(added: Mapping[str, Column], frame: Frame, name: str, position: int) -> Column:
+    return added[name] if name in added else frame.column(name, position)
 
 
 def column_frame(columns: Mapping[str, Column]) -> Frame:
