@@ -63,7 +63,7 @@ def test_house_prices_from_a_log_model_in_another_process():
     rmse, nobs, dropped = json.loads(done.stdout)
     assert rmse == pytest.approx(np.sqrt(np.mean((usable.Sale_Price - prices) ** 2)))
     assert (nobs, [*dropped.values()]) == (len(usable), [unseen.sum(), beyond.sum()])
-    assert "'Neighborhood' that the fit never saw, such as 'Landmark'" in done.stderr
+    assert f"{unseen.sum()} with a level of 'Neighborhood' that the fit never saw" in done.stderr
 
 
 def write_workbook(path, rows):
