@@ -48,6 +48,7 @@ def test_it_equals_dummies_from_any_batches_and_when_saved(term, dummies, rest, 
     got = bh.load(tmp_path / "fit.json")
     assert_allclose(got.tidy(), want.tidy(), rtol=1e-8)
     assert_allclose(got.predict(DATA), want.fitted(), rtol=1e-8)
+    assert_allclose(got.predict(DATA.loc[4].to_dict()), want.fitted()[4], rtol=1e-8)
 
 
 def test_names_are_short_and_in_order():

@@ -38,6 +38,11 @@ def test_a_term_is_found_as_it_was_typed(typed, name):
     )
 
 
+def test_a_table_has_one_row_for_a_product_in_either_order():
+    first, second = (bh.ols(f"y ~ {term}", DATA) for term in ("x:z", "z:x"))
+    assert str(bh.table([first, second])) == str(bh.table([first, first]))
+
+
 def test_results_are_still_plain_pandas():
     plain = pd.Series(FIT.coef.to_dict(), name="coef")
     pd.testing.assert_series_equal(pickle.loads(pickle.dumps(FIT.coef)), plain)

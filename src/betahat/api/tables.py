@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from betahat.api.arguments import refuse_unknown
 from betahat.errors import BetahatError, check_choice, suggestion
-from betahat.formula.names import as_named
+from betahat.formula.names import as_named, unordered
 from betahat.inference.model import Model
 from betahat.results.fit import Fit
 
@@ -35,23 +35,31 @@ def table(
     check_choice("digits", digits, range(1, 10))
     check_choice("stars", stars, (True, False))
     models = _by_heading(fits)
-    known = dict.fromkeys(name for model in models.values() for name in model.names)
+    known = _all_terms(models.values())
     if not isinstance(terms, Iterable | None):
         raise BetahatError("terms is a list of the names of terms.")
     chosen = list(known if terms is None else [terms] if isinstance(terms, str) else terms)
-    names = list(known)
-    chosen = [as_named(term, names) or term for term in chosen]
+    chosen = [as_named(term, known) or term for term in chosen]
     for term in chosen:
         if not isinstance(term, str) or term not in known:
             raise BetahatError(f"No fit has the term {term!r}. {suggestion(str(term), known)}")
     if not isinstance(labels, Mapping | None):
         raise BetahatError("labels maps names to what the table shows: {'educ': 'Education'}.")
-    responses = list({model.response for model in models.values()} - {*names})
+    responses = list({model.response for model in models.values()} - {*known})
     spelt = {
-        as_named(name, names + responses) or name: str(label)
+        as_named(name, known + responses) or name: str(label)
         for name, label in (labels or {}).items()
     }
     return view.table(models, chosen, spelt, digits, stars)
+
+
+def _all_terms(models: Iterable[Model]) -> list[str]:
+    """The terms of all the fits in the order met. One fit's b:a is an earlier fit's a:b."""
+    terms: list[str] = []
+    for model in models:
+        earlier = set(map(unordered, terms))
+        terms += [name for name in model.names if unordered(name) not in earlier]
+    return terms
 
 
 def _by_heading(fits: Any) -> dict[str, Model]:

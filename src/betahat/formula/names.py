@@ -30,6 +30,11 @@ def as_named(typed: object, names: Sequence[str]) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
+def unordered(name: str) -> tuple[str, ...]:
+    """A name's variables, sorted, which a:b and b:a share."""
+    return tuple(sorted(_variables(name)))
+
+
 def matching(pattern: str | re.Pattern[str], names: Sequence[str]) -> list[str]:
     """The names that a regular expression is found in, or that fit a pattern with * in it.
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from betahat.formula.names import unordered
 from betahat.inference.instrument_tests import FIRST_STAGE
 from betahat.inference.model import Model
 from betahat.views import markup
@@ -79,7 +80,10 @@ def table(
     columns = [_coefficients(model, digits, stars) for model in fits]
     coefficients = []
     for term in terms:
-        estimates, errors = zip(*(each.get(term, (Cell(""),) * 2) for each in columns), strict=True)
+        estimates, errors = zip(
+            *(each.get(term) or each.get(unordered(term), (Cell(""),) * 2) for each in columns),
+            strict=True,
+        )
         coefficients += [[Cell(labels.get(term, term)), *estimates], [Cell(""), *errors]]
     effects = [
         [
@@ -100,11 +104,12 @@ def table(
     return Table(Contents(head, [rows for rows in (coefficients, effects, figures) if rows], note))
 
 
-def _coefficients(model: Model, digits: int, stars: bool) -> dict[str, tuple[Cell, Cell]]:
-    cells = {}
+def _coefficients(model: Model, digits: int, stars: bool) -> dict[object, tuple[Cell, Cell]]:
+    """Each estimate and error, by its name and by its variables in any order."""
+    cells: dict[object, tuple[Cell, Cell]] = {}
     for name, coef, se, p in zip(model.names, model.coef, model.se, model.pvalue, strict=True):
         marks = sum(bool(p < level) for level in _STARS) if stars else 0
-        cells[name] = (
+        cells[name] = cells[unordered(name)] = (
             (Cell("aliased"), Cell(""))
             if math.isnan(coef)
             else (Cell(number(coef, digits), True, marks), Cell(f"({number(se, digits)})", True))
