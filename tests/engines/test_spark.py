@@ -4,6 +4,7 @@ import datetime
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from engine_helpers import assert_close, assert_same_fit, panel
@@ -100,3 +101,22 @@ def test_a_frame_that_changes_is_refused(spark):
 def test_a_stream_is_refused(spark):
     with pytest.raises(bh.BetahatError, match="stream, which has no end"):
         bh.ols("value ~ 1", spark.readStream.format("rate").load())
+
+
+def test_a_subset_and_terms_made_from_expressions(spark):
+    formula = "y ~ i(year, z > 0) + cut(x, [-inf, 0, inf]) + fillna(region, 'none')"
+    options = {"subset": "firm > 2", "weights": "1 / (1 + z^2)", "cluster": "firm^year"}
+    expected = bh.ols(formula, TABLE, **options)
+    assert_same_fit(bh.ols(formula, spark.createDataFrame(TABLE), **options), expected)
+
+
+def test_seasons_are_in_the_sessions_time_zone(spark):
+    moments = pd.date_range("2024-03-09", periods=len(DATA), freq="7h", tz="UTC")
+    table = pa.table({"y": TABLE["y"], "at": pa.array(moments.as_unit("us"))})
+    before = spark.conf.get("spark.sql.session.timeZone")
+    spark.conf.set("spark.sql.session.timeZone", "America/New_York")
+    try:
+        got = bh.ols("y ~ weekday(at)", spark.createDataFrame(table))
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", before)
+    assert_close(got.coef, bh.ols("y ~ weekday(at, zone='America/New_York')", table).coef)

@@ -141,7 +141,9 @@ class Fit:
         """A row for each term: `coef`, `se`, `tvalue`, `pvalue`, `lower` and `upper`."""
         lower, upper = self.model.confint(level)
         columns = {name: getattr(self.model, name) for name in ("coef", "se", "tvalue", "pvalue")}
-        return self._frame(columns | {"lower": lower, "upper": upper}).rename_axis("term")
+        frame = self._frame(columns | {"lower": lower, "upper": upper})
+        frame.index.name = "term"  # in place, since a new index would not find terms as typed
+        return frame
 
     def summary(self) -> Summary:
         """The regression table: text, which a notebook shows as HTML."""
