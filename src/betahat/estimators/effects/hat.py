@@ -22,8 +22,16 @@ def effect_hat(
     """The largest effect is eliminated. For blocks, it is the largest nested in the clusters."""
     effects = [effect for effect in range(len(panel.sizes)) if effect not in panel.spare]
     nested = panel.nested if use in ("cluster sums", "cluster blocks") else frozenset()
-    if nested.issuperset(effects):
+    design = coded.data.design
+    sloped = [design.effects.index(name) for name, _ in design.slopes]
+    if nested.issuperset(effects + sloped):
         return NO_EFFECTS
+    if sloped:
+        raise BetahatError(
+            f"{purpose} needs the leverages of the absorbed slopes, which are not computed. Write "
+            "the slopes as terms, as in y ~ x + C(firm):year | firm. With clusters, it is enough "
+            "to absorb only what is nested in them, as in y ~ x + C(year) | firm[year]."
+        )
     candidates = [effect for effect in effects if effect in nested or use != "cluster blocks"]
     eliminated = sorted(candidates, key=lambda effect: -panel.sizes[effect])[:1]
     kept = [effect for effect in effects if effect not in eliminated]

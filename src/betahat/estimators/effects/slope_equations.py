@@ -64,8 +64,9 @@ class SlopeEquations:
                 return sparse.diags_array(weights[blocks[one]])
             return tables[other, one].T if (other, one) in tables else tables.get((one, other))
 
-        rows = [sparse.hstack([tables[one, at] for at in others], "csr") for one in eliminated]
-        self.border = sparse.vstack(rows, "csr")
+        # C, as a matrix for each eliminated block. A lone table is used as it is, with no copy.
+        rows = ([tables[one, at] for at in others] for one in eliminated)
+        self.borders = [sparse.hstack(row, "csr") if row[1:] else row[0] for row in rows]
         self.block = sparse.block_array(
             [[table(a, b) for b in others] for a in others], format="csr"
         )
@@ -76,11 +77,12 @@ class SlopeEquations:
     def _factor(self) -> int:
         """Invert S where it can be. Returns the dimension of its null space."""
         matrix, size = self.block.toarray(), len(self.rest)
-        dense, step = self.border.nnz > 0.02 * np.prod(self.border.shape), 2**21 // size
-        for start in range(0, len(self.first), step) if dense else (0,):
-            some = slice(start, start + step if dense else None)
-            rows = self.border[some].toarray() if dense else self.border
-            matrix -= rows.T @ (rows * self.inverses[some, None])
+        for border, inverses in zip(self.borders, self._by_block(self.inverses), strict=True):
+            dense, step = border.nnz > 0.02 * np.prod(border.shape), 2**21 // size
+            for start in range(0, len(inverses), step) if dense else (0,):
+                some = slice(start, start + step if dense else None)
+                rows = border[some].toarray() if dense else border
+                matrix -= rows.T @ (rows * inverses[some, None])
         scale = np.sqrt(inverted(self.own))
         sizes, axes = np.linalg.eigh(matrix * scale * scale[:, None])
         null, axes = sizes < _REDUNDANT, axes * scale[:, None]
@@ -95,12 +97,11 @@ class SlopeEquations:
         from scipy import sparse
         from scipy.sparse.csgraph import connected_components
 
-        diagonal = self.own - self.border.power(2).T @ self.inverses
+        border = sparse.vstack(self.borders, "csr")
+        diagonal = self.own - border.power(2).T @ self.inverses
         live = diagonal > _REDUNDANT * self.own
         self._diagonal = inverted(np.where(live, diagonal, 0))[:, None]
-        links = sparse.block_array(
-            [[None, self.border[:, live]], [None, self.block[live][:, live]]]
-        )
+        links = sparse.block_array([[None, border[:, live]], [None, self.block[live][:, live]]])
         links = sparse.hstack([sparse.csr_array((links.shape[0], len(self.first))), links], "csr")
         sets = connected_components(links != 0, directed=False)[1][len(self.first) :]
         members = np.split(
@@ -121,8 +122,20 @@ class SlopeEquations:
             members = [m for m, rank in zip(members, ranks, strict=True) if rank == found.shape[1]]
         return relations + int(np.count_nonzero(~live))
 
+    def _by_block(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, len(self.borders))
+
+    def _means(self, given: np.ndarray) -> np.ndarray:
+        """diag(1 / w) C times values of the other effects."""
+        return self.inverses[:, None] * np.vstack([border @ given for border in self.borders])
+
+    def _spread(self, means: np.ndarray) -> np.ndarray:
+        """C' times values of the eliminated effect."""
+        pairs = zip(self.borders, self._by_block(means), strict=True)
+        return reduce(np.add, (border.T @ some for border, some in pairs))
+
     def _times(self, given: np.ndarray) -> np.ndarray:
-        return self.block @ given - self.border.T @ (self.inverses[:, None] * (self.border @ given))
+        return self.block @ given - self._spread(self._means(given))
 
     def _null_part(self, vectors: np.ndarray) -> np.ndarray:
         scales = np.full(vectors.shape[1], np.sqrt(self.own.sum()) / 1000)
@@ -148,20 +161,20 @@ class SlopeEquations:
         scales = np.sqrt(np.einsum("ij,ij,i->j", sums, sums, inverted(self.weights)))
         errors, iterations = 8 * UNIT * scales, 0  # a level's columns are orthogonal to rounding
         if len(self.rest):
-            result = self._solve(sums[self.rest] - self.border.T @ means, scales)
+            result = self._solve(sums[self.rest] - self._spread(means), scales)
             values[self.rest], errors, iterations = (
                 result.values,
                 errors + result.errors,
                 result.iterations,
             )
-            values[self.first] -= self.inverses[:, None] * (self.border @ result.values)
+            values[self.first] -= self._means(result.values)
         return SolvedEffects(values, errors, iterations)
 
     def null_vectors(self, mapper: Mapper = map) -> np.ndarray:
         """Four random sets of effects and slopes that sum to zero in every row."""
         vectors = np.zeros((len(self.weights), GROUP))
         if len(self.rest):
-            vectors[self.first] = -self.inverses[:, None] * (self.border @ self._nulls)
+            vectors[self.first] = -self._means(self._nulls)
             vectors[self.rest] = self._nulls
         return vectors
 

@@ -9,7 +9,6 @@ import numpy as np
 from betahat.data.dataset import Dataset, Observations
 from betahat.data.design import Design
 from betahat.data.labels import LevelIndex
-from betahat.errors import BetahatError
 from betahat.estimators.effects.connections import spanning_tree
 from betahat.estimators.effects.demeaning import DemeanedData, demeaned_scaling
 from betahat.estimators.effects.equations import EffectEquations
@@ -144,8 +143,6 @@ class DemeanedVariables(Variables):
     def effect_hat(self, purpose: str, use: HatUse = "rows") -> EffectHat:
         self.data(purpose)
         assert self.tables is not None
-        if self.tables.demeaned.demeaning.slopes:
-            raise BetahatError(f"{purpose} is not available with absorbed slopes. Use CR1 or HC1.")
         if use not in self.tables.hats:
             coded, unit = self.tables.demeaned.coded, self.scaling.root_weight_unit**2
             self.tables.hats[use] = effect_hat(coded, self.tables.panel, unit, purpose, use)
