@@ -14,6 +14,7 @@ from betahat.results.groups import Groups
 from betahat.results.moments import Moments
 from betahat.results.windows import Windows
 from betahat.sources import read, sql
+from betahat.views.markup import Latex
 
 __version__ = "0.1.0"
 
@@ -23,6 +24,7 @@ __all__ = [
     "ByResponse",
     "Fit",
     "Groups",
+    "Latex",
     "Moments",
     "Windows",
     "compare",

@@ -12,6 +12,7 @@ from betahat.cli.fit import fit
 from betahat.cli.messages import say
 from betahat.cli.predict import predict
 from betahat.cli.saved import merge, show
+from betahat.cli.table import table
 
 _OVERVIEW = """\
 Least squares that is exact, fast and works at any size."""
@@ -48,6 +49,10 @@ example:
   betahat fit january.csv 'y ~ x + region' --save january.json
   betahat fit february.csv 'y ~ x + region' --save february.json
   betahat merge january.json february.json -o both.json"""
+
+_TABLE_END = """\
+example:
+  betahat table a.json b.json --label educ Education --decimals 3 -o table.xlsx"""
 
 _DATA = (
     "a CSV, Excel, Parquet, Arrow, Stata or .npy file, or several; a folder, glob or URL; "
@@ -98,6 +103,7 @@ def parser() -> argparse.ArgumentParser:
     showing.add_argument("model", metavar="MODEL", help=_MODEL)
     _printing(showing)
     _merge(command(merge, "MODEL... -o MODEL", "join models fitted on different rows", _MERGE_END))
+    _table(command(table, "MODEL...", "set saved models side by side", _TABLE_END))
     return top
 
 
@@ -181,6 +187,33 @@ def _merge(command: _Parser) -> None:
     command.add_argument("models", metavar="MODEL", nargs="+", help="saved fits or moments")
     add = _printing(command)
     add("-o", "--output", metavar="FILE", required=True, help="where to save the joined model")
+
+
+def _table(command: _Parser) -> None:
+    command.add_argument("models", metavar="MODEL", nargs="+", help="saved fits or moments")
+    add = command.add_argument_group("output").add_argument
+    add("-o", "--output", metavar="FILE", help=".tex, .md, .html, .csv or .xlsx (default: print)")
+    add("--digits", metavar="N", type=int, help="significant digits (default: 4)")
+    add("--decimals", metavar="N", type=int, help="decimal places instead")
+    add("--stars", metavar="LEVELS", help="p-values (default: 0.05,0.01,0.001), or none")
+    add(
+        "--intervals",
+        metavar="P",
+        type=float,
+        nargs="?",
+        const=0.95,
+        help="in place of standard errors (default: 0.95)",
+    )
+    add("--caption", metavar="TEXT", help="above the table")
+    add("--note", metavar="TEXT", help="under the table")
+
+    add = partial(command.add_argument_group("contents (repeatable)").add_argument, action="append")
+    add("--keep", metavar="TERM", help="show only this term, or those that match a pattern")
+    add("--drop", metavar="TERM", help="leave it out")
+    add("--heading", metavar="TEXT", help="of each column in turn")
+    add("--label", metavar=("NAME", "TEXT"), nargs=2, help="what to call a term or a response")
+    add("--row", metavar=("NAME", "CELL"), nargs="+", help="add a row: --row Controls No Yes")
+    add("--statistics", metavar="NAME", help="show only these under the coefficients")
 
 
 def _printing(command: _Parser) -> Callable[..., Any]:

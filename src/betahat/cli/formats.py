@@ -1,32 +1,10 @@
-"""CSV that a spreadsheet will not run, and JSON that any parser will read."""
+"""JSON that any parser will read."""
 
 import json
 import math
-import re
-from collections.abc import Iterable
 from typing import Any
 
-from betahat.views.text import visible
-
 BY_TERM = ("coef", "se", "tvalue", "pvalue")
-# A spreadsheet runs a cell that starts so, unless it is only a number or a dash.
-FORMULA_START = r"\s*[-+=@]"
-PLAIN_NUMBER = r"\s*[-+][$€£]?([0-9.,]+([eE][-+]?[0-9]+)? ?[%€]?)?\s*"
-
-
-def csv_line(cells: Iterable[str | float]) -> str:
-    return ",".join(_text(cell) if isinstance(cell, str) else _number(cell) for cell in cells)
-
-
-def _number(value: float) -> str:
-    return "NaN" if math.isnan(value) else repr(value)
-
-
-def _text(text: str) -> str:
-    text = visible(text)
-    if re.match(FORMULA_START, text) and not re.fullmatch(PLAIN_NUMBER, text):
-        text = "'" + text
-    return '"' + text.replace('"', '""') + '"' if {",", '"', ";"} & set(text) else text
 
 
 def json_number(value: float) -> float | None:

@@ -4,9 +4,10 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from betahat.cli.formats import BY_TERM, by_term, csv_line, json_number, print_json
+from betahat.cli.formats import BY_TERM, by_term, json_number, print_json
 from betahat.data.labels import spell
 from betahat.many.groups.fitting import GroupModels
+from betahat.views.csv_text import csv_line
 from betahat.views.numbers import counted, number, share
 from betahat.views.text import GAP, WIDTH, shorten, text_table, visible, width, wrap
 

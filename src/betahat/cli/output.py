@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from betahat.cli.formats import FORMULA_START, PLAIN_NUMBER
 from betahat.data.spelling import Separators
 from betahat.data.strings import characters, matches, strings, to_flags
 from betahat.errors import BetahatError
 from betahat.files import replacing
 from betahat.sources.verbatim import like
+from betahat.views.csv_text import FORMULA_START, PLAIN_NUMBER
 from betahat.views.text import visible
 from betahat.workbook import check_size, write_sheet
 

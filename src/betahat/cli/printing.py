@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from betahat.cli.formats import BY_TERM, by_term, csv_line, json_number, print_json
+from betahat.cli.formats import BY_TERM, by_term, json_number, print_json
 from betahat.inference.bootstrap import Bootstrap
 from betahat.inference.model import Model
+from betahat.views.csv_text import csv_line
 from betahat.views.summary import summary
 
 _LEVEL = 0.95

@@ -379,7 +379,10 @@ class Fit:
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:
         model = self.model
-        return self._frame({"b": model.coef, "se": model.se, "t": model.tvalue, "p": model.pvalue})
+        columns = {"b": model.coef, "se": model.se, "t": model.tvalue, "p": model.pvalue}
+        for percent in (95, 90):
+            columns[f"ci{percent}l"], columns[f"ci{percent}u"] = model.confint(percent / 100)
+        return self._frame(columns)
 
     def __maketables_stat__(self, key: str) -> Any:
         from betahat.views.table import maketables_statistic

@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from betahat.views.text import visible
@@ -30,6 +30,22 @@ class Name(str):
     """A piece of a sentence that comes from the data."""
 
 
+class Latex(str):
+    """A label that goes into LaTeX as it is written. Other formats show `text`, if it is given."""
+
+    source: str
+
+    def __new__(cls, source: str, text: str | None = None) -> Self:
+        label = super().__new__(cls, source if text is None else text)
+        label.source = str(source)
+        return label
+
+
+def joined(labels: Sequence[str], separator: str) -> str:
+    """As `separator.join`, with any LaTeX among the labels kept."""
+    return Latex(separator.join(map(to_latex, labels)), separator.join(labels))
+
+
 def to_html(text: object) -> str:
     """Text escaped for an element. Each $ or \\ gets a span, so that MathJax cannot pair them."""
     return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(visible(text)))
@@ -40,13 +56,16 @@ def to_markdown(text: object) -> str:
 
 
 def to_latex(text: object) -> str:
+    if isinstance(text, Latex):
+        return text.source
     return visible(text).translate(_LATEX).replace("--", "-{}-")
 
 
 def latex_number(text: str) -> str:
     """A formatted number, for math mode."""
     text = re.sub(r"e([+-]\d+)", lambda power: rf" \times 10^{{{int(power[1])}}}", text)
-    return text.replace(",", "{,}").replace("inf", r"\infty").replace("NaN", r"\mathrm{NaN}")
+    text = re.sub(r",(?=\d)", "{,}", text)
+    return text.replace("inf", r"\infty").replace("NaN", r"\mathrm{NaN}")
 
 
 class Shown(str):

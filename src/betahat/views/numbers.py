@@ -21,6 +21,11 @@ def number(value: float, digits: int = 5) -> str:
     return f"{value:.{max(decimals, 0)}f}"
 
 
+def fixed(value: float, decimals: int) -> str:
+    """That many decimal places; with an exponent only where the digits would not all be known."""
+    return f"{value:z.{decimals}f}" if abs(value) < 1e15 else number(value)
+
+
 def brief(value: float, digits: int = 4) -> str:
     """As `number`, less the trailing zeros: for sentences and matrices."""
     figure, mark, power = number(value, digits).partition("e")
@@ -63,6 +68,10 @@ def share(value: float) -> str:
     if 0.99995 <= value < 1:
         return f"{value:.{min(1 - math.floor(math.log10(1 - value)), 16)}f}"
     return f"{value:.4f}" if 1e-3 <= abs(value) < 1e3 else number(value, 2)
+
+
+def typeset(figure: str) -> str:
+    return figure.replace("-", "\N{MINUS SIGN}")
 
 
 def counted(count: int, noun: str) -> str:

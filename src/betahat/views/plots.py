@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from betahat.errors import BetahatError, check_choice, require, suggestion
 from betahat.inference.model import Model
 from betahat.views.charts import gallery
 from betahat.views.charts.layers import Chart
+from betahat.views.charts.of_estimates import MOST_INTERVALS, Estimates, coefficients
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,13 +27,8 @@ _MOST_PANELS = 6
 def plot(model: Model, kind: str | None = None, ax: Any = None, **options: Any) -> Figure:
     """One kind of chart; or with no kind, an overview of those that suit the fit."""
     _require_matplotlib()
-    from betahat.views.charts.figure import draw, panels
-
     charts = _overview(model, options) if kind is None else [_chart(model, kind, options)]
-    figure, axes = panels(len(charts), ax)
-    for chart, panel in zip(charts, axes, strict=True):
-        draw(chart, panel)
-    return figure
+    return _figure(charts, ax)
 
 
 def _chart(model: Model, kind: str, options: Mapping[str, Any]) -> Chart:
@@ -54,6 +51,28 @@ def _overview(model: Model, options: Mapping[str, Any]) -> list[Chart]:
     if not charts:
         raise BetahatError(f"This fit has nothing to plot. {reasons[0]}")
     return charts[:_MOST_PANELS]
+
+
+def plot_table(fits: Mapping[str, Estimates], level: float, ax: Any) -> Figure:
+    """The first terms of a table, with an interval for each fit."""
+    terms = len(next(iter(fits.values())).names)
+    if not terms:
+        raise BetahatError("The table has no coefficient to plot.")
+    shown = {heading: each.first(MOST_INTERVALS) for heading, each in fits.items()}
+    return _figure([coefficients(shown, level, max(terms - MOST_INTERVALS, 0))], ax)
+
+
+def _figure(charts: list[Chart], ax: Any) -> Figure:
+    _require_matplotlib()
+    from betahat.views.charts.figure import draw, panels
+
+    figure, axes = panels(len(charts), ax)
+    if ax is None and len(charts) == 1 and (rows := charts[0].rows) is not None:
+        most_in_a_row = max(Counter(map(round, charts[0].beside)).values(), default=1)
+        figure.set_figheight(min(1.6 + len(rows) * (0.1 + 0.2 * most_in_a_row), 30))
+    for chart, panel in zip(charts, axes, strict=True):
+        draw(chart, panel)
+    return figure
 
 
 def plot_rolling(windows: WindowModels, terms: Any, level: float, ax: Any) -> Figure:

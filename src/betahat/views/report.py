@@ -20,7 +20,7 @@ from betahat.views.charts.svg import to_svg
 from betahat.views.explain import explain
 from betahat.views.markup import Name, to_html
 from betahat.views.meaning import Meanings, overall
-from betahat.views.numbers import brief, p_equals, statistic
+from betahat.views.numbers import brief, p_equals, statistic, typeset
 from betahat.views.text import shorten, visible
 
 _MOST_PARTIALS = 4
@@ -44,7 +44,7 @@ def write_report(model: Model, path: str | os.PathLike[str]) -> None:
 def page(model: Model) -> str:
     charts, left_out, scatter, diagnosis = _examine(model)
     notes, meaning = facts.notes(model), Meanings(model)
-    statistics = [(label, _typeset(value)) for label, value in facts.statistics(model)]
+    statistics = [(label, typeset(value)) for label, value in facts.statistics(model)]
     remarks = [(note.topic, note.text) for note in notes]
     return _template().render(
         method=facts.method(model),
@@ -131,7 +131,7 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        prose=_prose, shorten=shorten, svg=to_svg, typeset=_typeset, visible=visible
+        prose=_prose, shorten=shorten, svg=to_svg, typeset=typeset, visible=visible
     )
     return environment.get_template("report.html")
 
@@ -148,7 +148,3 @@ def _prose(sentence: Iterable[str]) -> Markup:
         else _escaped(piece)
         for piece in sentence
     )
-
-
-def _typeset(figure: str) -> str:
-    return figure.replace("-", "\N{MINUS SIGN}")

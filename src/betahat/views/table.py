@@ -1,144 +1,240 @@
-"""Fits side by side, as text, Markdown, HTML and LaTeX."""
+"""Fits side by side: what the table's cells hold."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
 
-from betahat.formula.names import unordered
+from betahat.errors import BetahatError, Option, suggestion
+from betahat.formula.names import as_named, unordered
 from betahat.inference.instrument_tests import FIRST_STAGE
 from betahat.inference.model import Model
-from betahat.views import markup
-from betahat.views.markup import Shown
-from betahat.views.numbers import number, share, statistic
-from betahat.views.text import GAP, WIDTH, align_points, column_widths, pad, visible, wrap
+from betahat.views import table_formats
+from betahat.views.charts.of_estimates import Estimates
+from betahat.views.facts import named_design
+from betahat.views.markup import Shown, joined
+from betahat.views.numbers import fixed, number, share, statistic
+from betahat.views.table_formats import Cell, Contents, Row
 
-_STARS = (0.05, 0.01, 0.001)
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-
-class Cell(NamedTuple):
-    text: str
-    numeric: bool = False
-    stars: int = 0
-
-
-Row = list[Cell]
+_BLANK = Cell("")
+_ON_REQUEST = ("Residual std. error", "F", "AIC", "BIC")
 
 
 @dataclass(frozen=True)
-class Contents:
-    head: list[Row]
-    sections: list[list[Row]]
+class Style:
+    """The options of `table`, once they are checked."""
+
+    digits: int
+    decimals: int | None
+    stars: Sequence[float]  # the p-values under which each further star is given
+    level: float | None  # of intervals in place of standard errors
+    statistics: Sequence[str] | None
+    rows: Mapping[str, Sequence[object]]
+    caption: str
     note: str
+
+    def figure(self, value: float) -> str:
+        return number(value, self.digits) if self.decimals is None else fixed(value, self.decimals)
+
+    def share(self, value: float) -> str:
+        return share(value) if self.decimals is None else fixed(value, self.decimals)
 
 
 class Table(Shown):
     """A regression table. It is its own text, and has a method for each other format."""
 
     _contents: Contents
+    _estimates: Mapping[str, Estimates]
 
-    def __new__(cls, contents: Contents) -> Self:
-        table = super().__new__(cls, _text(contents), lambda: _html(contents))
-        table._contents = contents
+    def __new__(cls, contents: Contents, estimates: Mapping[str, Estimates]) -> Self:
+        text = table_formats.as_text(contents)
+        table = super().__new__(cls, text, lambda: table_formats.as_html(contents))
+        table._contents, table._estimates = contents, estimates
         return table
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self._contents,)
+        return Table, (self._contents, self._estimates)
 
     def to_markdown(self) -> str:
         """A pipe table, followed by its note."""
-        return _markdown(self._contents)
+        return table_formats.as_markdown(self._contents)
 
     def to_html(self) -> str:
         """A `<table>` element with inline styles."""
-        return _html(self._contents)
+        return table_formats.as_html(self._contents)
 
     def to_latex(self) -> str:
-        """A `tabular` environment. It needs the booktabs package."""
-        return _latex(self._contents)
+        """A `tabular`, within a `table` if it has a caption. It needs the booktabs package."""
+        return table_formats.as_latex(self._contents)
 
     _repr_latex_ = to_latex
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a .tex, .md, .html, .csv, .xlsx or .txt file, as the name's ending says."""
+        table_formats.save(self._contents, path)
+
+    def plot(self, level: float = 0.95, ax: Any = None) -> Figure:
+        """A matplotlib figure that compares the fits' coefficients, with their intervals."""
+        from betahat.views.plots import plot_table
+
+        return plot_table(self._estimates, level, ax)
 
 
 def table(
     models: Mapping[str, Model],
+    known: Sequence[str],
     terms: Sequence[str],
-    labels: Mapping[str, str],
-    digits: int,
-    stars: bool,
+    labels: Mapping[Any, str],
+    style: Style,
 ) -> Table:
-    """`models` are keyed by their headings, and `labels` rename terms, responses and effects."""
+    """`models` are keyed by their headings. `terms` are those to show, of the `known` ones."""
     fits = list(models.values())
+    labels = _checked(labels, known, fits, style)
 
-    def row(name: str, cell: Callable[[Model], Cell]) -> Row:
-        return [Cell(name), *map(cell, fits)]
+    def label(name: str) -> str:
+        return labels.get(name, name)
 
-    head = [
-        [Cell(""), *map(Cell, models)],
-        row("", lambda model: Cell(labels.get(model.response, model.response))),
-    ]
-    columns = [_coefficients(model, digits, stars) for model in fits]
+    head = [[_BLANK, *map(Cell, models)], [_BLANK, *(Cell(label(fit.response)) for fit in fits)]]
+    columns = [_coefficients(model, _places(model, terms), style) for model in fits]
     coefficients = []
-    for term in terms:
-        estimates, errors = zip(
-            *(each.get(term) or each.get(unordered(term), (Cell(""),) * 2) for each in columns),
-            strict=True,
-        )
-        coefficients += [[Cell(labels.get(term, term)), *estimates], [Cell(""), *errors]]
+    for term, *cells in zip(terms, *columns, strict=True):
+        estimates, errors = zip(*cells, strict=True)
+        coefficients += [[Cell(label(term)), *estimates], [_BLANK, *errors]]
     effects = [
         [
-            Cell(f"{labels.get(name, name)} effects"),
-            *(Cell("Yes" if name in _absorbed(model) else "No") for model in fits),
+            Cell(joined([label(name), "effects"], " ")),
+            *(_given(name in _absorbed(model), style) for model in fits),
         ]
         for name in dict.fromkeys(name for model in fits for name in _absorbed(model))
     ]
-    described = [_described(model, labels) for model in fits]
-    figures = [
-        [Cell(name), *(each[name] for each in described)]
-        for name in described[0]
-        if any(each[name].text for each in described)
+    effects += [
+        [Cell(name), *(_given(value, style) for value in values)]
+        for name, values in style.rows.items()
     ]
-    note = "Standard errors in parentheses."
-    if stars:
-        note += " " + ", ".join(f"{'*' * (i + 1)} p < {p}" for i, p in enumerate(_STARS)) + "."
-    return Table(Contents(head, [rows for rows in (coefficients, effects, figures) if rows], note))
+    figures = [[Cell(label(name.text)), *rest] for name, *rest in _figures(fits, label, style)]
+    sections = [rows for rows in (coefficients, effects, figures) if rows]
+    aligned = slice(len(head), len(head) + len(coefficients), 2 if style.level else 1)
+    contents = Contents(head, sections, aligned, _notes(style), style.caption)
+    plotted = [term for term in terms if term != "Intercept"] or terms
+    named = [label(term) for term in plotted]
+    drawn = (Estimates.of(model, _places(model, plotted), named) for model in fits)
+    return Table(contents, dict(zip(models, drawn, strict=True)))
 
 
-def _coefficients(model: Model, digits: int, stars: bool) -> dict[object, tuple[Cell, Cell]]:
-    """Each estimate and error, by its name and by its variables in any order."""
-    cells: dict[object, tuple[Cell, Cell]] = {}
-    for name, coef, se, p in zip(model.names, model.coef, model.se, model.pvalue, strict=True):
-        marks = sum(bool(p < level) for level in _STARS) if stars else 0
-        cells[name] = cells[unordered(name)] = (
-            (Cell("aliased"), Cell(""))
-            if math.isnan(coef)
-            else (Cell(number(coef, digits), True, marks), Cell(f"({number(se, digits)})", True))
-        )
-    return cells
+def _checked(
+    labels: Mapping[Any, str], terms: Sequence[str], fits: Sequence[Model], style: Style
+) -> dict[str, str]:
+    """The labels by the names that the fits use, however those were typed."""
+    known = [*terms, *_described(fits[0], str, style)]
+    for model in fits:
+        roles = [model.design.roles.weights, *model.covariance.vcov.clustered_by]
+        known += [model.response, *_absorbed(model), *filter(None, roles)]
+    known = list(dict.fromkeys(known))
+    found = {}
+    for typed, text in labels.items():
+        if (name := as_named(typed, known)) is None:
+            raise BetahatError(
+                f"There is a label for {typed!r}, which is no term, response, effect or statistic "
+                f"of these fits. {suggestion(str(typed), known)}"
+            )
+        found[name] = text
+    return found
 
 
-def _described(model: Model, labels: Mapping[str, str]) -> dict[str, Cell]:
+def _notes(style: Style) -> list[str]:
+    notes = ["Standard errors in parentheses."]
+    if style.level:
+        notes = [f"{100 * style.level:g}% confidence intervals in brackets."]
+    if style.stars:
+        notes.append(", ".join(f"{'*' * n} p < {p:g}" for n, p in enumerate(style.stars, 1)) + ".")
+    return [*notes, style.note] if style.note else notes
+
+
+def _places(model: Model, terms: Sequence[str]) -> list[int]:
+    """Each term's position in the fit, which may have b:a for a:b; -1 where it has none."""
+    places = {key: at for at, name in enumerate(model.names) for key in (name, unordered(name))}
+    return [places.get(term, places.get(unordered(term), -1)) for term in terms]
+
+
+def _coefficients(model: Model, places: list[int], style: Style) -> Iterator[tuple[Cell, Cell]]:
+    """Each estimate, and its standard error or interval."""
+    coef, (lower, upper) = model.coef, model.confint(style.level or 0.95)
+    for at in places:
+        if at < 0 or math.isnan(coef[at]):
+            yield _BLANK if at < 0 else Cell("aliased"), _BLANK
+            continue
+        error = f"({style.figure(model.se[at])})"
+        if style.level:
+            error = f"[{style.figure(lower[at])}, {style.figure(upper[at])}]"
+        stars = sum(bool(model.pvalue[at] < level) for level in style.stars)
+        yield Cell(style.figure(coef[at]), True, stars), Cell(error, True)
+
+
+def _given(value: object, style: Style) -> Cell:
+    """A cell of the user's own rows."""
+    if isinstance(value, bool):
+        return Cell("Yes" if value else "No")
+    if isinstance(value, float):
+        return _BLANK if math.isnan(value) else Cell(style.figure(value), True)
+    if isinstance(value, int):
+        return Cell(str(value), True)
+    return _BLANK if value is None else Cell(value if isinstance(value, str) else str(value))
+
+
+def _figures(fits: Sequence[Model], label: Callable[[str], str], style: Style) -> list[Row]:
     """The rows under the coefficients. One that is blank for every fit is left out."""
+    described = [_described(model, label, style) for model in fits]
+    names = style.statistics
+    if names is None:
+        names = [name for name in described[0] if name not in _ON_REQUEST]
+    for name in (name for name in names if name not in described[0]):
+        near = suggestion(name, described[0])
+        raise BetahatError(Option("statistics", name), f" is not known. {near}")
+    rows = ([Cell(name), *(each[name] for each in described)] for name in names)
+    return [row for row in rows if any(cell.text for cell in row[1:])]
 
+
+def _described(model: Model, label: Callable[[str], str], style: Style) -> dict[str, Cell]:
     def figure(value: float, spell: Callable[[float], str], wanted: object = True) -> Cell:
-        return Cell(spell(value), True) if wanted and not math.isnan(value) else Cell("")
+        return Cell(spell(value), True) if wanted and not math.isnan(value) else _BLANK
 
     def names(columns: Sequence[str | None]) -> Cell:
-        return Cell(", ".join(labels.get(name, name) for name in columns if name))
+        return Cell(joined([label(name) for name in columns if name], ", "))
 
-    centred, covariance = model.fit.centred, model.covariance
+    centred, covariance, roles = model.fit.centred, model.covariance, model.design.roles
+    offset, mean = named_design(model).parsed.offsets, _mean_response(model)
     return {
         "Instrumented": names(model.instrumented.endogenous if model.instrumented else ()),
-        "Weights": names([model.design.roles.weights]),
+        "Method": Cell((roles.method or "").upper()),
+        "Weights": names([roles.weights]),
         "Standard errors": Cell(covariance.vcov.label),
         "Clustered by": names(covariance.vcov.clustered_by),
+        "Clusters": Cell("; ".join(f"{count:,}" for count in covariance.clusters), True)
+        if covariance.vcov.clustered_by
+        else _BLANK,
         "Observations": Cell(f"{model.nobs:,}", True),
-        "R-squared": figure(model.r2, share, centred),
-        "Adj. R-squared": figure(model.adj_r2, share, centred),
-        "Uncentred R-squared": figure(model.r2, share, not centred),
-        "Within R-squared": figure(model.within_r2, share),
+        "Mean of y": figure(mean, style.figure, not offset),
+        "Mean of y less offset": figure(mean, style.figure, offset),
+        "R-squared": figure(model.r2, style.share, centred),
+        "Adj. R-squared": figure(model.adj_r2, style.share, centred),
+        "Uncentred R-squared": figure(model.r2, style.share, not centred),
+        "Within R-squared": figure(model.within_r2, style.share),
         "First-stage F": figure(_weakest_first_stage(model), statistic),
+        "Residual std. error": figure(model.sigma, style.figure),
+        "F": figure(model.fstat, statistic),
+        "AIC": figure(model.aic, statistic),
+        "BIC": figure(model.bic, statistic),
     }
+
+
+def _mean_response(model: Model) -> float:
+    return float(model.moments.means[model.fit.response - model.design.structure.responses])
 
 
 def _absorbed(model: Model) -> list[str]:
@@ -172,94 +268,3 @@ def maketables_statistic(model: Model, key: str) -> Any:
     }
     value = getters[key]() if key in getters else None
     return None if isinstance(value, float) and math.isnan(value) else value
-
-
-def _text(contents: Contents) -> str:
-    """The fits go into as many panels, one under another, as 80 columns need."""
-    blocks = [contents.head, *contents.sections]
-    rows = [row for block in blocks for row in block]
-    columns = [[visible(c.text) + "*" * c.stars for c in each] for each in zip(*rows, strict=True)]
-    first = len(contents.head)
-    last = first + (len(contents.sections[0]) if len(contents.sections) > 1 else 0)
-    for column in columns[1:]:
-        numbers = align_points(column[first:last])
-        column[first:last] = [pad(each, max(map(len, numbers)), ">") for each in numbers]
-    names, *widths = column_widths(list(zip(*columns, strict=True)))
-    panels: list[list[int]] = [[]]
-    for index in range(len(widths)):
-        wanted = names + sum(widths[i] + len(GAP) for i in [*panels[-1], index])
-        if panels[-1] and wanted > WIDTH:
-            panels.append([])
-        panels[-1].append(index)
-    lines = []
-    for panel in panels:
-        cells = [[pad(cell, widths[i], "^") for cell in columns[i + 1]] for i in panel]
-        body = (
-            GAP.join([pad(name, names), *rest]).rstrip()
-            for name, *rest in zip(columns[0], *cells, strict=True)
-        )
-        rule = "-" * (names + sum(widths[i] + len(GAP) for i in panel))
-        for block in blocks:
-            lines += [*(next(body) for _ in block), rule]
-        lines.append("")
-    return "\n".join(lines[:-1] + wrap(contents.note))
-
-
-def _markdown(contents: Contents) -> str:
-    def spell(cell: Cell) -> str:
-        return markup.to_markdown(cell.text + "*" * cell.stars)
-
-    head = [" ".join(map(spell, column)).strip() for column in zip(*contents.head, strict=True)]
-    rows = [head, *([*map(spell, row)] for section in contents.sections for row in section)]
-    widths = [max(size, 3) for size in column_widths(rows)]
-    rule = [":" + "-" * (widths[0] - 1), *(f":{'-' * (size - 2)}:" for size in widths[1:])]
-    lines = [f"| {' | '.join(map(pad, row, widths))} |" for row in (head, rule, *rows[1:])]
-    return "\n".join([*lines, "", markup.to_markdown(contents.note)])
-
-
-def _html(contents: Contents) -> str:
-    def block(rows: list[Row], group: str, tag: str) -> str:
-        lines = []
-        for row in rows:
-            cells = (
-                f'<{tag} style="text-align:{"center" if index else "left"};padding:.1em .7em">'
-                f"{markup.to_html(cell.text)}{'*' * cell.stars}</{tag}>"
-                for index, cell in enumerate(row)
-            )
-            lines.append(f"<tr>{''.join(cells)}</tr>")
-        return "\n".join([f'<{group} style="border-bottom:1px solid">', *lines, f"</{group}>"])
-
-    note = markup.to_html(contents.note)
-    parts = [
-        '<table style="border-collapse:collapse;border-top:2px solid">',
-        f'<caption style="caption-side:bottom;text-align:left;font-size:85%">{note}</caption>',
-        block(contents.head, "thead", "th"),
-        *(block(rows, "tbody", "td") for rows in contents.sections),
-        "</table>",
-    ]
-    return "\n".join(parts)
-
-
-def _latex(contents: Contents) -> str:
-    def spell(cell: Cell) -> str:
-        if not cell.numeric:
-            return markup.to_latex(cell.text)
-        stars = rf"\rlap{{$\,^{{{'*' * cell.stars}}}$}}" if cell.stars else ""
-        return f"${markup.latex_number(cell.text)}${stars}"
-
-    def block(rows: list[Row]) -> str:
-        return "\n".join(" & ".join(map(spell, row)) + r" \\" for row in rows)
-
-    fits = len(contents.head[0]) - 1
-    lines = [
-        r"\begin{tabular}{l" + r"c@{\hspace{2em}}" * fits + "}",
-        r"\toprule",
-        "\n\\midrule\n".join(map(block, [contents.head, *contents.sections])),
-        r"\bottomrule",
-        *(
-            rf"\multicolumn{{{fits + 1}}}{{l}}{{\footnotesize {markup.to_latex(sentence)}}} \\"
-            for sentence in contents.note.replace(". ", ".\n").splitlines()
-        ),
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines)

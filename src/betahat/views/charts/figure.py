@@ -112,6 +112,18 @@ def draw(chart: Chart, ax: Axes) -> None:
     if chart.rows is not None:
         names = [shorten(visible(name), 30) for name in chart.rows]
         ax.set_yticks(-np.arange(len(names)), names, **LITERAL)
+    for height, (text, colour) in chart.beside.items():
+        ax.annotate(
+            visible(text),
+            (1, height),
+            (4, 0),
+            xycoords=("axes fraction", "data"),
+            textcoords="offset points",
+            va="center",
+            fontsize="small",
+            color=PALETTE[colour],
+            **LITERAL,
+        )
     if chart.legend:
         add_legend(ax, [(PALETTE[colour], name) for colour, name in chart.legend.items()])
     if chart.dates:

@@ -151,7 +151,9 @@ def coefficients(model: Model, terms: Sequence[str] | None = None, level: float 
     else:
         every = chosen = _estimated_positions(model, terms)
     _require(chosen, "There is no coefficient to plot.")
-    return Plan(lambda _: of_estimates.coefficients(model, chosen, level, len(every) - len(chosen)))
+    names = [model.names[term] for term in chosen]
+    fits = {"": of_estimates.Estimates.of(model, chosen, names)}
+    return Plan(lambda _: of_estimates.coefficients(fits, level, len(every) - len(chosen)))
 
 
 def event(model: Model, term: str | None = None, level: float = 0.95) -> Plan:

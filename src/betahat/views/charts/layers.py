@@ -97,6 +97,7 @@ class Chart:
     rows: list[str] | None = None  # names for y = 0, -1, -2, ...
     ticks: dict[float, str] | None = None  # names along x
     dates: bool = False  # x counts days since 1970
+    beside: dict[float, tuple[str, int]] = field(default_factory=dict)  # text and colour, by y
 
     def limits(self) -> tuple[Span, Span]:
         xs, ys = [np.zeros(0)], [np.zeros(0)]

@@ -1,32 +1,86 @@
 """The charts that need no rows: coefficients with intervals, and the loss around them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from betahat.inference.distributions import t_multiplier
 from betahat.inference.loss import loss_contour
 from betahat.inference.model import Model
-from betahat.views.charts.layers import BLUE, ORANGE, Band, Chart, Dots, Layer, Line, Rule, Tag
-from betahat.views.numbers import brief, brief_scaled
+from betahat.views.charts.layers import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Band,
+    Chart,
+    Dots,
+    Layer,
+    Line,
+    Rule,
+    Tag,
+)
+from betahat.views.numbers import brief, brief_scaled, typeset
+from betahat.views.text import shorten
 
 MOST_INTERVALS = 30
+_UNEVEN = 10  # the ratio between terms' sizes past which they do not share an axis
 _RADII = (1, 2, 3, 4)
 
 
-def coefficients(model: Model, terms: Sequence[int], level: float, more: int = 0) -> Chart:
-    """`more` counts the terms that there was no room for."""
-    lower, upper = (ends[list(terms)] for ends in model.confint(level))
-    heights, gaps = -np.arange(len(terms), dtype=float), np.full(len(terms), np.nan)
-    intervals = Line(np.column_stack([lower, upper, gaps]).ravel(), heights.repeat(3), BLUE)
+@dataclass(frozen=True, slots=True)
+class Estimates:
+    """Some coefficients of one fit, with NaN for any that it lacks."""
+
+    names: Sequence[str]
+    coef: np.ndarray
+    se: np.ndarray
+    df: np.ndarray
+
+    @staticmethod
+    def of(model: Model, terms: list[int], names: Sequence[str]) -> "Estimates":
+        """`terms` are positions, with -1 for a term that the fit lacks."""
+        columns = (np.append(each, np.nan)[terms] for each in (model.coef, model.se, model.df))
+        return Estimates(names, *columns)
+
+    def first(self, most: int) -> "Estimates":
+        return Estimates(self.names[:most], self.coef[:most], self.se[:most], self.df[:most])
+
+
+def coefficients(fits: Mapping[str, Estimates], level: float, more: int = 0) -> Chart:
+    """A row for each term, with an interval for each fit. `more` counts terms that had no room.
+
+    Where one axis would squeeze some term onto zero, each row is drawn to its own scale.
+    """
+    names = list(next(iter(fits.values())).names)
+    coef = np.array([each.coef for each in fits.values()])
+    reach = np.array([t_multiplier(level, each.df) * each.se for each in fits.values()])
+    sizes = np.nan_to_num(np.abs(coef) + np.nan_to_num(reach)).max(0)
+    own_scales = bool(((sizes > 0) & (sizes < sizes.max() / _UNEVEN)).any())
+    scales = np.where(sizes > 0, sizes, 1) if own_scales else 1.0
+    layers: list[Layer] = [Rule(vertical=True)]
+    beside = {}
+    for at, heading in enumerate(fits):
+        heights = 0.8 * (0.5 - (at + 0.5) / len(fits)) - np.arange(len(names))
+        x, half, colour = coef[at] / scales, reach[at] / scales, at % GREY
+        ends = np.column_stack([x - half, x + half, np.full(len(x), np.nan)]).ravel()
+        layers += [Line(ends, heights.repeat(3), colour), Dots(x, heights, colour, solid=True)]
+        for height, value in zip(heights.tolist(), coef[at].tolist(), strict=True):
+            if not np.isnan(value):
+                figure = typeset(brief(value, 3))
+                beside[height] = f"{shorten(heading, 20)}: {figure}" if heading else figure, colour
+    remark = "Each row has its own scale. " * own_scales
     return Chart(
         "Coefficients",
         f"Estimate and {100 * level:g}% interval",
         "",
-        [Rule(vertical=True), intervals, Dots(model.coef[list(terms)], heights, solid=True)],
+        layers,
         "An interval that crosses the dashed line includes zero. Each term has its own units, so "
         "a larger coefficient need not matter more.",
-        f"The first {len(terms)} of {len(terms) + more:,} terms." if more else "",
-        rows=[model.names[term] for term in terms],
+        remark + f"{len(names)} of {len(names) + more:,} terms are shown." * bool(more),
+        rows=names,
+        ticks={0.0: "0"} if own_scales else None,
+        beside=beside,
     )
 
 

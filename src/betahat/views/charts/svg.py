@@ -17,9 +17,8 @@ _FAR = 10_000  # pixels; a guide is cut here
 
 
 def to_svg(chart: Chart) -> str:
-    across, up = chart.limits()
     if chart.rows is None:
-        height, y_ticks = _HEIGHT, ticks(up, 7)
+        height, y_ticks = _HEIGHT, ticks(chart.limits()[1], 7)
     else:
         height = max(_ROW * len(chart.rows), min(60 * len(chart.rows), _HEIGHT))
         names = [shorten(visible(name), 26) for name in chart.rows]
@@ -27,10 +26,9 @@ def to_svg(chart: Chart) -> str:
     left = round(_LETTER * max(map(width, y_ticks.labels), default=0)) + (
         28 if chart.y_label else 10
     )
-    frame = _Frame(chart, _WIDTH - left - _RIGHT, height)
-    x_ticks = date_ticks(across, 4) if chart.dates else ticks(across, round(frame.width / 50))
-    if sum(map(len, x_ticks.labels)) * _LETTER > 0.8 * frame.width:
-        x_ticks = ticks(across, 3)
+    right = round(_LETTER * max((width(text) for text, _ in chart.beside.values()), default=0))
+    frame = _Frame(chart, _WIDTH - left - right - _RIGHT, height)
+    x_ticks = _ticks_across(chart, frame)
     xs, ys = frame.x(np.array(x_ticks.places)), frame.y(np.array(y_ticks.places))
     grid = "".join(
         [*(f"M{x:.1f} 0V{height}" for x in xs), *(f"M0 {y:.1f}H{frame.width}" for y in ys)]
@@ -39,6 +37,10 @@ def to_svg(chart: Chart) -> str:
         f'<path class="grid" d="{grid}"/>',
         *(_text(x, height + 16, t, "middle") for x, t in zip(xs, x_ticks.labels, strict=True)),
         *(_text(-6, y + 4, t, "end") for y, t in zip(ys, y_ticks.labels, strict=True)),
+        *(
+            _text(frame.width + 8, float(frame.y(y)) + 4, text, "start")
+            for y, (text, _) in chart.beside.items()
+        ),
         f'<g class="label">{_label(chart.x_label, x_ticks, frame.width, height + 36)}',
         f'<g transform="translate({12 - left} {height})rotate(-90)">',
         f"{_label(chart.y_label, y_ticks, height, 0)}</g></g>",
@@ -53,6 +55,15 @@ def to_svg(chart: Chart) -> str:
         f'<svg class="chart" role="img" aria-label="{escape(visible(chart.title))}" '
         f'viewBox="{-left} {-_TOP} {_WIDTH} {height + _TOP + _BOTTOM}">{"".join(parts)}</g></svg>'
     )
+
+
+def _ticks_across(chart: Chart, frame: "_Frame") -> Ticks:
+    if chart.ticks is not None:
+        return Ticks(list(chart.ticks), [shorten(visible(n), 30) for n in chart.ticks.values()])
+    choose = date_ticks if chart.dates else ticks
+    marks = choose(frame.across, round(frame.width / 50))
+    crowded = sum(map(len, marks.labels)) * _LETTER > 0.8 * frame.width
+    return choose(frame.across, 3) if crowded else marks
 
 
 def _text(x: float, y: float, text: str, anchor: str) -> str:
