@@ -99,7 +99,15 @@ def _numbers(rng, rows):
         limits = np.iinfo(_pick(rng, np.int8, np.int32, np.int64, np.uint64))
         steps = rng.integers(0, min(_pick(rng, 100, 10**6, 2**60), limits.max), rows).tolist()
         low = limits.min < 0 and rng.random() < 0.5
-        return np.array([limits.min + s if low else limits.max - s for s in steps], limits.dtype)
+        values = [limits.min + s if low else limits.max - s for s in steps]
+        # Of at most 53 bits, since a text file's numbers are read as float64.
+        return np.array(
+            [
+                min(int(float(v)), limits.max >> 11 << 11) if limits.bits == 64 else v
+                for v in values
+            ],
+            limits.dtype,
+        )
     if kind in ("small", "year"):
         return rng.integers(-3, 4, rows) if kind == "small" else rng.integers(1990, 2025, rows)
     if kind == "boolean":

@@ -62,6 +62,8 @@ class Structure:
     responses: int  # how many of `numerics`, at the end, are responses
     factors: tuple[Factor, ...]
     parts: tuple[Part, ...]  # in formula order: regressors, then endogenous, then instruments
+    computed: tuple[int, ...] = ()  # the regressors' numbers that a formula makes from others
+    inputs: tuple[int, ...] = ()  # the stored ones that those are made from
 
     def __hash__(self) -> int:
         # Every fit looks its structure up in a cache, and hashing each part would be slow.

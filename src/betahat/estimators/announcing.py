@@ -7,8 +7,9 @@ import numpy as np
 from betahat.data.rows import advice_on_missing, missing_in
 from betahat.errors import BetahatError, Option, warn
 from betahat.estimators.aliasing import describe
-from betahat.estimators.digits import warn_of_few_digits
+from betahat.estimators.digits import FEW_DIGITS, warn_of_few_digits
 from betahat.estimators.linear_fit import LinearFit
+from betahat.estimators.perfect_fits import is_swamped
 from betahat.estimators.variables import Variables
 from betahat.formula.matrix import by_name
 
@@ -38,7 +39,14 @@ def announce(fits: Sequence[LinearFit], singular: str) -> None:
             f"To seven digits, {_relations(describe(fit, solution.near_duplicates))}. The fit is "
             "exact, but these coefficients rest on the last digits of the data."
         )
-    warn_of_few_digits(solution.error.max())
+    worst = max(fits, key=lambda each: solution.error[each.response])
+    if worst.digits < FEW_DIGITS and is_swamped(worst):
+        warn(
+            f"A few values of the response dwarf the rest, so only {worst.digits} digits of the "
+            "fit are certain. If they stand for a missing value, as 1e20 may, make them missing."
+        )
+    else:
+        warn_of_few_digits(solution.error.max())
 
 
 def _warn_of_lost_rows(fit: LinearFit) -> None:

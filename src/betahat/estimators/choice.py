@@ -13,7 +13,9 @@ from betahat.estimators.effects.absorbing import absorb
 from betahat.estimators.instruments import two_stage_fits, two_stage_least_squares
 from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.ols import fits_of, least_squares, solve
+from betahat.estimators.perfect_fits import recheck
 from betahat.estimators.variables import Variables
+from betahat.sources.blas import same_bits
 from betahat.sums.moments import Moments
 
 METHODS = ("2sls", "liml")
@@ -23,7 +25,8 @@ SINGULAR = ("drop", "min_norm", "error")
 def fit_rows(data: Dataset, singular: str = "drop") -> list[LinearFit]:
     """A fit for each response, from a design that has been surveyed."""
     try:
-        return _fit_rows(data, singular)
+        with same_bits(len(data.structure.numerics)):
+            return recheck(_fit_rows(data, singular))
     except NoRowsLeft as error:
         if not data.source.replayable:
             raise
@@ -50,13 +53,14 @@ def fit_moments(
     design: Design, moments: Moments, singular: str = "drop", source: Source | None = None
 ) -> list[LinearFit]:
     """A fit for each response, as accurate as the moments allow. No effect is absorbed."""
-    return _fit_variables(Variables.of(design, moments, source), singular)
+    return recheck(_fit_variables(Variables.of(design, moments, source), singular))
 
 
 def _fit_variables(variables: Variables, singular: str) -> list[LinearFit]:
-    if variables.layout.structure.has_instruments:
-        return two_stage_fits(variables, singular)
-    return fits_of(variables, solve(variables.equations), singular)
+    with same_bits(variables.layout.size):
+        if variables.layout.structure.has_instruments:
+            return two_stage_fits(variables, singular)
+        return fits_of(variables, solve(variables.equations), singular)
 
 
 def with_options(data: Dataset, method: str | None, singletons: str | None) -> Dataset:

@@ -26,6 +26,7 @@ from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations, Solution
 from betahat.numerics.solve import solve_exactly
 from betahat.scores.whitening import Whitening
+from betahat.sources.blas import same_bits
 from betahat.sums.layout import Layout
 
 
@@ -33,7 +34,8 @@ def two_stage_least_squares(data: Dataset, singular: str) -> list[LinearFit]:
     """A fit for each response. Weak instruments magnify errors, so products are always exact."""
     for cross_products in attempts(data, None):
         variables = Variables.of(data.design, cross_products.over(data.source), data.source)
-        fits = two_stage_fits(variables, singular)
+        with same_bits(variables.layout.size):
+            fits = two_stage_fits(variables, singular)
         if fits[0].solution.accurate:
             break
     return fits

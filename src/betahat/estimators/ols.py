@@ -16,13 +16,15 @@ from betahat.estimators.minimum_norm import as_asked
 from betahat.estimators.variables import Variables
 from betahat.numerics.normal_equations import NormalEquations, Solution
 from betahat.numerics.solve import if_accurate, inverse_root, solve_exactly
+from betahat.sources.blas import same_bits
 
 
 def least_squares(data: Dataset, singular: str) -> list[LinearFit]:
     """A fit for each response, from the cheapest cross-products that are accurate enough."""
     for cross_products in attempts(data, solve_in_float64):
         variables = Variables.of(data.design, cross_products.over(data.source), data.source)
-        solution = (solve if cross_products.exact else solve_in_float64)(variables.equations)
+        with same_bits(variables.layout.size):
+            solution = (solve if cross_products.exact else solve_in_float64)(variables.equations)
         if solution is not None and solution.accurate:
             break
     assert solution is not None

@@ -120,7 +120,7 @@ def _restore_demeaned(
     absorbed = Absorbed(design.effects, sizes, redundant, iterations, tolerance, slopes)
     demeaned = restore_moments(entry["moments"], demeaned_structure(layout))
     norms = original_norms(layout, moments)
-    entry["moments"].require(demeaned.nobs == moments.nobs and np.isfinite(norms).all())
+    entry["moments"].require(demeaned.nobs == moments.nobs and np.isfinite(norms[:3]).all())
     equations = within_equations(demeaned, norms, np.zeros(len(norms.shifted)))
     variables = DemeanedVariables.after(design, moments, demeaned, equations, absorbed, None)
     for response, listed in tables.items():

@@ -13,6 +13,7 @@ from betahat.data.block import Block
 from betahat.data.design import Design, Roles
 from betahat.data.fold import Source
 from betahat.data.spelling import UNSAID, Spelling
+from betahat.data.structure import Structure
 from betahat.errors import BetahatError, Option
 from betahat.formula import precise
 from betahat.formula.coding import Coding, Product
@@ -57,7 +58,7 @@ class FormulaDesign(Design):
         self._keys = self._key_columns()
 
         coding = Coding(parsed, self.kinds)
-        self.structure = coding.structure
+        self.structure = self._with_origins(coding)
         self._factors = coding.factors[: coding.predicting_factors if predicting else None]
         products = coding.products[: coding.predicting_numerics - 1 if predicting else None]
         responses = () if predicting else parsed.responses
@@ -89,6 +90,19 @@ class FormulaDesign(Design):
                     f"{name!r} is both a combined effect and a column. Rename the column."
                 )
         return keys
+
+    def _with_origins(self, coding: Coding) -> Structure:
+        """The structure, saying which numbers are computed, and from which of the others."""
+        recipes = dict(enumerate((self._recipe(product, False) for product in coding.products), 1))
+        computed = tuple(at for at, recipe in recipes.items() if not isinstance(recipe, str))
+        variables = (
+            self.parsed.variables[text] for at in computed for text, _ in coding.products[at - 1]
+        )
+        read = {
+            node.value for each in variables for node in each.walk() if node.operation == "column"
+        }
+        inputs = tuple(at for at, recipe in recipes.items() if recipe in read)
+        return replace(coding.structure, computed=computed, inputs=inputs)
 
     def _recipe(self, product: Product, offset: bool) -> str | tuple[Product, bool]:
         node = self.parsed.variables[product[0][0]]
@@ -187,7 +201,7 @@ class FormulaDesign(Design):
             Strip(high[:, None], None if low is None else low[:, None]) for high, low in results
         )
         strips = [
-            Strip(values[recipe][:, None]) if isinstance(recipe, str) else next(computed)
+            Strip.of(values[recipe][:, None]) if isinstance(recipe, str) else next(computed)
             for recipe in self._numerics
         ]
         keys = {

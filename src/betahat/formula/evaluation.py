@@ -36,6 +36,7 @@ from betahat.formula.precise import Number
 from betahat.formula.tokens import EDITION
 from betahat.formula.totals import PIECE
 from betahat.formula.transform import State
+from betahat.numerics.strip import Strip
 
 _MAX_EXACT_POWER = 1_024
 _REMEMBERED = 64  # results kept for reuse, so that a long expression needs no more memory
@@ -174,7 +175,7 @@ class Evaluator:
         return self._bases[node.text]
 
     def number(self, node: Node, exact: bool = True) -> Number:
-        key = node.text, exact or node.operation == "column"
+        key = node.text, exact
         if key not in self._known:
             number = self._compute(node, exact)
             if len(self._known) >= _REMEMBERED:
@@ -186,7 +187,8 @@ class Evaluator:
     def _compute(self, node: Node, exact: bool) -> Number:
         match node.operation:
             case "column":
-                return Number(np.asarray(self._values(node.value)[self._rows], np.float64))
+                high, low = Strip.of(self._values(node.value)[self._rows])
+                return Number(np.asarray(high, np.float64), low)
             case "literal":
                 return precise.constant(node.value)
             case "I" | "offset":

@@ -41,7 +41,7 @@ class MatrixDesign(Design):
     def encode(self, batch: Batch) -> Block:
         values: Any = batch.values
         roles, floats = self.roles, batch.device.floats
-        strips = [Strip(values[name]) for name in self._matrices]
+        strips = [Strip.of(values[name]) for name in self._matrices]
         if self._responses is not None:
             positions = batch.device.put(np.array(self._responses))
             strips[-1] = Strip(batch.device.xp.take(strips[-1].high, positions, axis=1))

@@ -14,6 +14,15 @@ from betahat.sums.moments import Moments
 NOISE = 1e-12  # a bound on the relative rounding of columns made from fitted values or residuals
 
 
+def with_precision_of(own: Moments, moments: Moments) -> Moments:
+    """Auxiliary moments that alias the regressors as the fit's `own` do."""
+    if own.precision is None:
+        return moments
+    columns = np.arange(len(moments.structure.numerics))
+    columns[-moments.structure.responses :] = CONSTANT  # which is exact
+    return replace(moments, precision=own.precision.narrowed(columns))
+
+
 def with_constant(moments: Moments) -> Moments:
     """The same sums, read as those of a design with an intercept."""
     structure = moments.structure

@@ -15,6 +15,7 @@ from betahat.inference.instrument_tests import instrument_tests
 from betahat.inference.model import Model
 from betahat.inference.vcov.classical import CLASSICAL
 from betahat.inference.vcov.covariance import Vcov
+from betahat.sources.blas import same_bits
 
 
 def fit_models(data: Dataset, vcov: Vcov = CLASSICAL, singular: str = "drop") -> list[Model]:
@@ -51,9 +52,10 @@ def models_of(
 
 
 def _model(fit: LinearFit, vcov: Vcov, singular: str) -> Model:
-    model = Model(fit, vcov.of(fit), singular, instrument_tests(fit, vcov))
-    for doubt in model.doubts.values():
-        warn(doubt[0].upper() + doubt[1:])
+    with same_bits(fit.layout.size):
+        model = Model(fit, vcov.of(fit), singular, instrument_tests(fit, vcov))
+        for doubt in model.doubts.values():
+            warn(doubt[0].upper() + doubt[1:])
     return model
 
 

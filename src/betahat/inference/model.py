@@ -21,6 +21,7 @@ from betahat.inference.distributions import t_multiplier, t_pvalue
 from betahat.inference.instrument_tests import Instrumented
 from betahat.inference.statistics import Statistics
 from betahat.inference.vcov.covariance import Covariance, FTest
+from betahat.sources.blas import same_bits
 from betahat.sums.moments import Moments
 
 
@@ -79,7 +80,8 @@ class Model:
 
     @cached_property
     def se(self) -> np.ndarray:
-        return self.fit.by_term(np.sqrt(self.covariance.term_variances(self.fit)))
+        with same_bits(len(self.names)):
+            return self.fit.by_term(np.sqrt(self.covariance.term_variances(self.fit)))
 
     @cached_property
     def df(self) -> np.ndarray:

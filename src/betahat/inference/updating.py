@@ -16,6 +16,7 @@ from betahat.inference.model import Model
 from betahat.inputs import from_arrays
 from betahat.numerics.normal_equations import EXACT_ROUNDING
 from betahat.sources import as_source
+from betahat.sources.blas import same_bits
 from betahat.sums.cross_products import CrossProducts
 from betahat.sums.moments import Moments
 from betahat.sums.narrowing import narrowed_moments
@@ -55,9 +56,9 @@ def measure(data: Dataset) -> Measured:
     """Exact moments, from a design that is not yet surveyed."""
     require_additive(data.design)
     data = data.surveyed()
-    return Measured(
-        by_name(data.design), CrossProducts(data.design, True, data.size).over(data.source)
-    )
+    with same_bits(len(data.structure.numerics)):
+        moments = CrossProducts(data.design, True, data.size).over(data.source)
+    return Measured(by_name(data.design), moments)
 
 
 def measured_by(model: Model) -> Measured:

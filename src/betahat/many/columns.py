@@ -16,6 +16,7 @@ from betahat.data.structure import FactorAxis, Structure
 from betahat.errors import BetahatError
 from betahat.numerics.batched.records import DenseRows, Shape
 from betahat.sums.layout import Layout
+from betahat.sums.precision import Precision
 
 MAX_TERMS = 500
 _PIECE_CELLS = 65_536  # columns are interleaved within the cache
@@ -65,6 +66,11 @@ class DenseColumns:
         first = int(not structure.intercept)
         self.shape = Shape(first, first + layout.terms, first + layout.size)
         self.names = layout.names
+
+    def loadings(self, precision: Precision) -> np.ndarray:
+        """How each of these columns was stored, as the sweep takes it."""
+        loadings = precision.loadings(self.layout.structure)[:, self.layout.numerics]
+        return np.pad(loadings, ((0, 0), (self.shape.first, 0)))
 
     def codes(self, block: Block, rows: slice) -> list[np.ndarray]:
         """Each factor's level in each row; -1 where it is missing or in no row that is used."""

@@ -12,7 +12,10 @@ from betahat.inference.distributions import t_pvalue
 from betahat.inference.statistics import Statistics
 from betahat.numerics.batched import records, scaling
 from betahat.numerics.batched.records import Shape
+from betahat.numerics.normal_equations import ALIAS_TOLERANCE
+from betahat.numerics.tolerances import SWAMPED
 from betahat.numerics.unit import Unit
+from betahat.sums.precision import Precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +90,26 @@ class BatchedFits:
         return unit * self.table[:, start : start + len(self.names)]
 
 
+def doubt_swamped(
+    table: np.ndarray,
+    exponents: np.ndarray | None,
+    shape: Shape,
+    nobs: np.ndarray,
+    precision: Precision,
+) -> None:
+    """Lower the digits of fits that seem perfect beside a response far above the typical ones."""
+    for response, log_size in enumerate(precision.log_sizes[-table.shape[1] :]):
+        report = table[:, response]
+        at = np.flatnonzero(report[:, records.RSS] == 0)
+        at = at[report[at, records.RANK] < nobs[at]]
+        units = scaling.column_units(None if exponents is None else exponents[at], shape)
+        with np.errstate(over="ignore"):
+            ratios = units[:, shape.stop + response] * report[at, records.SPREAD] / np.exp(log_size)
+        report[at, records.ERROR] += np.where(
+            ratios > SWAMPED, 2 * ALIAS_TOLERANCE * ratios, 0
+        ).clip(0, 1)
+
+
 def warn_of_troubles(
     table: np.ndarray, terms: int, lacks_level: np.ndarray, noun: str, name: Callable[[int], str]
 ) -> None:
@@ -106,7 +129,8 @@ def warn_of_troubles(
         ),
         (
             (table[:, :, records.ERROR] > 10.0**-FEW_DIGITS).any(1),
-            f"the design is so ill-conditioned that fewer than {FEW_DIGITS} digits are certain",
+            f"the design is so ill-conditioned that fewer than {FEW_DIGITS} digits are certain, or "
+            "a few huge values make it so",
         ),
     ]
     sentences = [

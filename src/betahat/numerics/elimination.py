@@ -45,7 +45,11 @@ def eliminate(
     if diagonal.stop:
         aliased = result.others[candidates[result.others]]
         relations = result.left_over.high[candidates[result.others]]
-        latest = _latest_columns(relations * np.sqrt(gram.high.diagonal()))
+        shares = relations * np.sqrt(gram.high.diagonal())
+        # A relation that holds only up to rounding gives every column a share of that rounding.
+        slack = 10 * np.sqrt(result.remainders[aliased].clip(0))
+        shares[np.abs(shares) < np.minimum(slack, 1e-3 * np.abs(shares).max(1))[:, None]] = 0
+        latest = _latest_columns(shares)
         if set(latest) != set(aliased):
             candidates[latest] = False
             result = _eliminate(gram, candidates, bound, diagonal)

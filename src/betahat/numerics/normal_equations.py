@@ -34,6 +34,8 @@ class NormalEquations:
     diagonal: slice | None = None  # many columns that are orthogonal to each other
     noise: np.ndarray | None = None  # norm of each column's error beyond that of storing it
     stored: tuple[np.ndarray, np.ndarray] | None = None  # `norms` before any projection
+    precision: np.ndarray | None = None  # 4 x columns: how they were stored; see sums/precision.py
+    unevenness: float = 1.0  # of the weights in fast sums: sqrt(n sum w^2) / sum w
 
     @property
     def xx(self) -> np.ndarray:
@@ -79,7 +81,11 @@ class NormalEquations:
 
         uncentred, centred = map(carried, self.stored or self.norms())
         noise = None if self.noise is None else carried(self.noise)
-        return replace(self, gram=gram, shift=shift, noise=noise, stored=(uncentred, centred))
+        stored, more = (uncentred, centred), ((0, 0), (0, len(combinations)))
+        precision = None if self.precision is None else np.pad(self.precision, more)
+        return replace(
+            self, gram=gram, shift=shift, noise=noise, stored=stored, precision=precision
+        )
 
     def unshifted(self, combinations: Double) -> Double:
         """Rows that combine the shifted columns, as combinations of the original ones."""
@@ -135,6 +141,8 @@ class NormalEquations:
             diagonal,
             None if self.noise is None else self.noise[columns],
             self.stored and (self.stored[0][columns], self.stored[1][columns]),
+            None if self.precision is None else self.precision[:, columns],
+            self.unevenness,
         )
 
 

@@ -24,14 +24,17 @@ from betahat.numerics.normal_equations import (
 )
 from betahat.numerics.tolerances import (
     LEAST_ERROR,
-    NEAR_DUPLICATE,
+    NEARLY_COLLINEAR,
+    SINGLE_ROUNDING,
     coefficient_noise,
+    duplicate_bound,
     relative_error,
+    storage_bound,
     zero_bound,
 )
 
 _FLOAT_ROUNDING = 6 * UNIT
-_DOUBLE_ROUNDING = 2e-31
+DOUBLE_ROUNDING = 2e-31
 _JITTER_ERROR = 6e-14  # what the fast kernels' row jitter can do, in standard errors
 _SMALL = 64
 
@@ -86,14 +89,16 @@ def _near_noise(equations: NormalEquations, norms: np.ndarray, magnification: fl
     """Whether some combination could be as small as the rounding of its large offsets."""
     noise = 0.0 if equations.noise is None else float((equations.noise / norms).max())
     if equations.stored:
-        noise += ALIAS_TOLERANCE * float((equations.stored[0] / norms).max())
+        offsets = equations.stored[0] / norms
     elif equations.shift is not None:
-        noise += (
-            ALIAS_TOLERANCE
-            * norms[equations.constant_column]
-            * np.abs(equations.shift.high / norms).max()
-        )
-    return noise * equations.terms * magnification > 0.1
+        offsets = np.abs(equations.shift.high) * (norms[equations.constant_column] / norms)
+    else:
+        return noise * equations.terms * magnification > 0.1
+    noise += ALIAS_TOLERANCE * float(offsets.max())
+    # Fast sums do not look at how the columns were stored, so any might be float32.
+    stored = SINGLE_ROUNDING if equations.precision is None else equations.precision.max(0) ** 0.5
+    coarse = float((offsets * stored)[: equations.terms].max())
+    return max(10 * noise * equations.terms, 2 * coarse) * magnification > 1
 
 
 def _invert_lower(lower: np.ndarray) -> np.ndarray:
@@ -183,15 +188,18 @@ def error_of(
     """For each response, given the errors of the matrix's entries and of its factor."""
     terms, magnification = equations.terms, solution.magnification
     kept = slice(None) if not solution.aliased else solution.variances > 0
-    floor = _JITTER_ERROR if equations.rounding > EXACT_ROUNDING else LEAST_ERROR
+    jittered = equations.rounding > EXACT_ROUNDING
     deviations, errors = np.sqrt(solution.variances[kept]), []
     for index, rss in enumerate(solution.rss.tolist()):
         scaled = solution.beta.high[index] * norms[:terms]
         length = math.sqrt(scaled @ scaled + norms[terms + index] ** 2)
         sizes = np.abs(solution.coef[index, kept]) / deviations
+        floor = _JITTER_ERROR if jittered else LEAST_ERROR
         if rss > 0:
             sigma = math.sqrt(rss / max(equations.nobs - solution.rank, 1))
             least = sizes.min(initial=np.inf) + sigma
+            # Jitter acts through the sandwich's errors, which uneven weights can make the larger.
+            floor *= max(1.0, equations.unevenness * sigma / least)
         else:
             least = sizes[sizes > 0].min(initial=np.inf)
         error = relative_error(rounding, factor_rounding, magnification, length, least, rss)
@@ -218,17 +226,22 @@ class _ZeroTest:
         sizes, computed = np.abs(self.original(combination)), np.abs(combination) @ self.shifted
         return float(zero_bound(sizes @ norms, sizes @ self.noise, computed, self.rounding))
 
+    def storage_bounds(self, combination: np.ndarray) -> np.ndarray:
+        """What rounding to float32 could explain, and what rounding to seven digits could."""
+        if self.equations.precision is None:
+            return np.zeros(2)
+        sums = self.equations.precision @ (self.original(combination) * self.uncentred) ** 2
+        return np.asarray(storage_bound(sums[::2], sums[1::2]))
+
+    def alias_bound(self, combination: np.ndarray) -> float:
+        return self.bound(combination, self.uncentred) + self.storage_bounds(combination)[0]
+
 
 def solve_exactly(equations: NormalEquations) -> Solution:
     """By elimination in double-double, whatever the condition."""
-    terms, rounding = equations.terms, equations.rounding + _DOUBLE_ROUNDING
+    terms, rounding = equations.terms, equations.rounding + DOUBLE_ROUNDING
     test = _ZeroTest(equations, rounding)
-    result = eliminate(
-        equations.gram,
-        terms,
-        lambda combination: test.bound(combination, test.uncentred),
-        equations.diagonal or slice(0),
-    )
+    result = eliminate(equations.gram, terms, test.alias_bound, equations.diagonal or slice(0))
     whitener, left_over, remainders = (
         result.whitened[:, :terms],
         result.left_over,
@@ -260,17 +273,22 @@ def solve_exactly(equations: NormalEquations) -> Solution:
         return Relation(column, combination[:terms], involves, tolerance)
 
     aliased = tuple(
-        relation(int(column), left_over[row], test.bound(left_over.high[row], test.uncentred))
+        relation(int(column), left_over[row], test.alias_bound(left_over.high[row]))
         for row, column in enumerate(result.others[:count])
     )
     near = []
-    limits = (NEAR_DUPLICATE * test.centred[result.kept]) ** 2
+    limits = (NEARLY_COLLINEAR * test.centred[result.kept]) ** 2
     for row in np.flatnonzero(remainders[result.kept] <= limits):
         column = int(result.kept[row])
         combination = Double.join([whitener[row] / whitener[row, column], Double.zeros(len(rss))])
+        limit = float(
+            duplicate_bound(test.centred[column], test.storage_bounds(combination.high)[1])
+        )
+        if remainders[column] > limit**2:
+            continue
         shares = np.abs(test.original(combination.high) * test.centred)[:column]
         involves = np.flatnonzero(shares > 1e-4 * test.centred[column])
-        near.append(Relation(column, combination[:terms], involves, math.sqrt(limits[row])))
+        near.append(Relation(column, combination[:terms], involves, limit))
     solution = Solution(
         beta, whitener, coef, variances, rss, rss, magnification, aliased, tuple(near)
     )
@@ -283,7 +301,7 @@ def _leak_of_constant(equations: NormalEquations, relation: Double, norms: np.nd
     assert equations.shift is not None and equations.constant_column is not None
     shifted = np.flatnonzero((np.arange(len(norms)) > equations.constant_column) & (norms > 0))
     products = (equations.gram[:, shifted] * relation[:, None]).sum().high / norms[shifted]
-    noise = (equations.rounding + _DOUBLE_ROUNDING) * (np.abs(relation.high) @ norms)
+    noise = (equations.rounding + DOUBLE_ROUNDING) * (np.abs(relation.high) @ norms)
     lifts = np.abs(equations.shift.high[shifted]) / norms[shifted]
     return float(2 * (np.abs(products) - noise).max(initial=0) * lifts.max(initial=0))
 

@@ -14,6 +14,11 @@ from betahat.numerics.arithmetic import UNIT, if_above
 from betahat.numerics.normal_equations import ALIAS_TOLERANCE
 
 NEAR_DUPLICATE = 1e-7  # a term with less than this share of its norm to itself is warned of
+SINGLE_ROUNDING = 2.0**-23  # a unit in the last place of float32, relatively
+SEVEN_DIGIT_ROUNDING = 5e-7  # the most that printing to seven digits can do
+NEARLY_COLLINEAR = 1e-3  # with more of its centred norm to itself, a term duplicates nothing
+OUTWEIGHED = 1e4  # see `storage_bound`
+SWAMPED = 1e4  # a norm this many times that of typical values comes from a few huge ones
 LEAST_ERROR = 8 * UNIT  # from rounding the results to float64
 CONSTANT_SPREAD = 1e-14  # a response whose spread is this share of its size or less is constant
 
@@ -29,6 +34,22 @@ def zero_bound(stored: Any, noise: Any, computed: Any, rounding: float) -> Any:
     any further error in them, and of the shifted columns whose products were formed.
     """
     return larger(ALIAS_TOLERANCE * stored + noise, (2 * rounding) ** 0.5 * computed)
+
+
+def storage_bound(free: Any, tied: Any) -> Any:
+    """The norm that rounding to float32, or to seven digits, could give a combination of columns.
+
+    Each is a sum of (coefficient times uncentred norm)^2 times a loading, which is the rounding
+    squared. Rounding x moves I(x^2) with it, and cannot explain a relation between the two. So
+    columns that others are computed from count in `tied`, where computed ones outweigh them.
+    """
+    return (free + larger(tied, 0.0 * tied)) ** 0.5
+
+
+def duplicate_bound(centred: Any, printed: Any) -> Any:
+    """A term with no more than this to itself is warned of. `printed` is its `storage_bound`."""
+    most = NEARLY_COLLINEAR * centred
+    return larger(NEAR_DUPLICATE * centred, if_above(printed, most, most, printed))
 
 
 def relative_error(

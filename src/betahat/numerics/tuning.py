@@ -27,6 +27,7 @@ MOST_CLUSTER_CELLS = 100_000_000  # sums by cluster that are held at once
 BATCH_CELLS = 2_000_000
 FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 12_500, 262_144
 THREADED_CELLS = 300_000  # a smaller table in memory is one batch
+THREADED_COLUMNS = 48  # BLAS may use threads on a design this wide, so it is held to one
 MOST_PIECES = 1_000  # joined into one batch: a piece takes memory however few rows it has
 DEVICE_BATCH_CELLS = 2**24
 SECONDS_BEFORE_PROGRESS = 1.0  # of work, before a bar appears unasked

@@ -9,9 +9,11 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
+
+from betahat.numerics import tuning
 
 
 @cache
@@ -77,6 +79,11 @@ _process_limit = _ProcessLimit()
 def one_blas_thread() -> Iterator[None]:
     with _process_limit.held(), limit_blas():
         yield
+
+
+def same_bits(columns: int) -> AbstractContextManager[None]:
+    """One thread, for so many columns that BLAS would share them out and round differently."""
+    return one_blas_thread() if columns >= tuning.THREADED_COLUMNS else nullcontext()
 
 
 def _after_fork() -> None:

@@ -79,6 +79,8 @@ class History:
 
 
 def _crc(column: np.ndarray | Labels, step: int) -> int:
+    if isinstance(column, np.ndarray) and column.dtype.char == "g":
+        column = column.astype(np.float64)  # a long double's spare bytes hold anything
     if not isinstance(column, Labels):
         return crc32(column[::step].tobytes())
     codes = column.codes[::step]

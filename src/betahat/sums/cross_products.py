@@ -19,6 +19,7 @@ from betahat.numerics.tuning import worth_compiling
 from betahat.numerics.working_rows import WorkingRows
 from betahat.sums.cells import CellTable, plan
 from betahat.sums.moments import Moments
+from betahat.sums.precision import Precision
 from betahat.sums.scaling import Scaling
 
 _SAMPLE = 256  # rows whose mean is the shift; it need only be near the true mean
@@ -58,7 +59,7 @@ class CrossProducts:
                 options = self.exact, self.size, self.scaling, salt + 7919 * at
                 if (moments := _moments(rows, self.design.structure, checked, *options)) is None:
                     break
-                found.append(moments)
+                found.append(with_precision(moments, rows) if self.exact else moments)
             else:
                 break
         return found
@@ -71,6 +72,11 @@ def moments_of(
     moments = _moments(rows, structure, True, exact, size, scaling, 0)
     assert moments is not None
     return moments
+
+
+def with_precision(moments: Moments, rows: Rows) -> Moments:
+    """The moments of these rows, knowing how their columns were stored."""
+    return replace(moments, precision=Precision.of(rows, moments.structure))
 
 
 @np.errstate(all="ignore")
@@ -126,8 +132,12 @@ def _moments(
         for key, pairs in (plan(structure)[0].items() if tallies else ())
     }
     logs = _log_weights(part)
+    concentration = 0.0
+    if not exact and rows.weights is not None:
+        concentration = float(rows.weights @ rows.weights) / float(gram.high[0, 0]) ** 2
+    counts = part.nobs, logs, part.dropped
     return Moments(
-        structure, scaling, gram, rounding, part.nobs, logs, part.dropped, tallies, tables
+        structure, scaling, gram, rounding, *counts, tallies, tables, None, concentration
     )
 
 

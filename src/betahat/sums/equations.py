@@ -46,7 +46,16 @@ def normal_equations(moments: Moments, layout: Layout) -> tuple[NormalEquations,
     equations = NormalEquations(
         gram, layout.terms, moments.nobs, rounding, constant, shift, diagonal
     )
+    equations.precision = precision_of(moments, layout)
+    equations.unevenness = (moments.weight_concentration * moments.nobs) ** 0.5
     return equations, moments.scaling
+
+
+def precision_of(moments: Moments, layout: Layout) -> np.ndarray | None:
+    """How each of the layout's columns was stored, as `NormalEquations` takes it."""
+    if moments.precision is None:
+        return None
+    return moments.precision.loadings(moments.structure)[:, layout.numerics]
 
 
 def _constant_column(moments: Moments, layout: Layout) -> tuple[int | None, Double | float]:

@@ -14,6 +14,7 @@ from betahat.data.structure import Structure
 from betahat.numerics.arithmetic import two_sum
 from betahat.numerics.double import Double
 from betahat.sums.cells import CellTable, FactorSet, plan
+from betahat.sums.precision import Precision
 from betahat.sums.scaling import Scaling
 
 _NEVER_LARGEST = -10_000
@@ -30,6 +31,8 @@ class Moments:
     dropped: dict[str, int] = field(default_factory=dict)
     tallies: tuple[Tally, ...] = ()  # one for each factor
     tables: dict[FactorSet, CellTable] = field(default_factory=dict)
+    precision: Precision | None = None  # known where a fit's own rows were summed exactly
+    weight_concentration: float = 0.0  # sum w^2 / (sum w)^2, where weighted rows were summed fast
 
     @property
     def relative_rounding(self) -> float:
@@ -88,6 +91,7 @@ class Moments:
             )
             for key, table in first.tables.items()
         }
+        share = float(first.gram.high[0, 0] / (first.gram.high[0, 0] + second.gram.high[0, 0]))
         return Moments(
             self.structure,
             scaling,
@@ -98,6 +102,8 @@ class Moments:
             dropped,
             tallies,
             tables,
+            self.precision and later.precision and self.precision.merge(later.precision),
+            self.weight_concentration * share**2 + later.weight_concentration * (1 - share) ** 2,
         )
 
 

@@ -29,6 +29,7 @@ def narrowed_moments(moments: Moments, structure: Structure) -> Moments:
         structure=structure,
         scaling=replace(scaling, shift=scaling.shift[columns], exponents=exponents),
         gram=moments.gram[np.ix_(columns, columns)],
+        precision=moments.precision and moments.precision.narrowed(columns),
         rounding=moments.rounding[columns],
         tallies=(),
         tables={},

@@ -1,5 +1,6 @@
 """Moments as a state to save, and back from a saved file's entry."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from betahat.data.structure import MAX_COLUMNS, Structure
 from betahat.numerics.double import Double
 from betahat.sums.cells import CellTable, FactorSet, Pairs, plan
 from betahat.sums.moments import Moments
+from betahat.sums.precision import MARKS, Precision
 from betahat.sums.scaling import Scaling
 
 _LARGEST_EXPONENT = 1100  # float64 spans 2 ** -1074 to 2 ** 1024
@@ -44,6 +46,8 @@ def moments_state(moments: Moments) -> dict[str, Any]:
         "units": _scaling_state(moments.scaling),
         "gram": moments.gram,
         "rounding": moments.rounding,
+        "precision": moments.precision and asdict(moments.precision),
+        "weight_concentration": moments.weight_concentration,
         "factors": [
             {
                 "name": factor.name,
@@ -96,7 +100,17 @@ def restore_moments(entry: Entry, structure: Structure) -> Moments:
         dropped,
         tallies,
         tables,
+        _restore_precision(entry["precision"], width) if entry["precision"].given else None,
+        entry["weight_concentration"].number(0),
     )
+
+
+def _restore_precision(entry: Entry, width: int) -> Precision:
+    marks = entry["marks"].array(MARKS, width, least=0)
+    entry["marks"].require(marks.max() <= 2.0**500, "is out of range")
+    log_sizes = entry["log_sizes"].array(width)
+    entry["log_sizes"].require(np.abs(log_sizes).max() < 750, "is out of range")
+    return Precision(marks, log_sizes, entry["counts"].array(width, least=0))
 
 
 def _restore_tally(entry: Entry, name: str) -> Tally:

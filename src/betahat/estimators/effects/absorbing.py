@@ -30,7 +30,7 @@ from betahat.estimators.variables import Absorbed, Variables
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.normal_equations import NormalEquations
 from betahat.sums.basis import Basis
-from betahat.sums.cross_products import moments_of
+from betahat.sums.cross_products import moments_of, with_precision
 from betahat.sums.equations import require_rows
 from betahat.sums.layout import layout_of
 from betahat.sums.moments import Moments
@@ -54,7 +54,10 @@ def absorb(data: Dataset, estimator: Callable[[Variables], list[LinearFit]]) -> 
     design, structure = data.design, data.structure
     coded, counts = count_levels(data.kept())
     size = coded.size
-    moments = coded.fold(lambda each: moments_of(each.rows, structure, True, size), Moments.merge)
+    moments = coded.fold(
+        lambda each: with_precision(moments_of(each.rows, structure, True, size), each.rows),
+        Moments.merge,
+    )
     require_rows(moments)
     demeaning = Demeaning(Basis(layout_of(moments), moments.scaling), size, len(design.effects))
     coded = replace(coded, width=demeaning.width)

@@ -10,6 +10,7 @@ from betahat.data.structure import CONSTANT
 from betahat.estimators.effects.demeaning import demeaned_columns
 from betahat.numerics.normal_equations import ALIAS_TOLERANCE, NormalEquations, Solution
 from betahat.numerics.solve import residual_combinations
+from betahat.sums.equations import precision_of
 from betahat.sums.layout import Layout
 from betahat.sums.moments import Moments
 
@@ -22,6 +23,7 @@ class Norms(NamedTuple):
     uncentred: np.ndarray
     centred: np.ndarray
     shifted: np.ndarray
+    precision: np.ndarray | None  # as in `NormalEquations`
 
 
 def original_norms(layout: Layout, moments: Moments) -> Norms:
@@ -37,7 +39,9 @@ def original_norms(layout: Layout, moments: Moments) -> Norms:
         np.hypot(spreads, sizes)[numerics],
         spreads[numerics],
     )
-    return Norms(uncentred[columns], centred[columns], shifted[columns])
+    precision = precision_of(moments, layout)
+    precision = None if precision is None else precision[:, columns]
+    return Norms(uncentred[columns], centred[columns], shifted[columns], precision)
 
 
 def without_absorbed(demeaned: Moments, norms: Norms, errors: np.ndarray) -> Moments:
@@ -61,6 +65,8 @@ def within_equations(demeaned: Moments, norms: Norms, errors: np.ndarray) -> Nor
         demeaned.relative_rounding,
         noise=_NOISE * errors,
         stored=(norms.uncentred, norms.centred),
+        precision=norms.precision,
+        unevenness=(demeaned.weight_concentration * demeaned.nobs) ** 0.5,
     )
 
 

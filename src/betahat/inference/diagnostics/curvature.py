@@ -17,7 +17,7 @@ from betahat.estimators.choice import fit_moments
 from betahat.estimators.ols import solve
 from betahat.estimators.regression import CANCELLATION, Regression
 from betahat.estimators.variables import Variables
-from betahat.inference.auxiliary import NOISE, with_constant
+from betahat.inference.auxiliary import NOISE, with_constant, with_precision_of
 from betahat.inference.diagnostics import findings
 from betahat.inference.diagnostics.findings import Finding
 from betahat.inference.model import Model
@@ -106,6 +106,7 @@ def reset(model: Model, moments: Moments, auxiliary_rows: AuxiliaryRows) -> Find
 
 def _with_powers(model: Model, moments: Moments) -> Regression:
     """The residuals on the terms and the powers. The terms alone explain none of them."""
+    moments = with_precision_of(model.moments, moments)
     shift = moments.scaling.shift.copy()
     shift[-2] = 0  # or the constant would explain one batch's mean residual
     variables = Variables.of(model.design, moments.rescaled(replace(moments.scaling, shift=shift)))

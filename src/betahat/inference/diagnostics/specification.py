@@ -12,7 +12,7 @@ from betahat.data.rows import Rows
 from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.ols import solve
 from betahat.estimators.variables import Variables
-from betahat.inference.auxiliary import NOISE, Auxiliary, with_constant
+from betahat.inference.auxiliary import NOISE, Auxiliary, with_constant, with_precision_of
 from betahat.inference.diagnostics import findings
 from betahat.inference.diagnostics.curvature import Bends, reset
 from betahat.inference.diagnostics.findings import Diagnosis, Finding
@@ -124,7 +124,7 @@ def _sample(model: Model) -> Sample:
 
 def _breusch_pagan(model: Model, moments: Moments) -> Finding:
     """Koenker's form: n R2 of the squared residuals on a constant and the regressors."""
-    moments = with_constant(moments)
+    moments = with_constant(with_precision_of(model.moments, moments))
     variables = Variables.of(model.design, moments)
     terms, last = np.arange(variables.layout.terms), np.array([variables.layout.size - 1])
     equations = variables.equations.subset(terms, last)

@@ -16,7 +16,7 @@ from betahat.inference.distributions import f_pvalues
 from betahat.inference.fitting import models_of
 from betahat.inference.model import Model
 from betahat.many.columns import DenseColumns, FactorLevels, check_design
-from betahat.many.fits import BatchedFits, warn_of_troubles
+from betahat.many.fits import BatchedFits, doubt_swamped, warn_of_troubles
 from betahat.many.groups.pooling import LOG_WEIGHTS, NOBS, Counts, gather_groups
 from betahat.many.groups.source import GroupSource, Partition
 from betahat.many.groups.summing import across_groups
@@ -30,6 +30,7 @@ from betahat.numerics.unit import Unit
 from betahat.sums.equations import require_some
 from betahat.sums.layout import Layout
 from betahat.sums.moments import Moments
+from betahat.sums.precision import Precision
 from betahat.sums.scaling import Scaling
 
 
@@ -44,6 +45,7 @@ class GroupModels:
     dropped: dict[str, int]
     moments: BatchedMoments  # in the order in which the groups were met
     places: np.ndarray  # each group's row of `moments`
+    precision: Precision
 
     @property
     def response(self) -> str:
@@ -120,6 +122,7 @@ class GroupModels:
             int(counts[NOBS]),
             counts.get(LOG_WEIGHTS, 0.0),
             {reason: int(counts[reason]) for reason in self.dropped if counts.get(reason)},
+            precision=self.precision,
         )
 
 
@@ -133,13 +136,16 @@ def fit_groups(dataset: Dataset, threads: int | None) -> list[GroupModels]:
     require_some(data.rows, dropped)
     large = tuning.worth_compiling_many(data.rows, data.groups, shape.width)
     moments, lacks_level = data.moments(large, threads), data.lacks_level
-    table = np.empty((data.groups, *shape.report))
+    table, loadings = np.empty((data.groups, *shape.report)), columns.loadings(data.precision)
 
     def solve(part: slice) -> None:
         nobs = data.counts[NOBS][part]
-        kernels(large).solve(moments.take(part), nobs, lacks_level[part], shape, table[part])
+        kernels(large).solve(
+            moments.take(part), nobs, lacks_level[part], shape, loadings, table[part]
+        )
 
     across_groups(solve, data.groups, threads)
+    doubt_swamped(table, moments.exponents, shape, data.counts[NOBS], data.precision)
 
     keys = tuple(map(_sorted_levels, data.labels))
     order = np.lexsort([key.codes for key in reversed(keys)])
@@ -153,7 +159,10 @@ def fit_groups(dataset: Dataset, threads: int | None) -> list[GroupModels]:
         BatchedFits(names, shape, response, table[:, response], exponents, nobs, log_weights)
         for response in range(design.structure.responses)
     ]
-    return [GroupModels(design, partition, each, counts, dropped, moments, order) for each in fits]
+    return [
+        GroupModels(design, partition, each, counts, dropped, moments, order, data.precision)
+        for each in fits
+    ]
 
 
 def _columns(dataset: Dataset) -> DenseColumns:

@@ -19,6 +19,7 @@ from betahat.many.groups.summing import GroupedMoments, GroupedRows, add_groups,
 from betahat.numerics import tuning
 from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape
 from betahat.sums.group_sums import GroupSums
+from betahat.sums.precision import Precision
 
 MAX_SUMS = 2**30  # groups times the square of the columns; each takes 8 bytes
 _PIECE_CELLS = 2**21
@@ -39,6 +40,7 @@ class GroupData:
     counts: Counts
     dropped: Counter[str]  # includes rows that have no group
     rows: int
+    precision: Precision  # of all the groups together
     unsummed: tuple[GroupedRows, ...] = ()
     summed: tuple[GroupedMoments, ...] = ()
 
@@ -144,7 +146,10 @@ def _group_data(
     dense = columns.allocate(piece.stop - piece.start, has_low(block), total_weights(block, piece))
     columns.fill(dense, block, piece, codes)
     unsummed = GroupedRows(groups, dense.take(kept))
-    return GroupData(columns.shape, labels, counts, dropped, len(groups), (unsummed,))
+    # The batch's first piece speaks for all of it.
+    whole = rows.subset(np.arange(0)) if piece.start else rows
+    precision = Precision.of(whole, columns.layout.structure)
+    return GroupData(columns.shape, labels, counts, dropped, len(groups), precision, (unsummed,))
 
 
 def _room(data: GroupData) -> int:
@@ -182,7 +187,10 @@ def _joined(pieces: list[GroupData]) -> GroupData:
         unsummed = [GroupedRows(np.concatenate(groups), DenseRows.join(list(rows)))]
     dropped = sum((piece.dropped for piece in pieces), Counter[str]())
     used = sum(piece.rows for piece in pieces)
-    return GroupData(pieces[0].shape, labels, counts, dropped, used, (*unsummed,), (*summed,))
+    precision = reduce(Precision.merge, (piece.precision for piece in pieces))
+    return GroupData(
+        pieces[0].shape, labels, counts, dropped, used, precision, (*unsummed,), (*summed,)
+    )
 
 
 def _number(keys: list[Labels]) -> tuple[np.ndarray, tuple[Labels, ...], np.ndarray]:

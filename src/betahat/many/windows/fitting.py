@@ -15,7 +15,7 @@ from betahat.data.labels import Labels, cross
 from betahat.data.rows import Rows
 from betahat.errors import BetahatError, listing
 from betahat.many.columns import DenseColumns, FactorLevels, check_design, has_low, total_weights
-from betahat.many.fits import BatchedFits, warn_of_troubles
+from betahat.many.fits import BatchedFits, doubt_swamped, warn_of_troubles
 from betahat.many.windows.bounds import Bounds, WindowLength, find_bounds, order_rows
 from betahat.many.windows.solving import WindowBatch, solve_windows, window_totals
 from betahat.numerics.batched import scaling
@@ -23,6 +23,7 @@ from betahat.numerics.batched.records import DenseRows
 from betahat.sources.tables.column import join_labels
 from betahat.sources.threads import ordered_map
 from betahat.sums.equations import require_some
+from betahat.sums.precision import Precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,9 +121,12 @@ def fit_windows(
 
     shape, names = columns.shape, columns.names
     windows, nobs = _plan(rows, bounds, columns, length, min_rows)
-    table, exponents = ahead = solve_windows(windows, shape, rows.ordinary, threads)
+    precision = reduce(Precision.merge, (Precision.of(part, design.structure) for part in parts))
+    options = shape, columns.loadings(precision), rows.ordinary, threads
+    table, exponents = ahead = solve_windows(windows, *options)
+    doubt_swamped(table, exponents, shape, nobs, precision)
     if bounds.previous is not None:
-        ahead = solve_windows(_before_ties(windows, bounds), shape, rows.ordinary, threads)
+        ahead = solve_windows(_before_ties(windows, bounds), *options)
     warn_of_troubles(
         table,
         len(names),

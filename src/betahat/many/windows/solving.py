@@ -25,7 +25,7 @@ class WindowBatch:
 
 
 def solve_windows(
-    windows: WindowBatch, shape: Shape, ordinary: bool, threads: int | None
+    windows: WindowBatch, shape: Shape, precision: np.ndarray, ordinary: bool, threads: int | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The sweep's table, and the exponents of its units. `ordinary` rows need no scaling."""
     count, exponents = len(windows.starts), None
@@ -40,7 +40,9 @@ def solve_windows(
     def solve(part: slice) -> None:
         starts, stops, nobs = windows.starts[part], windows.stops[part], windows.nobs[part]
         lacks_level, ahead = windows.lacks_level[part], windows.ahead.take(part)
-        kernel(windows.matrix, starts, stops, nobs, lacks_level, ahead, shape, table[part])
+        kernel(
+            windows.matrix, starts, stops, nobs, lacks_level, ahead, shape, precision, table[part]
+        )
 
     in_parts(solve, count, step, threads)
     return table, exponents

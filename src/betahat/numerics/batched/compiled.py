@@ -23,6 +23,7 @@ from betahat.numerics.batched.sweep import (
     LACKS_LEVEL,
     NOBS,
     NOTES,
+    PRECISION,
     SHIFT,
     STEPS,
     SYSTEM,
@@ -40,6 +41,8 @@ for _function in STEPS:
 for _function in (
     tolerances.larger,
     tolerances.zero_bound,
+    tolerances.storage_bound,
+    tolerances.duplicate_bound,
     tolerances.relative_error,
     tolerances.coefficient_noise,
     tolerances.relation_bound,
@@ -76,10 +79,11 @@ def _summing_space(width: int) -> tuple[np.ndarray, np.ndarray]:
     return _aligned(3, width, _padded(width)), _aligned(2, 1 + 2 * _RUN, _padded(width))
 
 
-def _solving_space(shape: Shape) -> tuple[np.ndarray, ...]:
+def _solving_space(shape: Shape, precision: np.ndarray) -> tuple[np.ndarray, ...]:
     """The three arrays of the sweep, and the number of the regression in each lane."""
     width = shape.width
     work, notes = _aligned(2, width, 2 * width + 2, LANES), _aligned(NOTES, width, LANES)
+    notes[PRECISION:] = precision[:, :, None]
     return work, notes, _aligned(*shape.report, LANES), np.zeros(LANES, np.intp)
 
 
@@ -251,9 +255,14 @@ def _solve(sums: Any, nobs: Any, lacks_level: Any, shape: Any, space: Any, out: 
 
 
 def solve(
-    sums: BatchedMoments, nobs: np.ndarray, lacks_level: np.ndarray, shape: Shape, out: np.ndarray
+    sums: BatchedMoments,
+    nobs: np.ndarray,
+    lacks_level: np.ndarray,
+    shape: Shape,
+    precision: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    _solve(_arrays(sums), nobs, lacks_level, tuple(shape), _solving_space(shape), out)
+    _solve(_arrays(sums), nobs, lacks_level, tuple(shape), _solving_space(shape, precision), out)
 
 
 @kernel
@@ -314,12 +323,13 @@ def solve_windows(
     lacks_level: np.ndarray,
     ahead: DenseRows,
     shape: Shape,
+    precision: np.ndarray,
     out: np.ndarray,
 ) -> None:
     width, padded = shape.width, _padded(shape.width)
     wanted = min(int((stops - starts).max()), int(starts.max() - starts.min())) + 1
     room = min(wanted, tuning.WINDOW_TAIL_BYTES // (16 * width * padded) + 1)
     tails, joined = _aligned(2, room * width, padded), _aligned(2, width, padded)
-    spaces = (_summing_space(width), tails, joined, _solving_space(shape))
+    spaces = (_summing_space(width), tails, joined, _solving_space(shape, precision))
     windows = (starts, stops, nobs, lacks_level, ahead.high, ahead.low)
     _solve_windows(tuple(matrix), windows, tuple(shape), spaces, out)

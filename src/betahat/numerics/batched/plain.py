@@ -3,7 +3,7 @@
 import numpy as np
 
 from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape
-from betahat.numerics.batched.sweep import LACKS_LEVEL, NOBS, NOTES, SHIFT, SYSTEM, sweep
+from betahat.numerics.batched.sweep import LACKS_LEVEL, NOBS, NOTES, PRECISION, SHIFT, SYSTEM, sweep
 from betahat.numerics.double import Double
 
 
@@ -51,21 +51,32 @@ def group_sums(
 
 
 def solve(
-    sums: BatchedMoments, nobs: np.ndarray, lacks_level: np.ndarray, shape: Shape, out: np.ndarray
+    sums: BatchedMoments,
+    nobs: np.ndarray,
+    lacks_level: np.ndarray,
+    shape: Shape,
+    precision: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Write a report for each system."""
-    out[:] = _solve(sums, nobs, lacks_level, Double.zeros(*sums.shift.shape), shape)
+    out[:] = _solve(sums, nobs, lacks_level, Double.zeros(*sums.shift.shape), shape, precision)
 
 
 @np.errstate(all="ignore")
 def _solve(
-    sums: BatchedMoments, nobs: np.ndarray, lacks_level: np.ndarray, ahead: Double, shape: Shape
+    sums: BatchedMoments,
+    nobs: np.ndarray,
+    lacks_level: np.ndarray,
+    ahead: Double,
+    shape: Shape,
+    precision: np.ndarray,
 ) -> np.ndarray:
     width, count = shape.width, len(nobs)
     work, notes = Double.zeros(width, 2 * width + 2, count), np.zeros((NOTES, width, count))
     work[np.tril_indices(width)[::-1]] = sums.products.T
     work[:, width] = ahead.T
     notes[SHIFT], notes[SYSTEM, NOBS], notes[SYSTEM, LACKS_LEVEL] = sums.shift.T, nobs, lacks_level
+    notes[PRECISION:] = precision[:, :, None]
     report = np.empty((*shape.report, count))
     sweep(work, notes, report, shape)
     return report.transpose(2, 0, 1)
@@ -79,6 +90,7 @@ def solve_windows(
     lacks_level: np.ndarray,
     ahead: DenseRows,
     shape: Shape,
+    precision: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Write a report for the rows start:stop of each window, or NaN where `nobs` is zero.
@@ -108,5 +120,5 @@ def solve_windows(
     sums[grown] = sums[grown] + runs[(offsets[2 * turn + 1] + later - 1)[grown]]
     systems = BatchedMoments(sums, shift[turn])
     out[wanted] = _solve(
-        systems, nobs[wanted], lacks_level[wanted], ahead.take(wanted).exact(), shape
+        systems, nobs[wanted], lacks_level[wanted], ahead.take(wanted).exact(), shape, precision
     )

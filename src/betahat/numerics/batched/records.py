@@ -90,4 +90,5 @@ class Shape(NamedTuple):
 
 
 # CENTRED is 1 where some term is a constant. DUPLICATES counts the terms that nearly repeat others.
-RSS, EXPLAINED, RANK, CENTRED, ERROR, DUPLICATES, PREDICTION, COEFFICIENTS = range(8)
+# SPREAD is the response's root mean square, about its mean if CENTRED.
+RSS, EXPLAINED, RANK, CENTRED, ERROR, DUPLICATES, PREDICTION, SPREAD, COEFFICIENTS = range(9)

@@ -27,6 +27,7 @@ from betahat.numerics.batched.records import (
     PREDICTION,
     RANK,
     RSS,
+    SPREAD,
 )
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import ALIAS_TOLERANCE
@@ -36,7 +37,9 @@ ROUNDING = 1e-30  # of the sums and their elimination, against the product of tw
 # Rows of `notes`, which has an entry for each column. The caller fills the first two. Then come
 # three norms of the column, (X'WX)^-1_jj, whether its coefficient is NaN, and its size in the
 # row to predict.
-SHIFT, SYSTEM, _SHIFTED, _UNCENTRED, _CENTRED, _VARIANCE, _UNDEFINED, _AHEAD, NOTES = range(9)
+SHIFT, SYSTEM, _SHIFTED, _UNCENTRED, _CENTRED, _VARIANCE, _UNDEFINED, _AHEAD = range(8)
+# After those, the caller fills four rows with `NormalEquations.precision`.
+PRECISION, NOTES = _AHEAD + 1, _AHEAD + 5
 # The entries of SYSTEM. LACKS_LEVEL is 1 where a factor's reference level is absent. Dropping the
 # aliased term would then change what the others mean, so none in the relation has a coefficient.
 NOBS, LACKS_LEVEL = range(2)
@@ -52,13 +55,14 @@ def sweep(work: Any, notes: Any, report: Any, shape: Any) -> None:
     rank = duplicates = broken = zero
     for j in range(first, stop):
         remainder = work[j, j].high
-        bound = _bound(work, notes, shape, j, _UNCENTRED)
+        single, printed = _storage_bounds(work, notes, shape, j)
+        bound = _bound(work, notes, shape, j, _UNCENTRED) + single
         kept = if_above(remainder, bound * bound, 1.0, 0.0)
         inverse = Double(kept, zero) / (work[j, j] * kept + (1.0 - kept))
         for i in range(j + 1, width):
             subtract_multiple(work, i, j, i, width + 3 + j, work[j, i] * inverse)
 
-        reach, nearest = zero, tolerances.NEAR_DUPLICATE * notes[_CENTRED, j]
+        reach, nearest = zero, tolerances.duplicate_bound(notes[_CENTRED, j], printed)
         for i in range(first, j + 1):
             original, shifted = _original(work, shape, j, i), work[j, width + 2 + i].high
             scaled = shifted * notes[_SHIFTED, i]
@@ -77,6 +81,7 @@ def sweep(work: Any, notes: Any, report: Any, shape: Any) -> None:
     for j in range(stop, width):
         row = j - stop
         report[row, RANK], report[row, CENTRED], report[row, DUPLICATES] = rank, centred, duplicates
+        report[row, SPREAD] = notes[_CENTRED, j] / weight**0.5
         report[row, PREDICTION] = if_above(broken, 0.0, math.nan, 0.0 - work[j, width].high)
         _report(work, notes, report, shape, j, amplification**0.5)
 
@@ -154,6 +159,21 @@ def _bound(work: Any, notes: Any, shape: Any, row: int, norms: int) -> Any:
     return tolerances.zero_bound(stored, 0.0, computed, ROUNDING)
 
 
+def _storage_bounds(work: Any, notes: Any, shape: Any, row: int) -> tuple[Any, Any]:
+    """What rounding to float32, and to seven digits, could explain of a row's combination."""
+    single = single_tied = printed = printed_tied = notes[_UNCENTRED, row] * 0.0
+    for i in range(1, row + 1):
+        share = _original(work, shape, row, i) * notes[_UNCENTRED, i]
+        square = share * share
+        single = single + square * notes[PRECISION, i]
+        single_tied = single_tied + square * notes[PRECISION + 1, i]
+        printed = printed + square * notes[PRECISION + 2, i]
+        printed_tied = printed_tied + square * notes[PRECISION + 3, i]
+    return tolerances.storage_bound(single, single_tied), tolerances.storage_bound(
+        printed, printed_tied
+    )
+
+
 def _report(work: Any, notes: Any, report: Any, shape: Any, j: int, magnification: Any) -> None:
     """The results of response j. `magnification` is a Frobenius norm, so it errs high."""
     first, stop, width = shape
@@ -190,4 +210,13 @@ def _report(work: Any, notes: Any, report: Any, shape: Any, j: int, magnificatio
     report[row, RSS] = rss
 
 
-STEPS: tuple[Any, ...] = (sweep, _measure, _unshift, _begin, _original, _bound, _report)
+STEPS: tuple[Any, ...] = (
+    sweep,
+    _measure,
+    _unshift,
+    _begin,
+    _original,
+    _bound,
+    _storage_bounds,
+    _report,
+)

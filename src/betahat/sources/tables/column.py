@@ -11,6 +11,7 @@ from betahat.data.batch import Batch, Kind, Request
 from betahat.data.labels import Labels, factorize, spell, tidy, unite
 from betahat.data.zones import with_zones, zones_of
 from betahat.errors import BetahatError
+from betahat.numerics.strip import has_long_integers
 
 _NUMERAL = re.compile(r"[-+.\deE]+")
 _FAMILIES = {
@@ -86,7 +87,8 @@ class PlainColumn(Column):
         if self._missing is None or not self._missing.any():
             return self._native()
         if self.kind != "date":
-            return np.where(self._missing, np.nan, self._native())
+            gap = np.longdouble("nan") if has_long_integers(self._data) else np.nan
+            return np.where(self._missing, gap, self._native())
         times = np.where(self._missing, np.array("NaT", self._data.dtype), self._native())
         return with_zones(times, zones_of(self._data))
 
