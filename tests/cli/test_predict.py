@@ -120,6 +120,8 @@ def test_parquet_keeps_its_types(betahat, line, monkeypatch):
     assert "'list'" in betahat("predict", line, "parts", "--keep", "all", status=1).err
     out = betahat("predict", line, "parts", "--keep", "id,money,grade").out
     assert out.splitlines()[1:3] == [f"{2**62 + 1},1.10,a,1.5", "2,,z,NaN"]
+    times = betahat("predict", line, "parts", "--keep", "at").out.splitlines()[1:3]
+    assert times == ["1970-01-01 09:00:00+0900,1.5", "1970-01-01 09:00:00.000000001+0900,NaN"]
 
 
 def test_a_sheet_keeps_its_types(betahat, line):

@@ -71,6 +71,18 @@ def test_arrow_batches_are_joined_and_cut_evenly(spark):
     assert fit.predict(frame).where("abs(prediction - 2 * id - 1) < 1e-6").count() == 300_000
 
 
+def test_augment_and_score(spark):
+    data, fit = DATA[["y", "x", "region"]].dropna(), bh.ols("y ~ x + region", DATA)
+    data = data.assign(region=["new", *data.region[1:]])
+    frame = spark.createDataFrame(data)
+    with pytest.warns(bh.BetahatWarning, match="1 of the rows"):
+        score, want = fit.score(frame), fit.augment(data, residuals=True)
+    got = fit.augment(frame, residuals=True).toPandas()
+    assert list(got) == list(want) and score.nobs == len(data) - 1
+    assert_close(got.residual, want.residual)
+    assert_close(score.mae, want.residual.abs().mean())
+
+
 def test_a_refusal_stops_the_job(spark, tmp_path):
     def noting(records):
         for record in records:

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Aliased:betahat.BetahatWarning")
         "scale(area) + center(age):log(area / 2) + offset(sqrt(area))",
         "where(age > 9 & area < 99, -area, 2 ** w) + I(age // 7) + old",
         "age + year + zone | area ~ w",
+        "log(area) | zone + old",
     ],
 )
 def test_one_record_equals_its_row_of_a_table(terms):
@@ -80,6 +81,10 @@ def test_an_unusual_record_is_treated_as_a_table_would_be():
     ):
         with pytest.raises(bh.BetahatError, match=message):
             fit.predict(new)
+    islands = bh.ols("price ~ area | old + age", DATA)
+    for change in ({"old": not record["old"]}, {"age": 99}):
+        with pytest.warns(bh.BetahatWarning, match="no estimate"):
+            assert np.isnan(islands.predict(record | change)).all()
     aliased = bh.ols("price ~ age + year", DATA)
     with pytest.warns(bh.BetahatWarning, match="aliased 'year'"):
         assert np.isnan(aliased.predict({"age": 1, "year": 1962})).all()

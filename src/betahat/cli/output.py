@@ -112,6 +112,8 @@ def _cells(name: str, column: pa.ChunkedArray, separators: Separators, terminal:
             f"Column {name!r} holds {column.type}, which CSV cannot. Write a .parquet file, or "
             "name the other columns with --keep."
         ) from None
+    if pa.types.is_timestamp(column.type):
+        cells = pc.replace_substring_regex(cells, r"\.0+($|[-+Z])", r"\1")
     if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
         if b"nan" in characters(cells):
             cells = pc.replace_substring(cells, "nan", "NaN")

@@ -35,7 +35,8 @@ def predict(options: Namespace) -> None:
     for model in models:
         predictor, source = predictor_for(model, new, wanted)
         predictors.append(predictor)
-        prefix = f"{model.response}_" if len(models) > 1 else ""
+        predicted = predictor.scale.observed.name if predictor.scale.undone else model.response
+        prefix = f"{predicted}_" if len(models) > 1 else ""
         names += [prefix + name + predictor.scale.suffix for name in predictor.names]
     assert isinstance(source, PiecewiseSource)
     kept = Verbatim(source, _kept_names(options.keep or [], source.headings))

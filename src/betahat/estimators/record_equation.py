@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.estimators.effects.prediction import LARGEST_GAP, EffectBasis
 from betahat.estimators.fitted_equation import FittedEquation
 from betahat.formula.design import FormulaDesign
 from betahat.formula.record import RecordDesign, Unusual
@@ -15,12 +16,16 @@ from betahat.numerics.tolerances import relation_bound
 
 
 class RecordEquation:
-    """It raises `Unusual` for whatever needs a warning, a refusal or more than plain terms."""
+    """It raises `Unusual` for whatever needs a warning, a refusal or a batch's machinery."""
 
     def __init__(self, design: FormulaDesign, equation: FittedEquation) -> None:
         layout, scaling = equation.basis.layout, equation.basis.scaling
-        if design.effects or scaling.exponents is not None:
+        combined = any(len(columns) > 1 for columns in design.effect_columns.values())
+        aliased = design.effects and equation.relations is not None
+        if combined or aliased or design.slopes or scaling.exponents is not None:
             raise Unusual
+        effects = equation.basis.effects if isinstance(equation.basis, EffectBasis) else ()
+        self._effects = dict(zip(design.effects, effects, strict=True))
         self._design, self._equation = RecordDesign(design), equation
         self._slots, self._shift = layout.slots, scaling.shift.tolist()
         self._centre = self._shift[layout.numerics[layout.terms + equation.response]]
@@ -39,6 +44,7 @@ class RecordEquation:
         terms = list(zip(shifted, self._dense, strict=False))
         terms += [(shifted[numeric], self._raw[column]) for column, numeric in indicators]
         parts = [self._centre, *(float(offset.high) for offset in offsets)]
+        parts += self._absorbed(record) if self._effects else ()
         for (x, x_low), (beta, beta_low) in terms:
             parts += (*two_product(x, beta), x * beta_low + x_low * beta)
         if not math.isfinite(sum(parts)):
@@ -63,6 +69,23 @@ class RecordEquation:
                 strict=True,
             )
         ]
+
+    def _absorbed(self, record: Mapping[str, Any]) -> list[float]:
+        """Both parts of the record's value of each effect."""
+        parts, gaps = list[float](), 0.0
+        for name, effect in self._effects.items():
+            if not isinstance(label := record.get(name), str | int | float | np.number):
+                raise Unusual
+            (code,) = effect.index.find(
+                np.array([label], object if isinstance(label, str) else None)
+            )
+            if code < 0:
+                raise Unusual
+            parts += (effect.values.high.item(code, 0), effect.values.low.item(code, 0))
+            gaps += effect.gaps[code]
+        if (np.abs(gaps) > LARGEST_GAP).any():
+            raise Unusual
+        return parts
 
     def _check_relations(self, shifted: list[float], indicators: list[tuple[int, int]]) -> None:
         if (relations := self._equation.relations) is not None:

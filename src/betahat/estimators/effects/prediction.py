@@ -12,7 +12,7 @@ from betahat.data.rows import Rows
 from betahat.numerics.double import Double
 from betahat.sums.basis import Basis, Combinations, DesignRows
 
-_GAP = 1e-5  # gaps are about one in size, or else solver noise
+LARGEST_GAP = 1e-5  # gaps are about one in size, or else solver noise
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ class WithEffects(DesignRows):
 
     def disconnected(self) -> np.ndarray:
         gaps = reduce(np.add, self._shares(lambda effect: effect.gaps, slice(None)))
-        return np.asarray((np.abs(gaps) > _GAP).any(1))
+        return np.asarray((np.abs(gaps) > LARGEST_GAP).any(1))
 
 
 @dataclass(frozen=True, slots=True)
