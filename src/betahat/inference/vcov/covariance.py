@@ -24,6 +24,7 @@ from betahat.numerics import sparse_products
 _MOVED = 1e-8  # share of a direction along a row of leverage one that makes it undefined
 _SCORE_NOISE = 1e-20  # of the classical variance: the square of what residuals may be wrong by
 _CANCELLED = 1e-12  # of it too: what rounding leaves of a meat whose terms have both signs
+_NO_ROLES = Roles()
 
 
 class Failure(NamedTuple):
@@ -64,7 +65,7 @@ class Vcov(ABC):
 
     @property
     def clustered_by(self) -> tuple[str, ...]:
-        return self.with_its_columns(Roles()).cluster
+        return self.with_its_columns(_NO_ROLES).cluster
 
     @property
     def indefinite(self) -> bool:
@@ -78,8 +79,12 @@ class Vcov(ABC):
 
     def with_its_columns(self, roles: Roles) -> Roles:
         """`roles`, with the columns that this covariance reads in place of any other's."""
-        named = {name: getattr(self, name, getattr(Roles(), name)) for name in Roles.OF_COVARIANCES}
-        return replace(roles, **named)
+        changed = {
+            name: own
+            for name in Roles.OF_COVARIANCES
+            if (own := getattr(self, name, getattr(_NO_ROLES, name))) != getattr(roles, name)
+        }
+        return replace(roles, **changed) if changed else roles
 
     def check(self, data: Dataset) -> None:  # noqa: B027
         """Refuse a design or a source that it cannot serve, before any row is read."""
