@@ -122,12 +122,25 @@ class TwoStageFit(LinearFit):
         return 0.0 if self.constant_response else total - self.residual_squares
 
     @property
+    def kappa(self) -> float:
+        """The k of the k-class, whose X'X is X'X - k V'V for the first stage's residuals V."""
+        at = np.ix_(self.stages.endogenous, self.stages.endogenous)
+        whole = self.stages.structural.gram[at]
+        taken, left = (
+            (whole - each.gram[at]).high for each in (self.equations, self.stages.projected)
+        )
+        return float(taken.trace() / left.trace()) if left.trace() > 0 else 1.0
+
+    @property
     def plain(self) -> bool:
         return False
 
     def require_projection(self, purpose: str) -> None:
+        method = (
+            "LIML" if self.variables.design.roles.method == "liml" else "two-stage least squares"
+        )
         raise BetahatError(
-            f"{purpose} is not defined for two-stage least squares. Fit the formula without "
+            f"{purpose} is not defined for {method}. Fit the formula without "
             "its instruments to get it for ordinary least squares."
         )
 

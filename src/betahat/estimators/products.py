@@ -24,6 +24,8 @@ class Products:
         self.yy = Scaled(rows.high[-1, response], yy_unit)
         self.residual_squares = Scaled(fit.residual_squares, yy_unit)
         self.residual_variance = Scaled(fit.residual_variance, yy_unit)
+        self.total_squares = Scaled(fit.total_squares, yy_unit)
+        self.within_squares = Scaled(fit.within_squares + fit.residual_squares, yy_unit)
         root = fit.root.high[:, at]
         self.inverse = Scaled(root.T @ root, xx_unit**-1)
         beta = fit.solution.coef[fit.response].copy()

@@ -1,30 +1,27 @@
 """The derivation of least squares, on one fit's numbers."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
+
+from betahat.estimators.instruments import with_instruments
 from betahat.estimators.products import Products
 from betahat.inference.model import Model
 from betahat.numerics.unit import Scaled
 from betahat.views import facts, mathematics
-from betahat.views.facts import short_name
 from betahat.views.markup import Name, Shown
 from betahat.views.mathematics import (
-    DOTS_ACROSS,
-    DOTS_DIAGONAL,
-    DOTS_DOWN,
     Equation,
     Matrix,
     Paragraph,
     Step,
 )
-from betahat.views.numbers import brief, brief_scaled, counted
+from betahat.views.matrices import DIGITS, Blocks, elided, entry, grid, specification
+from betahat.views.numbers import brief, counted
 
 _MOST_SHOWN = 5
-_DIGITS = 6
-
-Blocks = list[Paragraph | Equation]
 
 
 class Explanation(Shown):
@@ -52,43 +49,31 @@ class Explanation(Shown):
     _repr_latex_ = to_latex
 
 
-def explain(model: Model) -> Explanation:
+def explain(model: Model, with_rows: bool = True) -> Explanation:
+    """Without rows, X and y are shown as symbols."""
     derivation = _Derivation(model)
-    steps = [Step("The model", derivation.specification())]
+    steps = [Step("The model", specification(model, derivation.terms, with_rows))]
     if model.absorbed:
         steps.append(Step("Take out the effects", derivation.effects()))
     if model.instrumented:
         steps.append(Step("The first stage", derivation.first_stage()))
-    steps.append(Step("The sum of squared errors", derivation.loss()))
+    if derivation.liml:
+        steps.append(Step("The least variance ratio", derivation.variance_ratio()))
+    else:
+        steps.append(Step("The sum of squared errors", derivation.loss()))
     if model.names:
         steps += [
-            Step("Its gradient", derivation.gradient()),
+            *([] if derivation.liml else [Step("Its gradient", derivation.gradient())]),
             Step("The normal equations", derivation.equations()),
             Step("The inverse", derivation.inverse()),
             Step("The solution", derivation.solution()),
             Step("The check", derivation.check()),
         ]
+    if model.names and not math.isnan(model.sigma):
+        steps.append(Step("The standard errors", derivation.errors()))
+    if not math.isnan(model.r2):
+        steps.append(Step("R-squared", derivation.r_squared()))
     return Explanation(steps)
-
-
-def _elided(count: int, most: int) -> list[int | None]:
-    """Positions to show; None stands for those left out."""
-    return list(range(count)) if count <= most else [*range(most - 2), None, count - 1]
-
-
-def _entry(value: Scaled) -> str:
-    return brief_scaled(value, _DIGITS)
-
-
-def _grid(
-    rows: Sequence[int | None], columns: Sequence[int | None], entry: Callable[[int, int], str]
-) -> Matrix:
-    def cell(row: int | None, column: int | None) -> str:
-        if row is None:
-            return DOTS_DIAGONAL if column is None else DOTS_DOWN
-        return DOTS_ACROSS if column is None else entry(row, column)
-
-    return Matrix([[cell(row, column) for column in columns] for row in rows])
 
 
 class _Derivation:
@@ -97,7 +82,7 @@ class _Derivation:
     def __init__(self, model: Model) -> None:
         self.model, roles = model, model.design.roles
         self.intercept = model.fit.layout.structure.intercept
-        self.terms = _elided(len(model.names), _MOST_SHOWN)
+        self.terms = elided(len(model.names), _MOST_SHOWN)
         self.shown = [term for term in self.terms if term is not None]
         self.products = Products(model.fit, self.shown)
         self.weights = [name for name in (roles.weights, roles.frequency) if name]
@@ -105,66 +90,23 @@ class _Derivation:
         self.y, self.own = ("y~", "X~") if model.absorbed else ("y", "X")
         self.X = "X_hat" if model.instrumented else self.own
         self.e = "u" if model.instrumented else "e"
-        self.gram, self.cross = self.product(self.X, self.X), self.product(self.X, self.y)
+        self.liml = roles.method == "liml"
+        left, right = ("A", self.own) if self.liml else (self.X, self.X)
+        self.gram, self.cross = self.product(left, right), self.product(left, self.y)
+        self.bread = "G" if model.aliased else f"({self.gram})^-1"
 
     def product(self, left: str, right: str) -> str:
         return f"{left}'{self.W}{right}"
 
     def square(self, scaled: Scaled) -> Matrix:
         at = self.shown.index
-        return _grid(self.terms, self.terms, lambda i, j: _entry(scaled[at(i), at(j)]))
+        return grid(self.terms, self.terms, lambda i, j: entry(scaled[at(i), at(j)]))
 
     def vector(self, scaled: Scaled) -> Matrix:
-        return _grid(self.terms, [0], lambda i, _: _entry(scaled[self.shown.index(i)]))
+        return grid(self.terms, [0], lambda i, _: entry(scaled[self.shown.index(i)]))
 
-    def specification(self) -> Blocks:
-        model, intercept = self.model, self.intercept
-        n, k, rows = model.nobs, len(model.names), _elided(model.nobs, 4)
-        if model.design.roles.frequency:
-            rows = _elided(max(n, 5), 4)[:-1]  # n counts observations; the rows are not counted
-        counts = "observation" if model.design.roles.frequency else "row"
-        offset = ", less the offset," if facts.named_design(model).parsed.offsets else ""
-        effects = " D a +" if model.absorbed else ""
-        blocks: Blocks = [
-            Paragraph(
-                f"The fit has {counted(n, counts)}. Stack their values of ",
-                short_name(model.response),
-                f"{offset} in $y$, and their terms in $X$. The coefficients $beta$ are unknown, "
-                "and the errors $e$ are whatever they leave over.",
-            ),
-            Equation(f"y = X beta +{effects} e"),
-        ]
-        if not k:
-            return [*blocks, Paragraph("Here $X$ has no columns, so $beta$ is empty.")]
-        if not model.absorbed:
-            blocks.append(self.stacked(rows, intercept))
-        legend = [
-            piece
-            for term in self.shown
-            for piece in (
-                f"{'; ' if term else ''}({term + 1:,})\xa0",
-                short_name(model.names[term]),
-            )
-        ]
-        shapes = f"$X$ is ${n:,} * {k:,}$, $beta$ is ${k:,} * 1$, and $y$ and $e$ are ${n:,} * 1$. "
-        if model.design.roles.frequency:
-            shapes = f"$X$ has {counted(k, 'column')}, and a row stands for many observations. "
-        ones = " The first is a column of ones, which adds its coefficient to every row."
-        among = "are" if k == len(self.shown) else "shown here are"
-        legend += ["." + (ones if intercept else "")]
-        return [*blocks, Paragraph(f"{shapes}The columns of $X$ {among}: ", *legend)]
-
-    def stacked(self, rows: list[int | None], intercept: bool) -> Equation:
-        def column(letter: str, places: list[int | None]) -> Matrix:
-            return _grid(places, [0], lambda i, _: f"{letter}[{i + 1}]")
-
-        terms = _elided(len(self.model.names), 4)
-        design = _grid(
-            rows, terms, lambda i, j: "1" if intercept and not j else f"x[{i + 1},{j + 1}]"
-        )
-        return Equation(
-            column("y", rows), "=", design, column("beta", terms), "+", column("e", rows)
-        )
+    def plain_vector(self, by_term: np.ndarray) -> Matrix:
+        return grid(self.terms, [0], lambda i, _: brief(by_term[i], DIGITS))
 
     def effects(self) -> Blocks:
         absorbed, W = self.model.absorbed, self.W
@@ -190,7 +132,7 @@ class _Derivation:
         instrumented, Z = self.model.instrumented, "Z~" if self.model.absorbed else "Z"
         assert instrumented is not None
         inverse, cross = self.product(Z, Z), self.product(Z, self.own)
-        return [
+        blocks: Blocks = [
             Paragraph(
                 "The errors may move with ",
                 Name(facts.some_of(instrumented.endogenous)),
@@ -199,24 +141,41 @@ class _Derivation:
                 f", and keep only the part of ${self.own}$ that ${Z}$ predicts.",
             ),
             Equation(f"X_hat = {Z} ({inverse})^-1 {cross}"),
+        ]
+        second = (
+            f"The second stage is least squares of ${self.y}$ on $X_hat$. Its errors, "
+            f"$u = {self.y} - X_hat beta$, serve only to find $beta$."
+        )
+        return blocks if self.liml else [*blocks, Paragraph(second)]
+
+    def variance_ratio(self) -> Blocks:
+        kappa = brief(with_instruments(self.model.fit).kappa, 8)
+        return [
+            *self.weighting(),
             Paragraph(
-                f"The second stage is least squares of ${self.y}$ on $X_hat$. Its errors, "
-                f"$u = {self.y} - X_hat beta$, serve only to find $beta$."
+                "Limited-information maximum likelihood chooses the $beta$ whose errors the "
+                "instruments predict least. Divide the errors' sum of squares by what is left of "
+                "it after regressing them on the instruments and the other terms. The least value "
+                "of that ratio is $kappa$, and it sets how much of the first stage's residuals is "
+                f"taken out of ${self.own}$. Two-stage least squares would have $kappa = 1$."
             ),
+            Equation(f"kappa = {kappa}"),
+            Equation(f"A = {self.own} - kappa ({self.own} - X_hat)"),
+        ]
+
+    def weighting(self) -> Blocks:
+        if not self.weights:
+            return []
+        held = Name(" times its ".join(self.weights))
+        return [
+            Paragraph(
+                "Rows do not count equally. $W$ is diagonal, and holds each row's ", held, "."
+            )
         ]
 
     def loss(self) -> Blocks:
         X, y, e = self.X, self.y, self.e
         loss, squares = self.product(e, e), self.product(y, y)
-        blocks: Blocks = []
-        if self.weights:
-            blocks.append(
-                Paragraph(
-                    "Rows do not count equally. $W$ is diagonal, and holds each row's ",
-                    Name(" times its ".join(self.weights)),
-                    ".",
-                )
-            )
         mean = "the total weight times the weighted" if self.W else f"{self.model.nobs:,} times the"
         size = (
             ""
@@ -224,7 +183,7 @@ class _Derivation:
             else f"${self.model.nobs:,} * {self.model.nobs:,}$ "
         )
         return [
-            *blocks,
+            *self.weighting(),
             Paragraph(
                 f"Least squares chooses the $beta$ that makes ${loss}$ as small as it can be."
             ),
@@ -234,7 +193,7 @@ class _Derivation:
                 f"This is a single number: {mean} mean squared error. The other product, "
                 f"${e}{e}'$, is a {size}matrix, and is not needed. The data enters only through "
                 f"${self.gram}$, ${self.cross}$ and "
-                f"${squares} = {_entry(self.products.yy)}$."
+                f"${squares} = {entry(self.products.yy)}$."
             ),
         ]
 
@@ -255,11 +214,13 @@ class _Derivation:
             meaning += " So the first counts the rows, and those beside it are the columns' totals."
         if k > len(self.shown):
             meaning += f" Dots stand for the other {counted(k - len(self.shown), 'term')}."
+        why = (
+            "At that least ratio the errors are orthogonal to every column of $A$."
+            if self.liml
+            else "At the bottom of the bowl every slope is zero."
+        )
         return [
-            Paragraph(
-                "At the bottom of the bowl every slope is zero. That gives one equation for each "
-                "coefficient."
-            ),
+            Paragraph(f"{why} That gives one equation for each coefficient."),
             Equation(f"{self.gram} beta_hat = {self.cross}"),
             Equation(f"{self.gram} =", self.square(self.products.xx)),
             Equation(f"{self.cross} =", self.vector(self.products.xy)),
@@ -289,7 +250,7 @@ class _Derivation:
                 f"Here ${self.gram}$ has no inverse: it has {counted(len(model.names), 'column')}, "
                 f"but its rank is {model.rank:,}. In the columns of ${self.X}$, ",
                 Name(facts.relations(model.aliased)),
-                ". So the bowl has a flat floor, along which many $beta$ fit equally well. ",
+                ". So many $beta$ fit equally well. ",
                 remedy,
             ),
             Equation("G =", inverse),
@@ -297,7 +258,6 @@ class _Derivation:
 
     def solution(self) -> Blocks:
         model = self.model
-        inverse = "G" if model.aliased else f"({self.gram})^-1"
         note = (
             "The entries above are rounded, so multiplying them by hand gives fewer digits. The "
             "fit itself centres the columns where it can, and solves with about 32."
@@ -305,7 +265,7 @@ class _Derivation:
         if model.fit.undefined:
             note = f"A term that was left out has 0 here, and is reported as aliased. {note}"
         return [
-            Equation(f"beta_hat = {inverse} {self.cross} =", self.vector(self.products.beta)),
+            Equation(f"beta_hat = {self.bread} {self.cross} =", self.vector(self.products.beta)),
             Paragraph(note),
         ]
 
@@ -323,27 +283,71 @@ class _Derivation:
             if model.instrumented
             else "So the residuals are orthogonal to every column, and no $beta$ does better."
         )
-        rss = _entry(self.products.residual_squares)
-        blocks: Blocks = [
-            Paragraph("Put the solution back into the gradient."),
+        rss = entry(self.products.residual_squares)
+        into = f"$g(beta) = 2 {self.gram} beta - 2 {self.cross}$" if self.liml else "the gradient"
+        return [
+            Paragraph(f"Put the solution back into {into}."),
             Equation("g(beta_hat) =", self.vector(self.products.gradient)),
             Paragraph(f"{verdict} {residuals} Their sum of squares is ${loss} = {rss}$."),
         ]
-        if math.isnan(model.sigma):
-            return blocks
-        variance = _entry(self.products.residual_variance)
-        errors = (
-            "Times the inverse's diagonal, it gives the squared standard errors."
-            if model.covariance.vcov.kind == "iid"
-            else "The standard errors do not assume that every row has this variance. They are "
-        )
-        robust = [] if errors.endswith(".") else [Name(model.covariance.description), "."]
+
+    def errors(self) -> Blocks:
+        model, products, bread = self.model, self.products, self.bread
+        unit, root = model.fit.coefficient_unit[self.shown], model.fit.root.high[:, self.shown]
+        covariance = Scaled(model.covariance.matrix(root.T), unit[:, None].times(unit))
+        if model.covariance.vcov.kind == "iid":
+            formula = f"sigma_hat^2 {bread}"
+            how = Paragraph("Times the inverse, that is the coefficients' covariance.")
+        else:
+            formula = f"{bread} M {bread}"
+            how = Paragraph(
+                "These standard errors do not assume that every row has that variance. The "
+                "coefficients' covariance is a sandwich, whose middle, $M$, is built from each "
+                f"row of ${self.X}$ times its residual. Its kind is ",
+                Name(model.covariance.description),
+                ".",
+            )
         return [
-            *blocks,
-            Equation(f"sigma_hat^2 = {loss} / {model.df_resid:,}", f"= {variance}"),
             Paragraph(
-                f"Divided by the residual degrees of freedom, it estimates the errors' variance. "
-                f"{errors}",
-                *robust,
+                f"The fit has {counted(model.nobs, 'observation')} and estimates "
+                f"{counted(model.fit.parameters, 'parameter')}. The difference is the residual "
+                "degrees of freedom, and dividing by it estimates the errors' variance."
+            ),
+            Equation(
+                f"sigma_hat^2 = {self.product('e', 'e')} / {model.df_resid:,}",
+                f"= {entry(products.residual_variance)}",
+            ),
+            how,
+            Equation(f"V = {formula} =", self.square(covariance)),
+            Paragraph(
+                "Each standard error is the square root of an entry on the diagonal of $V$, and "
+                "$t$ is the coefficient divided by it."
+            ),
+            Equation("se =", self.plain_vector(model.se)),
+            Equation("t =", self.plain_vector(model.tvalue)),
+        ]
+
+    def r_squared(self) -> Blocks:
+        model, loss = self.model, self.product("e", "e")
+        about = "its mean" if model.fit.centred else "zero, as the model has no constant"
+        rss, total = entry(self.products.residual_squares), entry(self.products.total_squares)
+        blocks: Blocks = [
+            Paragraph(
+                f"$TSS$ is the {'weighted ' * bool(self.W)}sum of squares of $y$ about {about}. "
+                "R-squared is the share of it that the residuals do not keep."
+                + " With instruments it can be negative."
+                * bool(model.instrumented)
+            ),
+            Equation(
+                f"R^2 = 1 - {loss} / TSS", f"= 1 - {rss} / {total}", f"= {brief(model.r2, DIGITS)}"
             ),
         ]
+        if not math.isnan(model.within_r2):
+            within = f"1 - {rss} / {entry(self.products.within_squares)}"
+            blocks.append(
+                Paragraph(
+                    "That credits the effects too. Against the sum of squares of $y~$, the within "
+                    f"R-squared is ${within} = {brief(model.within_r2, DIGITS)}$."
+                )
+            )
+        return blocks

@@ -14,7 +14,7 @@ DOTS_ACROSS, DOTS_DOWN, DOTS_DIAGONAL = "⋯", "⋮", "⋱"
 
 _TOKEN = re.compile(
     r"(?P<number>\d+(?:,\d{3})*(?:\.\d+)?(?:e[+-]\d+)?)"
-    r"|(?P<letter>beta|sigma|NaN|inf|[A-Za-z)])(?P<accent>_hat|~)?"
+    r"|(?P<letter>beta|sigma|kappa|se|TSS|NaN|inf|[A-Za-z)])(?P<accent>_hat|~)?"
     r"(?:\[(?P<index>[\d,]+)\])?(?P<power>'|\^-1|\^2)?"
     r"|(?P<sign>\S)"
 )
@@ -22,6 +22,9 @@ _TOKEN = re.compile(
 _SYMBOLS = {
     "beta": ("&beta;", r"\beta"),
     "sigma": ("&sigma;", r"\sigma"),
+    "kappa": ("&kappa;", r"\kappa"),
+    "se": ("se", r"\mathrm{se}"),
+    "TSS": ("TSS", r"\mathrm{TSS}"),
     "inf": ("&infin;", r"\infty"),
     "NaN": ("NaN", r"\mathrm{NaN}"),
     "-": ("&minus;", "-"),
@@ -53,7 +56,10 @@ class Paragraph:
 
 
 class Equation:
-    """Formulas and matrices side by side. A line may break before any formula."""
+    """Formulas and matrices side by side. A line may break before any formula.
+
+    One that starts with a comma names the matrix after it, and stays beside that.
+    """
 
     def __init__(self, *pieces: str | Matrix) -> None:
         self.pieces = pieces
@@ -98,7 +104,8 @@ def _text_equation(equation: Equation) -> list[str]:
     for piece in equation.pieces:
         box = _text_matrix(piece) if isinstance(piece, Matrix) else [_plain(piece)]
         if runs[-1] and len(GAP) + sum(len(each[0]) + 1 for each in [*runs[-1], box]) > WIDTH:
-            runs.append([])
+            named = len(runs[-1]) > 1 and runs[-1][-1][0].startswith(", ")
+            runs.append([[runs[-1].pop()[0].removeprefix(", ")]] if named else [])
         runs[-1].append(box)
     lines = []
     for boxes in runs:

@@ -66,7 +66,7 @@ def page(model: Model) -> str:
         no_rows=_NO_ROWS,
         statistics=[*statistics, ("Certain digits", brief(model.digits))],
         remarks=remarks if model.dropped else [*remarks, ("Dropped", "no rows.")],
-        derivation=explain(model).to_html(),
+        derivation=explain(model, with_rows=False).to_html(),
     )
 
 
