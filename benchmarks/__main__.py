@@ -21,7 +21,7 @@ def row(case: Case, result: dict[str, Any]) -> str:
     ratios = {name: seconds / ours for name, seconds in peers.items()}
     ratios["fastest"] = min(ratios.values(), default=float("nan"))
     targets = [
-        f"{target:g}x{'' if name == 'fastest' else ' ' + name}"
+        f"{target:.3g}x{'' if name == 'fastest' else ' ' + name}"
         + ("" if ratios[name] >= target else " **missed**")
         for name, target in case.targets.items()
         if name in ratios

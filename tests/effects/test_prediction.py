@@ -90,7 +90,10 @@ def test_the_loss_is_least_at_the_fit():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda fit: fit.predict_interval(DATA), "variance of the absorbed effects"),
+        (
+            lambda fit: fit.with_vcov("HC1").predict_interval(DATA),
+            "variance of the absorbed effects",
+        ),
         (lambda fit: fit.update(DATA), "do not add"),
         (lambda fit: fit.instrument_tests, "no instruments"),
         (lambda fit: bh.ols("y ~ x", DATA).effects, "no absorbed effects"),

@@ -112,6 +112,6 @@ def test_few_cluster_methods_take_slopes_that_are_nested_and_refuse_others():
         want = bh.ols("y ~ a + C(wave) + C(unit) * year", data, cluster="state", vcov=vcov)
         assert_allclose(fit.tidy().loc["a"], want.tidy().loc["a"], 1e-7)
     assert fit.bootstrap("a = 1", reps=99).pvalue == want.bootstrap("a = 1", reps=99).pvalue
-    for options in ({"vcov": "HC3"}, {"vcov": "CR2", "cluster": "state"}):
-        with pytest.raises(bh.BetahatError, match="leverages of the absorbed slopes"):
+    for options in ({"vcov": "HC3"}, {"vcov": "CR2", "cluster": "wave"}):
+        with pytest.raises(bh.BetahatError, match="takes absorbed slopes only"):
             bh.ols("y ~ a | unit[year] + wave", data, **options)

@@ -12,6 +12,8 @@ MODELS = {
     "effects, HAC": ("y ~ x | firm", {"vcov": "HAC", "time": "t"}),
     "effects with singletons": ("y ~ x | firm^year", {}),
     "instruments": ("y ~ x | firm | d ~ z", {"vcov": "HC1"}),
+    "effects, CR2": ("y ~ x + d | firm + year", {"cluster": "firm", "vcov": "CR2", "weights": "w"}),
+    "effects, HC3": ("y ~ x | firm + year", {"vcov": "HC3"}),
 }
 
 
@@ -21,6 +23,20 @@ def test_effects_and_instruments(spread, name):
     ours, expected = (bh.ols(formula, data, **options) for data in (spread(DATA), DATA))
     assert_same_fit(ours, expected, robust_rtol=1e-10)
     assert_close(collected(ours.residuals()), expected.residuals(), 1e-9)
+
+
+@pytest.mark.parametrize("cluster", ["firm", None])
+def test_bootstrap(spread, cluster):
+    fits = (bh.ols("y ~ x | firm + year", data, cluster=cluster) for data in (spread(DATA), DATA))
+    ours, expected = (fit.bootstrap("x = 0", reps=199) for fit in fits)
+    assert_close(ours.interval, expected.interval, 1e-9)
+
+
+def test_diagnostics_beside_effects(spread):
+    ours, expected = (bh.ols("y ~ x | firm + year", data) for data in (spread(DATA), DATA))
+    assert_close(collected(ours.influence()), expected.influence(), 1e-9)
+    assert_close(collected(ours.predict_interval(spread(DATA))), expected.predict_interval(DATA))
+    assert_close(*(fit.diagnose()["RESET"].statistic for fit in (ours, expected)), 1e-8)
 
 
 def test_groups(spread):

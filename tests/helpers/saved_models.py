@@ -80,6 +80,8 @@ def answers(fit, data):
         "confidence": lambda: fit.predict_interval(data),
         "prediction": lambda: fit.predict_interval(data, "prediction", 0.9),
     }
+    if fit.model.absorbed:  # then intervals need the rows
+        del calls["confidence"], calls["prediction"]
     with warnings.catch_warnings(action="ignore"):
         return {name: _answer(call) for name, call in calls.items()}
 

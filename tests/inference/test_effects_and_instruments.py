@@ -55,12 +55,6 @@ def test_a_two_stage_test_uses_its_covariance(formula, options):
             call()
 
 
-@pytest.mark.parametrize("method", ["vif", "influence", "diagnose"])
-def test_diagnostics_refuse_absorbed_effects(method):
-    with pytest.raises(bh.BetahatError, match="Write the effects as terms"):
-        getattr(absorbed(), method)()
-
-
 def test_loaded_fits_are_tested_and_compared_alike(tmp_path):
     fits = [written("x"), absorbed("x"), absorbed(cluster="region")]
     for index, fit in enumerate(fits):

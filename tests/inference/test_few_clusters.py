@@ -111,6 +111,26 @@ def test_a_row_that_alone_joins_two_groups_of_levels_costs_no_term_its_error(tmp
     assert bh.load(tmp_path / "fit.json").se.a == fit.se.a
 
 
+@pytest.mark.parametrize(
+    ("absorbed", "terms"),
+    [
+        ("unit[period]", "C(unit) + C(unit):period"),
+        ("state[period, z1] + period + wave", "C(state) * (period + z1) + C(period) + C(wave)"),
+        ("unit + state[period] + period", "C(unit) + C(state):period + C(period)"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
+def test_trends_nested_in_the_clusters_equal_explicit_ones(absorbed, terms):
+    fit, explicit = (
+        bh.ols(f"y ~ a {rest}", DATA, cluster="state", vcov="CR2", **WEIGHTS)
+        for rest in (f"| {absorbed}", f"+ {terms}")
+    )
+    assert (fit.se.a, fit.df.a) == pytest.approx((explicit.se.a, explicit.df.a), rel=1e-8)
+    assert fit.bootstrap("a = 1").interval == pytest.approx(explicit.bootstrap("a = 1").interval)
+    with pytest.raises(bh.BetahatError, match=r"absorbed slopes.*as terms"):
+        fit.with_vcov("HC3")
+
+
 def test_cr1_names_the_default():
     named, default = (bh.ols("y ~ a", DATA, cluster="state", vcov=v) for v in ("cr1", None))
     assert named.summary() == default.summary()

@@ -24,7 +24,7 @@ from betahat.estimators.contrasts import Contrasts, combine, independent_restric
 from betahat.estimators.digits import certain_digits
 from betahat.estimators.fitted_equation import FittedEquation
 from betahat.estimators.regression import CANCELLATION, Regression, Selection
-from betahat.estimators.variables import Variables
+from betahat.estimators.variables import NewEffects, Variables
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations, Relation, Solution
 from betahat.numerics.restrictions import Reduced
@@ -134,14 +134,9 @@ class LinearFit(Regression):
             np.array([relation.tolerance for relation in aliased]) / root_weight,
         )
 
-    def whitening_of_new_rows(self) -> Whitening:
+    def whitening_of_new_rows(self) -> tuple[Whitening, NewEffects]:
         """What the variance of a prediction needs."""
-        if self.variables.absorbed:
-            raise BetahatError(
-                "An interval needs the variance of the absorbed effects, which is not estimated. "
-                "Use predict, or write the effects as terms, as in y ~ x + C(firm)."
-            )
-        return self.whitening
+        return self.variables.for_new_rows(self.whitening, self.in_basis(self.solution.whitener))
 
     @property
     def undefined(self) -> list[int]:
@@ -268,7 +263,7 @@ class LinearFit(Regression):
 
     @property
     def plain(self) -> bool:
-        """Whether `require_plain` passes, so that leverages and tests of residuals are defined."""
+        """Whether `require_plain` passes, so that plots and reports can show leverages."""
         return not self.variables.absorbed
 
     def require_projection(self, purpose: str) -> None:

@@ -1,5 +1,6 @@
 """What an estimator is given: the columns of a regression, as their cross-products."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal
@@ -9,11 +10,13 @@ import numpy as np
 from betahat.data.dataset import Dataset, Observations
 from betahat.data.design import Design
 from betahat.data.fold import Source
+from betahat.data.rows import Rows
 from betahat.errors import BetahatError
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations
 from betahat.scores.effect_hat import NO_EFFECTS, EffectHat
-from betahat.sums.basis import Basis
+from betahat.scores.whitening import Whitening
+from betahat.sums.basis import Basis, DesignRows
 from betahat.sums.cross_products import moments_of
 from betahat.sums.equations import normal_equations, require_rows
 from betahat.sums.layout import Layout, layout_of
@@ -23,6 +26,8 @@ from betahat.sums.scaling import Scaling
 # What the effects' share of the hat matrix H is wanted for: any rows, the same without the fit's
 # weights, sums over whole clusters, or each cluster's own block H_gg.
 HatUse = Literal["rows", "unweighted", "cluster sums", "cluster blocks"]
+# From a `FittedEquation`'s rows: rows to whiten, and what effects add to their squared lengths.
+NewEffects = Callable[[DesignRows], tuple[DesignRows, np.ndarray | float]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +128,14 @@ class Variables:
     def effect_hat(self, purpose: str, use: HatUse = "rows") -> EffectHat:
         """The effects' share of the hat matrix, or a refusal that says what needed it."""
         return NO_EFFECTS
+
+    def absorbed_part(self, response: int) -> Callable[[Rows], np.ndarray] | None:
+        """What gives the part of the response that effects took out of `observations`, if any."""
+        return None
+
+    def for_new_rows(self, whitening: Whitening, whitener: Double) -> tuple[Whitening, NewEffects]:
+        """What the variance of a prediction needs. `whitener` is that of `whitening`."""
+        return whitening, lambda rows: (rows, 0.0)
 
     def labels_in_the_data(self, name: str, labels: np.ndarray) -> np.ndarray:
         """From the labels that `observations` has for a role's column."""

@@ -7,6 +7,7 @@ import numpy as np
 from betahat.data.dataset import Observations
 from betahat.data.rows import Rows
 from betahat.data.structure import CONSTANT, Part
+from betahat.estimators.variables import Variables
 from betahat.numerics.strip import Strip
 from betahat.sums.cross_products import moments_of
 from betahat.sums.moments import Moments
@@ -14,9 +15,10 @@ from betahat.sums.moments import Moments
 NOISE = 1e-12  # a bound on the relative rounding of columns made from fitted values or residuals
 
 
-def with_precision_of(own: Moments, moments: Moments) -> Moments:
-    """Auxiliary moments that alias the regressors as the fit's `own` do."""
-    if own.precision is None:
+def with_precision_of(variables: Variables, moments: Moments) -> Moments:
+    """Auxiliary moments that alias the regressors as the fit's own do."""
+    own = variables.moments
+    if own.precision is None or variables.absorbed:  # beside effects, aliased terms are zeros
         return moments
     columns = np.arange(len(moments.structure.numerics))
     columns[-moments.structure.responses :] = CONSTANT  # which is exact

@@ -123,7 +123,8 @@ def bootstrap(model: Model, text: str, options: Draws) -> Bootstrap:
     pvalue = partial(_pvalue, summaries, error := math.sqrt(variance))
 
     tvalue = float((side.values - side.unit**-1 * Double(targets)).high[0]) / length / error
-    reaches = -_reach(pvalue, 1 - level, 1), _reach(pvalue, 1 - level, -1)
+    alpha = round(1 - level, 15)  # so that a p of exactly 0.1 rejects at 0.9
+    reaches = -_reach(pvalue, alpha, 1), _reach(pvalue, alpha, -1)
     lower, upper = side.unit * (side.values.high + length * error * np.array(reaches))
     parameters = fit.clustered_parameters if cluster else fit.parameters
     factor = clustered_correction(count, fit.nobs, parameters)

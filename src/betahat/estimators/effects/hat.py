@@ -8,31 +8,30 @@ import numpy as np
 from betahat.data.fold import merge_each
 from betahat.errors import BetahatError, Option, listing
 from betahat.estimators.effects.coded import CodedData, CodedRows
+from betahat.estimators.effects.demeaning import DemeanedData
 from betahat.estimators.effects.panel import Panel
+from betahat.estimators.effects.slopes import slope_columns
 from betahat.estimators.effects.tables import Nesting, pair_cells, pair_table
 from betahat.estimators.variables import HatUse
 from betahat.numerics import tuning
-from betahat.numerics.unit import Unit
 from betahat.scores.effect_hat import NO_EFFECTS, EffectHat, LevelProducts
+from betahat.sums.group_sums import GroupSums
 
 
-def effect_hat(
-    coded: CodedData, panel: Panel, weight_unit: Unit, purpose: str, use: HatUse
-) -> EffectHat:
+def effect_hat(demeaned: DemeanedData, panel: Panel, purpose: str, use: HatUse) -> EffectHat:
     """The largest effect is eliminated. For blocks, it is the largest nested in the clusters."""
-    effects = [effect for effect in range(len(panel.sizes)) if effect not in panel.spare]
+    coded, sloped = demeaned.coded, {slope.effect for slope in demeaned.demeaning.slopes}
+    effects = [e for e in range(len(panel.sizes)) if e in sloped or e not in panel.spare]
     nested = panel.nested if use in ("cluster sums", "cluster blocks") else frozenset()
-    design = coded.data.design
-    sloped = [design.effects.index(name) for name, _ in design.slopes]
-    if nested.issuperset(effects + sloped):
+    if nested.issuperset(effects):
         return NO_EFFECTS
-    if sloped:
+    if len(sloped) > 1 or not nested.issuperset(sloped):
         raise BetahatError(
-            f"{purpose} needs the leverages of the absorbed slopes, which are not computed. Write "
-            "the slopes as terms, as in y ~ x + C(firm):year | firm. With clusters, it is enough "
-            "to absorb only what is nested in them, as in y ~ x + C(year) | firm[year]."
+            f"{purpose} takes absorbed slopes only in CR2, CR3 or a bootstrap whose clusters they "
+            "are nested in, and on one effect. Write the slopes as terms, as in "
+            "y ~ x + C(firm):year | firm."
         )
-    candidates = [effect for effect in effects if effect in nested or use != "cluster blocks"]
+    candidates = sloped or [e for e in effects if e in nested or use != "cluster blocks"]
     eliminated = sorted(candidates, key=lambda effect: -panel.sizes[effect])[:1]
     kept = [effect for effect in effects if effect not in eliminated]
     _require_few_levels(coded, panel, kept, purpose)
@@ -43,24 +42,26 @@ def effect_hat(
         numbers[span] = size + np.cumsum(panel.used[span]) - 1
         size += panel.sizes[effect]
     width = sum(panel.sizes[effect] for effect in kept)
-    products = _tabulate(coded, numbers, kept, eliminated, slice(width, size), weight_unit, use)
+    products = _tabulate(demeaned, panel, numbers, kept, eliminated, use)
     if nested.issuperset(eliminated):  # within a cluster, residuals and terms sum to zero by level
         eliminated, size = [], width
     return EffectHat((*kept, *eliminated), size, numbers, products, products.inverse())
 
 
 def _tabulate(
-    coded: CodedData,
+    demeaned: DemeanedData,
+    panel: Panel,
     numbers: np.ndarray,
     kept: list[int],
     eliminated: list[int],
-    span: slice,  # of the eliminated levels' numbers
-    weight_unit: Unit,
     use: HatUse,
 ) -> LevelProducts:
+    """Each slope is orthogonal to the rest of its level, and so is eliminated as one more level."""
     from scipy import sparse
 
-    width, count = span.start, span.stop - span.start
+    coded, slopes = demeaned.coded, demeaned.demeaning.slopes
+    weight_unit = demeaned.demeaning.scaling.root_weight_unit**2
+    width, count = (sum(panel.sizes[effect] for effect in some) for some in (kept, eliminated))
     name = coded.data.design.roles.cluster[0] if use == "cluster blocks" else None
     clusters = len(coded.numbering.roles[name]) if name else 1
     pairs = list(combinations_with_replacement(range(len(kept)), 2))
@@ -73,35 +74,47 @@ def _tabulate(
             weights = weight_unit**-1 * (np.ones(rows.size) if weights is None else weights)
         zeros = np.zeros(rows.size, np.int32)
         cluster = each.labels[name] if name else zeros
-
-        def cells(first: np.ndarray, second: np.ndarray, height: slice, length: int) -> Any:
-            return pair_cells(
-                np.array([first, second]), [height, slice(0, length)], (0, 1), weights
-            )
-
         states = [
-            cells(cluster, levels[a] * width + levels[b], slice(0, clusters), width**2)
+            _cells(cluster, levels[a] * width + levels[b], clusters, width**2, weights)
             for a, b in pairs
         ]
-        if eliminated:
-            states += [
-                cells(levels[-1], other, span, columns) for other in [*levels[:-1]] or [zeros]
-            ]
-            states.append(Nesting.of(levels[-1], span, cluster))
-        return states
-
-    def table(states: list[Any], *shape: int) -> Any:
-        tables = [pair_table(state, *shape) for state in states] or [sparse.csr_array(shape)]
-        return sum(tables[1:], tables[0])
+        if not eliminated:
+            return states
+        own, others = levels[-1] - width, levels[:-1] if kept else [zeros]
+        values = [column.values.high for column in slope_columns(slopes, each, False)]
+        for sizes in (weights, *(u if weights is None else u * weights for u in values)):
+            states += [_cells(own, other, count, columns, sizes) for other in others]
+        return [*states, Nesting.of(own, slice(0, count), cluster)]
 
     states = coded.fold(start, merge_each)
-    owners = states.pop().owners if eliminated else np.empty(0, np.int32)
-    means = table(states[len(pairs) :], count, columns)
-    weights = means.sum(1) / max(len(kept), 1)
-    means.data /= weights.repeat(np.diff(means.indptr))
-    members = sparse.csr_array((np.ones(count), (owners, np.arange(count))), (clusters, count))
-    own = table(states[: len(pairs)], clusters, width**2)
+    own = _table(states[: len(pairs)], clusters, width**2)
+    if not eliminated:
+        none = sparse.csr_array((0, width))
+        return LevelProducts(own, none, np.empty(0), sparse.csr_array((clusters, 0)))
+    owners, step = np.tile(states.pop().owners, 1 + len(slopes)), max(len(kept), 1)
+    starts = range(len(pairs), len(states), step)
+    tables = [_table(states[at : at + step], count, columns) for at in starts]
+    used = panel.used[coded.numbering.spans[eliminated[0]]]
+    weights = np.concatenate([tables[0].sum(1) / step, *(each.weights[used] for each in slopes)])
+    means, levels = sparse.vstack(tables, "csr"), np.arange(len(weights))
+    means.data /= weights.repeat(np.diff(means.indptr)).clip(np.finfo(float).tiny)
+    members = sparse.csr_array((np.ones(len(levels)), (owners, levels)), (clusters, len(levels)))
     return LevelProducts(own, means if kept else means[:, :0], weights, members)
+
+
+def _cells(
+    rows: np.ndarray, columns: np.ndarray, height: int, width: int, weights: np.ndarray | None
+) -> GroupSums:
+    spans = [slice(0, height), slice(0, width)]
+    return pair_cells(np.array([rows, columns]), spans, (0, 1), weights)
+
+
+def _table(states: list[GroupSums], height: int, width: int) -> Any:
+    """The sum of some states of `_cells`, as a sparse matrix."""
+    from scipy import sparse
+
+    tables = [pair_table(state, height, width) for state in states]
+    return sum(tables[1:], tables[0]) if tables else sparse.csr_array((height, width))
 
 
 def _require_few_levels(coded: CodedData, panel: Panel, kept: list[int], purpose: str) -> None:

@@ -1,14 +1,17 @@
 """Variables with the effects taken out, and the fitted effects that predictions put back."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from betahat.data.dataset import Dataset, Observations
 from betahat.data.design import Design
 from betahat.data.labels import LevelIndex
+from betahat.data.rows import Rows
 from betahat.estimators.effects.connections import spanning_tree
 from betahat.estimators.effects.demeaning import DemeanedData, demeaned_scaling
 from betahat.estimators.effects.equations import EffectEquations
@@ -18,11 +21,12 @@ from betahat.estimators.effects.panel import Panel, nested_effects
 from betahat.estimators.effects.prediction import Effect, EffectBasis
 from betahat.estimators.effects.slope_equations import SlopeEquations
 from betahat.estimators.effects.slopes import of_variables, unidentified_gaps
-from betahat.estimators.variables import Absorbed, HatUse, Variables
+from betahat.estimators.variables import Absorbed, HatUse, NewEffects, Variables
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations
 from betahat.scores.effect_hat import EffectHat
-from betahat.sums.basis import Basis
+from betahat.scores.whitening import Whitening
+from betahat.sums.basis import Basis, DesignRows
 from betahat.sums.layout import Layout, layout_of
 from betahat.sums.moments import Moments
 
@@ -144,9 +148,33 @@ class DemeanedVariables(Variables):
         self.data(purpose)
         assert self.tables is not None
         if use not in self.tables.hats:
-            coded, unit = self.tables.demeaned.coded, self.scaling.root_weight_unit**2
-            self.tables.hats[use] = effect_hat(coded, self.tables.panel, unit, purpose, use)
+            demeaned, panel = self.tables.demeaned, self.tables.panel
+            self.tables.hats[use] = effect_hat(demeaned, panel, purpose, use)
         return self.tables.hats[use]
+
+    def absorbed_part(self, response: int) -> Callable[[Rows], np.ndarray]:
+        assert self.tables is not None
+        column = self.layout.terms + response
+        values = np.add.reduce([each[:, column] for each in self.tables.demeaned.demeaning.tables])
+        return lambda rows: values.take(rows.effect_codes).sum(0)
+
+    def for_new_rows(self, whitening: Whitening, whitener: Double) -> tuple[Whitening, NewEffects]:
+        hat, basis = self.effect_hat("An interval beside absorbed effects"), self.original_basis
+        assert self.tables is not None
+        # `WithEffects` keeps its first column for the residual.
+        effects = self.tables.effects(Double.join([Double.zeros(1, whitener.shape[1]), whitener]))
+        used, spans = self.tables.panel.used, self.tables.demeaned.coded.numbering.spans
+        numbers = {
+            effect: hat.numbers[spans[effect]][used[spans[effect]]] for effect in hat.effects
+        }
+
+        def with_effects(rows: Any) -> tuple[DesignRows, np.ndarray | float]:
+            levels = np.array([known[rows.codes[effect]] for effect, known in numbers.items()])
+            return replace(rows, effects=effects), hat.lengths(levels)
+
+        prepared = basis.prepare(self._of_original_columns(whitener), whitening.whitener.exact)
+        # An infinite magnification keeps to whitening row by row, which alone takes effects out.
+        return Whitening(basis, prepared, math.inf), with_effects
 
     def labels_in_the_data(self, name: str, labels: np.ndarray) -> np.ndarray:
         assert self.tables is not None
@@ -161,6 +189,9 @@ class DemeanedVariables(Variables):
             assert self.tables is not None
             self.fitted_effects[response] = self.tables.effects(combinations)
         basis, effects = self.original_basis, self.fitted_effects[response]
-        intercept = Double.zeros(len(combinations), int(basis.layout.structure.intercept))
         with_effects = EffectBasis(basis.layout, basis.scaling, self.design, effects)
-        return with_effects, Double.join([intercept, combinations], 1)
+        return with_effects, self._of_original_columns(combinations)
+
+    def _of_original_columns(self, combinations: Double) -> Double:
+        intercepts = int(self.original_basis.layout.structure.intercept)
+        return Double.join([Double.zeros(len(combinations), intercepts), combinations], 1)

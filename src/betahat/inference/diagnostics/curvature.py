@@ -21,6 +21,7 @@ from betahat.inference.auxiliary import NOISE, with_constant, with_precision_of
 from betahat.inference.diagnostics import findings
 from betahat.inference.diagnostics.findings import Finding
 from betahat.inference.model import Model
+from betahat.numerics.double import Double
 from betahat.scores.leverage import Lengths
 from betahat.sums.basis import DesignRows
 from betahat.sums.layout import layout_of
@@ -42,7 +43,11 @@ class Bends:
         fit, equations = model.fit, model.fit.equations
         beta = -fit.in_basis(fit.residual_combination)[:, : equations.terms]
         spans_constant, size = True, np.abs(beta.high[0]) @ fit.variables.norms[: equations.terms]
-        if fit.layout.structure.intercept:
+        self.effects = fit.variables.absorbed_part(fit.response)
+        if self.effects:  # they are of the shifted response, which is near enough centred
+            weight, squares = model.moments.gram[0, 0], fit.explained_squares
+            self.mean = Double.zeros(1)[0]
+        elif fit.layout.structure.intercept:
             weight, squares = equations.gram[0, 0], fit.explained_squares
             self.mean = equations.gram[0, fit.response_column] / weight
         else:
@@ -60,6 +65,8 @@ class Bends:
     def __call__(self, design_rows: DesignRows) -> tuple[np.ndarray, np.ndarray]:
         fitted = design_rows.times_vector(self.fitted)
         centred = (fitted - self.mean).high if self.fitted.exact else fitted.high - self.mean.high
+        if self.effects:
+            centred += self.effects(design_rows.complete)
         centred *= self.scale
         square = centred * (centred + self.level)
         return square, square * centred
@@ -81,15 +88,16 @@ def reset(model: Model, moments: Moments, auxiliary_rows: AuxiliaryRows) -> Find
     powers = basis.prepare(wider.in_basis(whitener), wider.whitening.whitener.exact)
     size, mean_leverage = (
         model.fit.variables.observations("diagnose()").size,
-        wider.rank / model.nobs,
+        (model.fit.parameters + added) / model.nobs,
     )
+    hat = model.fit.variables.effect_hat("diagnose()")
     most = _UNKNOWN_VARIANCE * float(wider.equations.yy[0])
 
     def meat(own: DesignRows, errors: np.ndarray) -> np.ndarray:
         rows = basis.encode(auxiliary_rows(own, errors), size)
         bends = np.concatenate([np.empty((0, added)), *(z for _, z in rows.times(powers))])
         residuals = rows.values(rows.working.width - 2).high - bends @ estimates
-        leverage = lengths(rows) * rows.single_weights
+        leverage = (lengths(rows) + hat.lengths(hat.levels(own.complete))) * rows.single_weights
         rest = (1 - leverage).clip(1e-9)
         variances = (
             rows.single_weights * residuals**2 / rest ** (leverage / mean_leverage).clip(0, 4)
@@ -106,7 +114,7 @@ def reset(model: Model, moments: Moments, auxiliary_rows: AuxiliaryRows) -> Find
 
 def _with_powers(model: Model, moments: Moments) -> Regression:
     """The residuals on the terms and the powers. The terms alone explain none of them."""
-    moments = with_precision_of(model.moments, moments)
+    moments = with_precision_of(model.fit.variables, moments)
     shift = moments.scaling.shift.copy()
     shift[-2] = 0  # or the constant would explain one batch's mean residual
     variables = Variables.of(model.design, moments.rescaled(replace(moments.scaling, shift=shift)))

@@ -106,6 +106,12 @@ def durbin_watson(model: Model, statistic: float, mean: float, pvalue: float) ->
     ):
         remedy = "Fit with vcov='HAC' and time='column' to give it one."
         return _untested(DURBIN_WATSON, f"A Spark frame has no order. {remedy}")
+    if model.absorbed:
+        meaning = (
+            f"Neighbouring residuals have a correlation of about {1 - statistic / 2:.2g}. Absorbed "
+            "effects make some of that, so there is no test. In a panel, cluster by unit."
+        )
+        return Finding(DURBIN_WATSON, statistic, (), math.nan, False, meaning)
     if math.isnan(pvalue):
         return _untested(DURBIN_WATSON, "The terms leave too few rows to show dependence.")
     flagged, kind, time = pvalue < _LEVEL, model.covariance.vcov.kind, model.design.roles.time
@@ -114,7 +120,7 @@ def durbin_watson(model: Model, statistic: float, mean: float, pvalue: float) ->
         verdict = "so there is no sign of dependence"
     elif kind == "HAC":
         verdict = "which this fit's Newey-West standard errors already allow for"
-    elif kind == "cluster":
+    elif model.covariance.clusters:
         verdict = "which this fit's standard errors allow for only within clusters"
     else:
         verdict = "so the standard errors may mislead: use vcov='HAC' for a series, or cluster"

@@ -81,7 +81,7 @@ class MostInfluential:
     """Maps rows and their residuals to their `Farthest`. It keeps no reference to the data."""
 
     def __init__(self, fit: LinearFit) -> None:
-        self.leverages = fit.leverages()
+        self.leverages = fit.leverages("diagnose()")
         self.variance, self.parameters = fit.residual_variance, fit.parameters
 
     @np.errstate(all="ignore")
@@ -100,7 +100,7 @@ class MostInfluential:
 
 def influence(model: Model) -> Any:
     """A frame with a row for each input row, NaN where the fit left it out."""
-    model.fit.require_plain("influence()")
+    model.fit.require_projection("influence()")
     fit, sample = model.fit, model.fit.sample("influence()")
     return fit.with_deletions(
         "influence()", lambda deletions: sample.per_row(Influence(fit, deletions), COLUMNS)

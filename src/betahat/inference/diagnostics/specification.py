@@ -4,7 +4,7 @@ Residuals are weighted (times the root of the weight) and measured in their own 
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from betahat.inference.diagnostics.findings import Diagnosis, Finding
 from betahat.inference.diagnostics.residual_sums import Powers
 from betahat.inference.diagnostics.row_influence import Farthest, MostInfluential
 from betahat.inference.diagnostics.serial_correlation import Neighbours, Steps, two_sided_pvalue
+from betahat.inference.diagnostics.within import Within
 from betahat.inference.model import Model
 from betahat.scores.ordering import TimeRange, in_time_order
 from betahat.scores.sample import Sample
@@ -42,32 +43,37 @@ class Specification:
     """The fold behind `diagnose`: run `visit` and `merge` on the model's sample, then `finish`."""
 
     def __init__(self, model: Model) -> None:
-        model.fit.require_plain("diagnose()")
+        model.fit.require_projection("diagnose()")
         fit, observations = model.fit, model.fit.variables.observations("diagnose()")
         self._scale = math.sqrt(fit.nobs / fit.residual_squares) if fit.residual_squares else 0.0
         self._bends = Bends(model)
         self._weighted = Auxiliary(observations, 4)
         self._unweighted = Auxiliary(observations, 1)
         self._neighbours, self._influence = Neighbours(fit.whitening), MostInfluential(fit)
+        self._within = Within(fit, self._columns)
+        has_weights = model.design.roles.weights is not None
+        self._within_unweighted = Within(fit, self._squares, False) if has_weights else None
 
     def _residuals(self, design_rows: DesignRows, errors: np.ndarray) -> np.ndarray:
         return errors * (self._scale * np.sqrt(design_rows.single_weights))
 
+    def _squares(self, design_rows: DesignRows, errors: np.ndarray) -> np.ndarray:
+        return self._residuals(design_rows, errors)[:, None] ** 2
+
     def _columns(self, design_rows: DesignRows, errors: np.ndarray) -> np.ndarray:
-        squares = self._residuals(design_rows, errors) ** 2
+        squares = self._squares(design_rows, errors)[:, 0]
         return np.array([*self._bends(design_rows), errors * self._scale, squares]).T
 
     def _auxiliary_rows(self, design_rows: DesignRows, errors: np.ndarray) -> Rows:
-        return self._weighted.rows(design_rows.complete, self._columns(design_rows, errors))
+        return self._weighted.rows(*self._within(design_rows, errors))
 
     def visit(self, design_rows: DesignRows, errors: np.ndarray) -> Evidence:
         part, residuals = design_rows.complete, self._residuals(design_rows, errors)
-        columns = self._columns(design_rows, errors)
         unweighted = None
-        if part.weights is not None:
-            unweighted = self._unweighted(replace(part, weights=None), columns[:, -1:])
+        if self._within_unweighted:
+            unweighted = self._unweighted(*self._within_unweighted(design_rows, errors))
         return Evidence(
-            self._weighted(part, columns),
+            self._weighted(*self._within(design_rows, errors)),
             unweighted,
             Powers.of(residuals, part.frequency),
             self._neighbours.visit(design_rows, residuals),
@@ -89,7 +95,7 @@ class Specification:
         if not model.fit.residual_squares:
             return findings.without_residuals()
         return Diagnosis(
-            _breusch_pagan(model, evidence.unweighted or evidence.weighted),
+            _breusch_pagan(model, evidence.unweighted or evidence.weighted, evidence.powers),
             self._durbin_watson(model, evidence),
             _jarque_bera(evidence.powers),
             reset(model, evidence.weighted, self._auxiliary_rows),
@@ -107,6 +113,8 @@ class Specification:
                 neighbours.merge,
             )
         statistic = float(steps.residual_squares) / evidence.powers.about(0.0)[2]
+        if model.absorbed:
+            return findings.durbin_watson(model, statistic, math.nan, math.nan)
         mean, variance = neighbours.mean_and_variance(steps, model.nobs, model.df_resid)
         varies = model.df_resid > 1 and variance * model.df_resid > 1e-9
         pvalue = two_sided_pvalue(statistic, mean, variance) if varies else math.nan
@@ -122,20 +130,24 @@ def _sample(model: Model) -> Sample:
     return model.fit.sample("diagnose()")
 
 
-def _breusch_pagan(model: Model, moments: Moments) -> Finding:
-    """Koenker's form: n R2 of the squared residuals on a constant and the regressors."""
-    moments = with_constant(with_precision_of(model.moments, moments))
+def _breusch_pagan(model: Model, moments: Moments, powers: Powers) -> Finding:
+    """Koenker's form: n R2 of the squared residuals on a constant, the regressors and effects."""
+    moments = with_constant(with_precision_of(model.fit.variables, moments))
     variables = Variables.of(model.design, moments)
     terms, last = np.arange(variables.layout.terms), np.array([variables.layout.size - 1])
     equations = variables.equations.subset(terms, last)
     fit = LinearFit(variables, equations, solve(equations), 0)
-    varies = fit.total_squares > NOISE**2 * model.nobs
-    statistic = (
-        model.nobs * fit.explained_squares / fit.total_squares
-        if varies and fit.rank > 1
-        else math.nan
-    )
-    return findings.breusch_pagan(model, statistic, fit.rank - 1)
+    df, total, explained = fit.rank - 1, fit.total_squares, fit.explained_squares
+    varies = total > NOISE**2 * model.nobs
+    if model.absorbed:  # the moments lack what the effects explain
+        count, _, second, _, fourth = powers.about(0.0)
+        df, total = model.fit.parameters - 1, fourth - second**2 / count
+        explained, varies = (
+            total - fit.residual_unit**2 * fit.residual_squares,
+            total > NOISE * count,
+        )
+    statistic = model.nobs * explained / total if varies and df else math.nan
+    return findings.breusch_pagan(model, statistic, df)
 
 
 def _jarque_bera(powers: Powers) -> Finding:

@@ -107,7 +107,14 @@ class IntervalPredictor(Predictor):
         wanted: Wanted,
         gaps: Gaps | None = None,
     ) -> None:
-        self.lengths = Lengths(model.fit.whitening_of_new_rows())
+        if model.absorbed and model.covariance.vcov.needs_rows:
+            raise BetahatError(
+                "An interval needs the variance of the absorbed effects, which only ",
+                Option("vcov", "iid"),
+                " estimates. Use that, or write the effects as terms, as in y ~ x + C(firm).",
+            )
+        whitening, self.with_effects = model.fit.whitening_of_new_rows()
+        self.lengths = Lengths(whitening)
         super().__init__(model, design, size, gaps, OutputScale.of(model, wanted.scale))
         self.interval = wanted.interval
         self.names, self.covariance, self.level = INTERVAL_COLUMNS, model.covariance, wanted.level
@@ -125,8 +132,9 @@ class IntervalPredictor(Predictor):
     def _errors_of_means(self, rows: DesignRows) -> tuple[np.ndarray, np.ndarray | int]:
         """Each row's standard error, and its degrees of freedom."""
         unit, covariance = self.equation.unit, self.covariance
+        rows, of_effects = self.with_effects(rows)
         if covariance.spherical:
-            lengths = self.lengths(rows)
+            lengths = self.lengths(rows) + of_effects
             if lengths.min(initial=1) > 1e-200 and lengths.max(initial=1) < 1e200:
                 return unit * (np.sqrt(covariance.meat) * np.sqrt(lengths)), covariance.df
         errors, df = np.empty((2, rows.working.size))
@@ -136,6 +144,8 @@ class IntervalPredictor(Predictor):
             directions = sizes[:, None] ** -1 * whitened
             errors[piece] = sizes.times(unit) * np.sqrt(covariance.variances(directions))
             df[piece] = covariance.df_of(directions)
+        if covariance.spherical:
+            errors = np.hypot(errors, unit * np.sqrt(covariance.meat * of_effects))
         return errors, df[:1] if (df == df[:1]).all() else df
 
 
