@@ -9,6 +9,7 @@ from betahat.api.storage import load
 from betahat.api.tables import table
 from betahat.errors import BetahatError, BetahatWarning
 from betahat.results.by_response import ByResponse
+from betahat.results.estimates import Estimates
 from betahat.results.fit import Fit
 from betahat.results.groups import Groups
 from betahat.results.moments import Moments
@@ -22,6 +23,7 @@ __all__ = [
     "BetahatError",
     "BetahatWarning",
     "ByResponse",
+    "Estimates",
     "Fit",
     "Groups",
     "Latex",

@@ -84,7 +84,9 @@ def stored(folder, form):
     return pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
 
 
-@pytest.mark.parametrize("folder", cases(HERE / "golden") + cases(HERE / "panels"))
+@pytest.mark.parametrize(
+    "folder", cases(HERE / "golden") + cases(HERE / "panels")
+)
 def test_matches_r(folder):
     check(folder, None)
 

@@ -64,6 +64,12 @@ class Batch:
         step = -(-self.size // -(-self.size // request.most_rows))
         return (self._part(at, min(at + step, self.size)) for at in range(0, self.size, step))
 
+    def take(self, rows: np.ndarray) -> "Batch":
+        """A copy of the rows at some positions."""
+        values = {name: column.take(rows) for name, column in self.values.items()}
+        labels = {name: column.take(rows) for name, column in self.labels.items()}
+        return Batch(len(rows), values, labels, lambda row: self.where(int(rows[row])))
+
     def _part(self, start: int, stop: int) -> "Batch":
         rows = np.arange(start, stop)
         values = {

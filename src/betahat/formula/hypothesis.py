@@ -56,7 +56,7 @@ def _spell(form: Linear, names: Sequence[str]) -> str:
     return text[2:] if text[0] == "+" else f"-{text[2:]}"
 
 
-class _Names:
+class TermFinder:
     """Finds the terms whose names the text has at a position."""
 
     def __init__(self, text: str, names: Sequence[str]) -> None:
@@ -98,7 +98,7 @@ class _Names:
 class _Reader:
     def __init__(self, text: str, names: Sequence[str]) -> None:
         self._text, self._names, self._position = text, names, 0
-        self._finder = _Names(text, names)
+        self._finder = TermFinder(text, names)
 
     def restrictions(self) -> list[Linear]:
         """Forms that the hypothesis sets to zero."""

@@ -40,7 +40,7 @@ class Polynomial(Transform):
 
     def __init__(self, text: str, options: Mapping[str, Any]) -> None:
         super().__init__(text, options)
-        self.degree = whole_option(options, "degree", 1, MAX_DEGREE)
+        self.degree = self.polynomial_degree = whole_option(options, "degree", 1, MAX_DEGREE)
         self.learns = not flag_option(options, "raw")
         self.suffixes = numbered(int(self.learns), self.degree)  # formulaic counts raw ones from 0
         self.state_size = 2 + 6 * self.degree if self.learns else 0
@@ -100,7 +100,31 @@ class Polynomial(Transform):
             columns.append(precise.multiply(current, inverse_norm))
         return columns
 
+    def slopes(self, x: Number, state: State) -> list[Number]:
+        """P'[k+1] = P[k] u' + (u - alpha[k]) P'[k] - beta[k] P'[k-1]."""
+        one, lower = precise.constant(1), self.apply(x, state)[:-1]
+        if not self.learns:
+            powers = enumerate([one, *lower], 1)
+            return [precise.multiply(precise.constant(k), power) for k, power in powers]
+        u, columns = _standardized(x, *state[:2]), []
+        previous = current = precise.constant(0)
+        scale = one  # of the column before, against its monic polynomial
+        for step, column in zip(np.reshape(state[2:], (-1, 3, 2)), [one, *lower], strict=True):
+            alpha, beta, inverse_norm = (precise.constant(*pair) for pair in step)
+            following = precise.subtract(
+                precise.multiply(precise.subtract(u, alpha), current),
+                precise.multiply(beta, previous),
+            )
+            previous, current = current, precise.add(precise.divide(column, scale), following)
+            scale = inverse_norm
+            columns.append(precise.multiply(current, scale).scaled(_exponent(state[1])))
+        return columns
+
+
+def _exponent(spread: float) -> int:
+    return -math.frexp(spread)[1] - 1
+
 
 def _standardized(x: Number, center: float, spread: float) -> Number:
-    exponent = -math.frexp(spread)[1] - 1
+    exponent = _exponent(spread)
     return precise.subtract(x.scaled(exponent), precise.constant(center).scaled(exponent))

@@ -17,6 +17,7 @@ class Center(Transform):
 
     defaults: ClassVar[Mapping[str, Any]] = {}
     state_size = 2
+    polynomial_degree = 1
 
     def learn(self) -> Passes[State]:
         count, total = yield totals(lambda values: [values.nobs, exact_sum(*values)])
@@ -25,12 +26,16 @@ class Center(Transform):
     def apply(self, x: Number, state: State) -> list[Number]:
         return [precise.subtract(x, precise.constant(*state))]
 
+    def slopes(self, x: Number, state: State) -> list[Number]:
+        return [precise.constant(1)]
+
 
 class Scale(Transform):
     """(x - center) / scale, where each is learnt (True), left out (False) or a given number."""
 
     defaults: ClassVar[Mapping[str, Any]] = {"center": True, "scale": True, "ddof": 1}
     state_size = 4
+    polynomial_degree = 1
 
     def __init__(self, text: str, options: Mapping[str, Any]) -> None:
         super().__init__(text, options)
@@ -68,3 +73,6 @@ class Scale(Transform):
     def apply(self, x: Number, state: State) -> list[Number]:
         centered = precise.subtract(x, precise.constant(*state[:2]))
         return [precise.divide(centered, precise.constant(*state[2:]))]
+
+    def slopes(self, x: Number, state: State) -> list[Number]:
+        return [precise.divide(precise.constant(1), precise.constant(*state[2:]))]

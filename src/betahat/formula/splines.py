@@ -6,6 +6,7 @@ The state of each is the lower bound, the upper bound and the inner knots.
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
+from copy import copy
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -85,6 +86,16 @@ class Spline(Transform):
     def at(self, x: Number, state: State) -> list[Number]:
         return [Number(value) for value in self._basis(np.array([x.high]), state)[:, 0]]
 
+    def slopes(self, x: Number, state: State) -> list[Number]:
+        slopes = self._slopes(x.high, state)
+        if self.extrapolation in ("clip", "zero"):
+            slopes[:, (x.high < state[0]) | (x.high > state[1])] = 0.0
+        return [Number(column) for column in slopes]
+
+    @abstractmethod
+    def _slopes(self, x: np.ndarray, state: State) -> np.ndarray:
+        """The derivative of `_basis`."""
+
     @abstractmethod
     def _place_knots(self, span: Extent) -> Passes[list[float]]: ...
 
@@ -107,6 +118,7 @@ class BSpline(Spline):
     def __init__(self, text: str, options: Mapping[str, Any]) -> None:
         super().__init__(text, options)
         self.degree = whole_option(options, "degree", 0, MAX_DEGREE)
+        self.is_step = not self.degree
         self.spans_intercept = flag_option(options, "include_intercept")
         self._configure(options, self.degree + self.spans_intercept)
         if not self.degree + self.inner:
@@ -121,6 +133,20 @@ class BSpline(Spline):
         if self.extrapolation == "extend":  # formulaic counts the values beyond the bounds too
             span = yield extent()
         return (yield from quantiles(span, self.quantiles))
+
+    def _slopes(self, x: np.ndarray, state: State) -> np.ndarray:
+        """Differences of the splines of one degree less, each over the width of its support."""
+        degree, (lower, upper, *inner) = self.degree, state
+        simpler = copy(self)
+        simpler.degree, simpler.spans_intercept = degree - 1, True
+        basis = simpler._basis(x, state)
+        if degree == 1:  # a knot is a kink, which takes the mean of its two slopes
+            basis = (basis + simpler._basis(np.nextafter(x, -math.inf), state)) / 2
+        knots = np.array([lower] * degree + inner + [upper] * degree)
+        widths = knots[degree:] - knots[:-degree]
+        basis *= degree / np.where(widths > 0, widths, math.inf)[:, None]
+        slopes = -np.diff(basis, axis=0, prepend=0, append=0)
+        return slopes if self.spans_intercept else slopes[1:]
 
     def _basis(self, x: np.ndarray, state: State) -> np.ndarray:
         first, values = self._not_zero(x, state)
@@ -203,7 +229,12 @@ class NaturalSpline(Spline):
         return distinct_quantiles(span, self.quantiles)
 
     def _basis(self, x: np.ndarray, state: State) -> np.ndarray:
-        basis = _cardinal(x, state[: self.inner + 2])
+        return self._constrained(_cardinal(x, state[: self.inner + 2]), state)
+
+    def _slopes(self, x: np.ndarray, state: State) -> np.ndarray:
+        return self._constrained(_cardinal(x, state[: self.inner + 2], slopes=True), state)
+
+    def _constrained(self, basis: np.ndarray, state: State) -> np.ndarray:
         if not self.centered:
             return basis
         # The Householder reflection that turns the means into the first axis, which is dropped.
@@ -214,8 +245,11 @@ class NaturalSpline(Spline):
         return basis[1:] - normal[1:, None] * along
 
 
-def _cardinal(x: np.ndarray, state: State) -> np.ndarray:
-    """The natural cubic splines through each unit vector, straight beyond the bounds."""
+def _cardinal(x: np.ndarray, state: State, slopes: bool = False) -> np.ndarray:
+    """The natural cubic splines through each unit vector, or their slopes.
+
+    They are straight beyond the bounds.
+    """
     knots = np.array([state[0], *state[2:], state[1]])
     gaps = np.diff(knots)
     widths = gaps / (knots[-1] - knots[0])  # free of units, so that their squares cannot overflow
@@ -223,8 +257,12 @@ def _cardinal(x: np.ndarray, state: State) -> np.ndarray:
     piece = np.searchsorted(knots[1:-1], x)
     before, after = (knots[piece + 1] - x) / gaps[piece], (x - knots[piece]) / gaps[piece]
     area = widths[piece] ** 2 / 6
-    basis = curvatures[:, piece] * (area * before * (np.maximum(before, 0) ** 2 - 1))
-    basis += curvatures[:, piece + 1] * (area * after * (np.maximum(after, 0) ** 2 - 1))
+    squares = np.maximum(before, 0) ** 2, np.maximum(after, 0) ** 2
+    if slopes:
+        before, after = -1 / gaps[piece], 1 / gaps[piece]
+        squares = 3 * squares[0], 3 * squares[1]
+    basis = curvatures[:, piece] * (area * before * (squares[0] - 1))
+    basis += curvatures[:, piece + 1] * (area * after * (squares[1] - 1))
     rows = np.arange(len(x))
     basis[piece, rows] += before
     basis[piece + 1, rows] += after

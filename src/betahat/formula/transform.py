@@ -1,5 +1,6 @@
 """Transforms whose state, such as a mean or knots, comes from all of the data."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -44,6 +45,8 @@ class Transform(ABC):
     learns = True  # False where the options fix the state, so that `learn` needs no pass
     spans_intercept = False  # the columns add up to one, so the first may have to be left out
     extrapolation = "extend"  # what becomes of values outside the bounds, state[0] and state[1]
+    is_step = False  # its columns are constant between jumps
+    polynomial_degree = math.inf  # of its columns, if they are polynomials in x
 
     def __init__(self, text: str, options: Mapping[str, Any]) -> None:
         self.text = text
@@ -51,6 +54,10 @@ class Transform(ABC):
     @abstractmethod
     def learn(self) -> Passes[State]:
         """Find the state, which must not depend on how the rows are batched."""
+
+    @abstractmethod
+    def slopes(self, x: Number, state: State) -> list[Number]:
+        """The derivative by x of each column of `apply`."""
 
     @abstractmethod
     def apply(self, x: Number, state: State) -> list[Number]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, overload
 
@@ -15,6 +15,7 @@ from betahat.inference.model import Model
 from betahat.inference.prediction.predictor import INTERVAL_KINDS, Wanted, predict
 from betahat.inference.prediction.residuals import own_rows
 from betahat.inference.vcov import choose
+from betahat.results.estimates import Estimates
 from betahat.results.term_index import cached_index, term_index
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     # For Dask and Spark data, results by row are the engine's own lazy column or frame.
     ByRow: TypeAlias = np.ndarray | Any
     FrameByRow: TypeAlias = pd.DataFrame | Any
+    Names: TypeAlias = str | Sequence[str] | None
 
 Value = TypeVar("Value")
 
@@ -281,6 +283,41 @@ class Fit:
         from betahat.inference.bootstrap import Draws, bootstrap
 
         return bootstrap(self.model, hypothesis, Draws(reps, seed, level, signs))
+
+    def estimate(self, expression: str | Sequence[str] | Mapping[str, str]) -> Estimates:
+        """Functions of the coefficients, such as "a / b", with errors by the delta method."""
+        from betahat.inference.answers.delta import estimate
+
+        return Estimates(estimate(self.model, expression))
+
+    def slopes(
+        self, columns: Names = None, *, by: Names = None, at: Mapping[str, Any] | None = None
+    ) -> Estimates:
+        """The prediction's slope by each data column, averaged over the rows used.
+
+        A factor gives each level less the first. `by` averages within groups, and `at` sets
+        columns to given values first, as in `at={"educ": [12, 16]}`.
+        """
+        from betahat.inference.answers.slopes import slopes
+
+        return Estimates(slopes(self.model, columns, by, at))
+
+    def means(
+        self, columns: Names, *, by: Names = None, at: Mapping[str, Any] | None = None
+    ) -> Estimates:
+        """The adjusted mean at each level of some columns, for each level of `by`.
+
+        Other factors' levels count equally, and numeric columns are at their means or `at`.
+        """
+        from betahat.inference.answers.means import means
+
+        return Estimates(means(self.model, columns, by, at))
+
+    def design_matrix(self, new: Any = None) -> FrameByRow:
+        """X, with a column for each term and a row for each of `new`, or of the fit's data."""
+        from betahat.inference.answers.design_matrix import design_matrix
+
+        return design_matrix(self.model, new)
 
     def anova(self, type: int | str = 1) -> pd.DataFrame:
         """Sums of squares by term: in formula order (type 1), or each after the others (type 2)."""

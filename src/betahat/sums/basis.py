@@ -135,6 +135,17 @@ class DesignRows:
             result = result + (share * exact[numeric, :, None] if numeric else share)
         return result
 
+    def expanded(self, layout: Layout, numerics: np.ndarray) -> np.ndarray:
+        """The layout's columns x rows, dense, from the values of the numeric columns x rows."""
+        raw, rows = np.zeros((layout.raw_size, self.working.size)), np.arange(self.working.size)
+        dense = layout.dense[layout.numerics[layout.dense] < len(numerics)]
+        raw[dense] = numerics[layout.numerics[dense]]
+        for columns, numeric in self.indicators:
+            raw[columns, rows] = numerics[numeric]
+        for targets, sources in layout.subtractions:
+            raw[targets] -= raw[sources]
+        return raw[: layout.size]
+
     def disconnected(self) -> np.ndarray | None:
         """With absorbed effects, the rows whose levels no fitted rows connect."""
         return None

@@ -81,12 +81,14 @@ def coefficient_rows(model: Model) -> dict[int | range, list[str]]:
             cells = [f"({len(term):,} more)"]
         else:
             cells = [shorten(names[term], LONGEST_NAME)]
-            cells += ["aliased"] if term in undefined else _cells(*values[term])
+            cells += ["aliased"] if term in undefined else estimate_cells(*values[term])
         rows[term] = cells + [""] * (len(COLUMNS) - len(cells))
     return rows
 
 
-def _cells(coef: float, se: float, t: float, p: float, lower: float, upper: float) -> list[str]:
+def estimate_cells(
+    coef: float, se: float, t: float, p: float, lower: float, upper: float
+) -> list[str]:
     ends = [number(end, digits_to_resolve(end, se, 4)) for end in (lower, upper)]
     estimate = number(coef, digits_to_resolve(coef, se, 5))
     return [estimate, number(se, 4), statistic(t), probability(p), *ends]

@@ -17,6 +17,7 @@ from betahat.views.charts.of_estimates import MOST_INTERVALS, Estimates, coeffic
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from betahat.inference.answers.answer import Answer
     from betahat.many.windows.fitting import WindowModels
     from betahat.selection.ridge import RidgeModels
 
@@ -51,6 +52,13 @@ def _overview(model: Model, options: Mapping[str, Any]) -> list[Chart]:
     if not charts:
         raise BetahatError(f"This fit has nothing to plot. {reasons[0]}")
     return charts[:_MOST_PANELS]
+
+
+def plot_answer(answer: Answer, level: float, ax: Any) -> Figure:
+    """Slopes, means or other estimates, with their intervals."""
+    from betahat.views.charts.of_answers import answer_chart
+
+    return _figure([answer_chart(answer, level)], ax)
 
 
 def plot_table(fits: Mapping[str, Estimates], level: float, ax: Any) -> Figure:

@@ -78,14 +78,14 @@ def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
     return [max(map(width, column)) for column in zip(*rows, strict=True)]
 
 
-def text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], gap: str = GAP) -> str:
     """Names flush left in the first column, and the other cells flush right.
 
     Every cell is made visible. A name that leaves its row no room gets lines of its own.
     """
     cells = [[visible(cell) for cell in row] for row in (header, *rows)]
     names, *widths = column_widths(cells)
-    others = sum(widths) + len(GAP) * len(widths)
+    others = sum(widths) + len(gap) * len(widths)
     names = max(min(names, WIDTH - others), 0)
     lines = []
     for index, (name, *values) in enumerate(cells):
@@ -93,7 +93,7 @@ def text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
             lines += wrap(name, rest=GAP)
             name = ""
         padded = [pad(value, size, ">") for value, size in zip(values, widths, strict=True)]
-        if line := GAP.join([pad(name, names), *padded]).rstrip():
+        if line := gap.join([pad(name, names), *padded]).rstrip():
             lines.append(line)
         if not index:
             lines.append("-" * (names + others))

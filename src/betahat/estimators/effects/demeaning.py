@@ -124,15 +124,7 @@ class Demeaning:
             parts = [numbers.high, numbers.low]
         else:
             parts = [rows.rounded(every)]
-        expanded = []
-        for values in parts:
-            raw = np.zeros((layout.raw_size, rows.size))
-            raw[layout.dense] = values[layout.numerics[layout.dense]]
-            for column, numeric in design_rows.indicators:
-                raw[column, np.arange(rows.size)] = values[numeric]
-            for targets, sources in layout.subtractions:
-                raw[targets] -= raw[sources]
-            expanded.append(raw[columns[0] : layout.size].T)
+        expanded = [design_rows.expanded(layout, values)[columns[0] :].T for values in parts]
         shift = np.zeros(len(columns) + 1)
         return replace(rows, strips=(Strip(*expanded),), kept=None, shift=shift, exponents=None)
 

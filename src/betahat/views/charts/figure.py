@@ -18,6 +18,8 @@ from betahat.views.charts.layers import GREY, PALETTE, Band, Chart, Cloud, Dots,
 from betahat.views.text import shorten, visible, wrap
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # so that $ is a dollar
+_SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+_LETTERS_ACROSS = 64
 _PANEL = (4.4, 3.4)  # inches
 _POINTS = 0.75  # in a pixel
 
@@ -129,11 +131,9 @@ def draw(chart: Chart, ax: Axes) -> None:
     if chart.dates:
         show_dates(ax)
     elif chart.ticks is not None:
-        ax.set_xticks(
-            list(chart.ticks),
-            [shorten(visible(name), 30) for name in chart.ticks.values()],
-            **LITERAL,
-        )
+        names = [shorten(visible(name), 30) for name in chart.ticks.values()]
+        crowded = len(names) * max(map(len, names)) > _LETTERS_ACROSS
+        ax.set_xticks(list(chart.ticks), names, **LITERAL, **(_SLANTED if crowded else {}))
     else:
         ax.locator_params("x", nbins=6)
 

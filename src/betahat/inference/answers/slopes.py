@@ -1,0 +1,173 @@
+"""Average slopes: the derivative of the prediction by a data column, averaged over the rows used.
+
+A factor has each level's prediction less the first's in place of a derivative. Where what is
+averaged is linear in the other columns, their means give it, and no row is read.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from betahat.errors import BetahatError, listing
+from betahat.formula.derivatives import has_jump, has_slope
+from betahat.inference.answers.answer import Answer, Key, check_size, spell_label
+from betahat.inference.answers.averaging import Average, Grid, combinations_of, undefined_rows
+from betahat.inference.answers.by_group import average_by_group
+from betahat.inference.answers.predictors import Predictors, Settings, plain_labels
+from betahat.inference.answers.typical import stored_mean, typical_values
+from betahat.inference.model import Model
+from betahat.numerics.double import Double
+
+
+def slopes(model: Model, columns: Any = None, by: Any = None, at: Any = None) -> Answer:
+    """One answer for each column or contrast, then each group of `by`, then each setting."""
+    predictors = Predictors(model)
+    names = predictors.names_in(columns, "columns") or _every_name(predictors)
+    groups, settings = predictors.names_in(by, "by", any_column=True), predictors.settings(at)
+    discrete = [name for name in names if predictors.is_discrete(name)]
+    unset = [name for name in discrete if name not in settings]
+    levels = typical_values(model, predictors, unset, ()) | settings
+    if len(names) == 1:  # then at= may choose the levels to compare
+        settings = {name: values for name, values in settings.items() if name not in discrete}
+    elif both := [name for name in discrete if name in settings]:
+        raise BetahatError(f"at= sets the factor {listing(both)}. Ask for its slopes on their own.")
+    averages = [_average(predictors, name, settings, levels) for name in names]
+    group_keys, means = _means(model, averages, groups)
+
+    shape = (len(group_keys[0].labels) if groups else 1, *map(len, settings.values()))
+    codes = combinations_of(shape)
+    blocks: list[Double] = []
+    labels: list[str] = []
+    undefined: dict[int, str] = {}
+    for name, average, rows in zip(names, averages, means, strict=True):
+        start = len(blocks) * codes.shape[1]
+        if name in discrete:
+            first, *others = map(spell_label, plain_labels(levels[name]))
+            step, prefix = len(others) + 1, f"{name}: " * (len(names) > 1)
+            blocks += [rows[level::step] - rows[::step] for level in range(1, step)]
+            labels += [f"{prefix}{other} - {first}" for other in others]
+        else:
+            blocks.append(rows)
+            labels.append(name)
+        if reason := _without_slope(name, average):
+            undefined |= dict.fromkeys(range(start, len(blocks) * codes.shape[1]), reason)
+    if not blocks:
+        raise BetahatError(f"{listing(names)} has only one level, so there is nothing to compare.")
+    check_size(len(blocks) * codes.shape[1], predictors.width)
+
+    rows, codes = Double.join(blocks), np.tile(codes, len(blocks))
+    keys = [Key(key.name, [key.labels[at] for at in codes[0]]) for key in group_keys]
+    keys += predictors.keys(settings, codes[1:])
+    if discrete or len(names) > 1 or not keys:
+        heading = names[0] if names == discrete[:1] else "Column"
+        keys.insert(0, Key(heading, np.repeat(labels, len(rows) // len(labels)).tolist()))
+    first_group = len(keys) - len(groups) - len(settings)
+    compared = range(first_group, first_group + (len(groups) or len(settings)))
+    which = f" by {names[0]}" if len(names) == 1 else ""
+    return Answer(
+        model,
+        "slope",
+        f"Average {'changes in' if names == discrete else 'slopes of'} {model.response}{which}",
+        tuple(keys),
+        rows,
+        tuple(compared) or (0,),
+        _notes(model, averages, bool(groups)),
+        undefined_rows(model.names, rows, "slope") | undefined,
+    )
+
+
+def _every_name(predictors: Predictors) -> list[str]:
+    """Each factor, and each other column that does more than decide a computed factor."""
+    parts = (
+        [axis.name for axis in summand.axes] + summand.numeric_columns
+        for summand in predictors.summands
+    )
+    if names := list(dict.fromkeys(name for part in parts for name in part)):
+        return names
+    raise BetahatError("The model predicts from no column, so it has no slopes.")
+
+
+def _average(predictors: Predictors, name: str, settings: Settings, levels: Settings) -> Average:
+    summands = [summand for summand in predictors.summands if name in summand.names]
+    if predictors.is_discrete(name):
+        average = Average(predictors, summands, settings | {name: levels[name]})
+    else:
+        sloped = [s for s in summands if any(has_slope(node, name) for node in s.variables)]
+        average = Average(predictors, sloped, settings, name)
+    check_size(int(np.prod(average.shape, dtype=float)), predictors.width)
+    return average
+
+
+def _means(
+    model: Model, averages: list[Average], groups: list[str]
+) -> tuple[list[Key], list[Double]]:
+    """The groups' labels, and each average's rows: by group, then by its settings."""
+    predictors, keys, without_rows = averages[0].predictors, [], averages
+    if groups:
+        # A factor of the model can be set in place of grouping by it, if nothing else then varies.
+        name, *others = groups
+        if others or name not in predictors.levels or any(name in a.settings for a in averages):
+            return average_by_group(model, averages, groups)
+        fixed = {name: predictors.levels[name]}
+        without_rows = [replace(each, settings=fixed | each.settings) for each in averages]
+        keys = [Key(name, plain_labels(fixed[name]))]
+    grids = [_stand_in(model, average, 0 if groups else 1) for average in without_rows]
+    known = [grid for grid in grids if grid is not None]
+    if len(known) < len(grids):
+        return average_by_group(model, averages, groups)
+    return keys, [average.on_grid(grid) for average, grid in zip(without_rows, known, strict=True)]
+
+
+def _stand_in(model: Model, average: Average, most_degree: int) -> Grid | None:
+    """A grid over which the average is what it is over the rows, if the moments give one."""
+    grid, constant = {}, {}
+    for summand in average.summands:
+        if (degree := average.degree(summand)) > most_degree:
+            return None
+        for name in average.free(summand):
+            if not degree:
+                constant[name] = np.ones(1), np.ones(1)
+            elif (distribution := _distribution(model, average.predictors, name)) is None:
+                return None
+            else:
+                grid[name] = distribution
+    return constant | grid
+
+
+def _distribution(
+    model: Model, predictors: Predictors, name: str
+) -> tuple[np.ndarray, np.ndarray] | None:
+    if name not in predictors.levels:
+        mean = stored_mean(model, predictors, name)
+        return None if mean is None else (mean, np.ones(1))
+    if model.design.roles.frequency:  # which the tallies do not count
+        return None
+    tally = model.moments.tallies[[axis.name for axis in predictors.axes].index(name)]
+    return tally.levels, tally.counts
+
+
+def _without_slope(name: str, average: Average) -> str | None:
+    if name in average.predictors.absorbed:
+        return f"{name} is also in an absorbed effect, whose share in the change is not estimated"
+    if not average.summands:
+        return f"{name} enters the model only by steps. Compare values of it with means() and at="
+    return None
+
+
+def _notes(model: Model, averages: list[Average], grouped: bool) -> dict[str, str]:
+    rows = "each group's rows" if grouped else f"the {model.nobs:,} rows used"
+    notes = {"Averaged": f"over {rows}{', without weights' * bool(model.design.roles.weights)}."}
+    predictors = averages[0].predictors
+    columns = [each.derivative for each in averages if each.derivative and each.summands]
+    factors = {
+        name for a in predictors.axes if a.name in predictors.levels for name in a.operand.columns()
+    }
+    variables = [node for summand in predictors.summands for node in summand.variables]
+    if jumps := [c for c in columns if c in factors or any(has_jump(n, c) for n in variables)]:
+        notes["Steps"] = (
+            f"the prediction may also jump with {listing(jumps)}, which is not counted."
+        )
+    if dates := [name for name in columns if predictors.reads(name, "date")]:
+        notes["Dates"] = f"the slope by {listing(dates)} is per day."
+    return notes
