@@ -40,6 +40,10 @@ class _Message(Exception):
 class BetahatError(_Message, ValueError):
     """A refusal. Its message names the cause and, where there is one, the remedy."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows in place of a traceback. `%debug` still leads into it."""
+        return f"{type(self).__name__}: {self}".split("\n")
+
 
 class DataChanged(BetahatError):
     """A later pass did not find the rows that an earlier one did."""

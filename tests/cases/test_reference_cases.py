@@ -85,7 +85,7 @@ def stored(folder, form):
 
 
 @pytest.mark.parametrize(
-    "folder", cases(HERE / "golden") + cases(HERE / "panels")
+    "folder", cases(HERE / "golden") + cases(HERE / "answers") + cases(HERE / "panels")
 )
 def test_matches_r(folder):
     check(folder, None)

@@ -70,8 +70,8 @@ def test_the_table_is_labelled_and_needs_no_rows(tmp_path):
     assert list(result.index) == ["g", "x", "g:x", "Residuals"]
     assert list(result.columns) == ["df", "sum_sq", "mean_sq", "fstat", "pvalue"]
     assert result.mean_sq["Residuals"] == close(fit.sigma**2)
-    with pytest.raises(bh.BetahatError, match="type=3 is not known"):
-        fit.anova(3)
+    with pytest.raises(bh.BetahatError, match="type=4 is not known"):
+        fit.anova(4)
 
 
 @COVARIANCES

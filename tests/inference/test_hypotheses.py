@@ -117,10 +117,10 @@ def test_the_result_reads_well_and_cannot_change():
     result = SCENARIOS["plain"].fit(vcov="HC1").test("x = z + 1, 2*x = 2*z + 2")
     lines = repr(result).splitlines()
     assert lines[0].startswith("F(1, 45) = ")
-    assert lines[2].startswith("x - z = 1 ")
+    assert lines[4].startswith("x - z = 1 ")
     assert lines[-2:] == [
-        "Only 1 of the 2 restrictions are independent.",
-        "Covariance: heteroskedasticity-robust (HC1, times n / (n - K))",
+        "Restrictions: only 1 of the 2 are independent.",
+        "Covariance: heteroskedasticity-robust (HC1, times n / (n - K)).",
     ]
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.fstat = 0

@@ -15,8 +15,8 @@ def compare(*fits: Fit) -> "pd.DataFrame":
     The frame has a row for each fit, smallest first. Fits on different rows, responses or weights
     are refused, as are fits that are not nested.
     """
-    from betahat.inference import comparison
+    from betahat.results.frames import comparison_frame
 
     if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
         raise BetahatError("compare takes two or more fits: compare(smaller, larger).")
-    return comparison.compare([fit.model for fit in fits])
+    return comparison_frame([fit.model for fit in fits])

@@ -104,12 +104,9 @@ class LinearFit(Regression):
 
     def restrictions(self, rows: np.ndarray) -> Reduced:
         """Which of the rows [R q] add something to those before them, and to the least norm."""
-        relations = self.solution.aliased if self.minimum_norm else ()
-        known = np.zeros((len(relations), len(self.names) + 1))
         # The shortest coefficients are orthogonal to each relation among the columns.
-        for row, relation in zip(known, relations, strict=True):
-            terms = np.append(relation.involves, relation.column)
-            row[terms] = self.loadings(relation, terms)
+        relations = self.relations() if self.minimum_norm else np.zeros((0, len(self.names)))
+        known = np.pad(relations, ((0, 0), (0, 1)))
         if self.layout.structure.intercept:
             known[:, 0] = 0
         return independent_restrictions(known, rows, self._deviations.times(self.coefficient_unit))
@@ -162,6 +159,14 @@ class LinearFit(Regression):
         """Of some terms in a relation among the user's columns. Its last term's is one."""
         loadings = self.equations.unshifted(relation.combination[None]).high[0, terms]
         return self.coefficient_unit[terms] / self.coefficient_unit[relation.column] * loadings
+
+    def relations(self) -> np.ndarray:
+        """A row N for each aliased term, with X N' = 0. R beta is estimable only if R N' = 0."""
+        rows = np.zeros((len(self.solution.aliased), len(self.names)))
+        for row, relation in zip(rows, self.solution.aliased, strict=True):
+            terms = np.append(relation.involves, relation.column)
+            row[terms] = self.loadings(relation, terms)
+        return rows
 
     @property
     def digits(self) -> int:

@@ -14,7 +14,7 @@ import numpy as np
 
 from betahat.errors import BetahatError
 from betahat.estimators.instruments import TwoStageFit, with_instruments
-from betahat.inference.distributions import check_level
+from betahat.inference.distributions import check_level, p_equals
 from betahat.inference.instrument_tests import wald_of_last
 from betahat.inference.model import Model
 from betahat.inference.vcov.covariance import Covariance, Vcov
@@ -46,7 +46,7 @@ class AndersonRubin:
 
     def __repr__(self) -> str:
         terms = ", ".join(name if name.isprintable() else ascii(name) for name in self.terms)
-        test = f"F({self.df}, {self.df_resid:.6g}) = {self.fstat:.6g}, p = {self.pvalue:.4g}"
+        test = f"F({self.df}, {self.df_resid:.6g}) = {self.fstat:.6g}, {p_equals(self.pvalue)}"
         lines = [f"Anderson-Rubin test of zero for {terms}: {test}"]
         if self._intervals is not None:
             spans = " and ".join(f"{lower:.6g} to {upper:.6g}" for lower, upper in self._intervals)

@@ -16,6 +16,7 @@ from betahat.errors import check_choice
 from betahat.estimators.linear_fit import LinearFit
 from betahat.formula.matrix import by_name
 from betahat.inference.increments import Increment, between
+from betahat.inference.marginal_hypotheses import estimable_part, marginal_hypotheses
 from betahat.inference.model import Model
 from betahat.numerics.directions import complement, orthonormalise
 from betahat.numerics.double import Double
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 COLUMNS = ("df", "sum_sq", "mean_sq", "fstat", "pvalue")
-_TYPES = {1: 1, "I": 1, 2: 2, "II": 2}
+TYPES = {1: 1, "I": 1, 2: 2, "II": 2, 3: 3, "III": 3}
 _MANY_COLUMNS = 64
 _SMALL_SHARE = 1e-8  # of the largest sum of squares: below it, float64 factors may lose digits
 
@@ -35,15 +36,20 @@ def anova(model: Model, type: int | str) -> "pd.DataFrame":
     """A row for each term but the constant, and one for the residuals."""
     import pandas as pd
 
-    check_choice("type", type, _TYPES)
-    model.fit.require_projection("anova()")
+    check_choice("type", type, TYPES)
     fit, terms = model.fit, _terms(model)
-    increments = _increments(model, terms, _TYPES[type])
+    if TYPES[type] == 3:
+        increments = _under_sum_contrasts(model, terms)
+    else:
+        fit.require_projection("anova()")
+        increments = _increments(model, terms, TYPES[type])
     tests = [increment.test(model.covariance) for increment in increments]
     df = np.array([*(increment.df for increment in increments), model.df_resid])
     squares = np.array([*(increment.squares for increment in increments), fit.residual_squares])
     with np.errstate(all="ignore"):
         sums = fit.residual_unit**2 * np.array([squares, squares / df])
+    if model.instrumented:  # the terms do not divide a total among them
+        sums[:, :-1] = math.nan
     columns = (df, *sums, *np.array([*tests, (math.nan, math.nan)]).T)
     return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)), [*terms, "Residuals"], copy=False)
 
@@ -55,11 +61,11 @@ def _terms(model: Model) -> _Terms:
     layout, design = model.fit.layout, by_name(model.design)
     spans: dict[str, range] = {}
     for part, span in zip(layout.structure.parts, layout.spans, strict=True):
-        if part.axes:
+        if part.axes and part.role != "instrument":
             spans[part.term] = range(spans.get(part.term, span).start, span.stop)
     constant_column, terms = (
         model.fit.equations.constant_column,
-        filter(None, design.parsed.regressors),
+        filter(None, design.parsed.regressors + design.parsed.endogenous),
     )
     return {
         name: (
@@ -71,12 +77,32 @@ def _terms(model: Model) -> _Terms:
     }
 
 
+def _under_sum_contrasts(model: Model, terms: _Terms) -> list[Increment]:
+    """A term that has no share in another's coefficients is tested by leaving out its columns."""
+    fit, hypotheses = model.fit, marginal_hypotheses(model)
+    alone = {name: term for name, term in terms.items() if name not in hypotheses}
+    found: dict[str, Increment] = {}
+    if model.instrumented:
+        for name, (_, columns) in alone.items():
+            rows = np.equal.outer(columns, np.arange(len(model.names))).astype(np.float64)
+            hypotheses[name] = estimable_part(model, rows)
+    else:
+        found.update(zip(alone, _increments(model, alone, 3), strict=True))
+    for name, rows in hypotheses.items():
+        found[name] = Increment(0, 0.0)
+        if len(rows):
+            sides = fit.combine(Double(rows))
+            directions, effects = orthonormalise(sides.directions, sides.values)
+            found[name] = Increment(len(rows), float(effects @ effects), (directions, effects))
+    return _without_rounding(fit, [found[name] for name in terms])
+
+
 def _increments(model: Model, terms: _Terms, type: int) -> list[Increment]:
     fit, equations, solution = model.fit, model.fit.equations, model.fit.solution
 
     def attempt(solution: Solution) -> list[Increment]:
         split = _Split(fit, solution, not model.covariance.spherical)
-        return list(split.sequential(terms) if type == 1 else split.marginal(terms))
+        return list(split.sequential(terms) if type == 1 else split.marginal(terms, type == 2))
 
     if fit.minimum_norm or equations.constant_column:  # which is then not the first column
         solution = solve_exactly(equations)
@@ -86,9 +112,14 @@ def _increments(model: Model, terms: _Terms, type: int) -> list[Increment]:
     rough = equations.rounding < EXACT_ROUNDING and not solution.whitener.low.any()
     if rough and smallest < _SMALL_SHARE * solution.magnification**2 * largest:
         increments = attempt(solve_exactly(equations))
+    return _without_rounding(fit, increments)
+
+
+def _without_rounding(fit: LinearFit, increments: list[Increment]) -> list[Increment]:
+    """With no residual to measure against, rounding would pass for an effect."""
     if fit.residual_squares > 0:
         return increments
-    # With no residual to measure against, rounding would pass for an effect.
+    largest = fit.equations.gram.high[fit.response_column, fit.response_column]
     return [
         each if each.squares > 1e-28 * largest else Increment(each.df, 0) for each in increments
     ]
@@ -169,14 +200,15 @@ class _Split:
         squares = (after * after).sum() - (before * before).sum()
         return Increment(stop - start, max(float(squares.high), 0.0))
 
-    def marginal(self, terms: _Terms) -> Iterator[Increment]:
-        """Each term after all the others that do not contain it."""
+    def marginal(self, terms: _Terms, hierarchical: bool) -> Iterator[Increment]:
+        """Each term after all the others; if `hierarchical`, those that do not contain it."""
         containing: dict[str, set[str]] = {}
         for name, (variables, _) in terms.items():
             for variable in variables:
                 containing.setdefault(variable, set()).add(name)
         for name, (variables, columns) in terms.items():
             higher = set.intersection(*(containing[variable] for variable in variables)) - {name}
+            higher = higher if hierarchical else set()
             above = np.concatenate([columns[:0], *(terms[other][1] for other in sorted(higher))])
             yield self._after_others(columns, above)
 

@@ -33,6 +33,17 @@ def chi2_pvalue(statistic: float, df: float) -> float:
     return float(special.chdtrc(df, statistic)) if df > 0 else math.nan
 
 
+def probability(value: float) -> str:
+    """A p-value, which is 0 only where the statistic is infinite or past float64's range."""
+    if value < 1e-300:
+        return "<1e-300"
+    return f"{value:.1e}" if value < 1e-3 else f"{value:.4f}".replace("nan", "NaN")
+
+
+def p_equals(value: float) -> str:
+    return f"p = {probability(value)}".replace("= <", "< ")
+
+
 def degrees(df: float) -> str:
     """Degrees of freedom as text. Satterthwaite's are not whole."""
     return f"{df:.0f}" if df >= 1000 else f"{df:.3g}"

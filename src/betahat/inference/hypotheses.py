@@ -15,15 +15,12 @@ from betahat.estimators.linear_fit import LinearFit
 from betahat.formula.hypothesis import parse_hypothesis
 from betahat.formula.names import matching
 from betahat.formula.tokens import MAX_LENGTH
-from betahat.inference.distributions import degrees
 from betahat.inference.model import Model
 from betahat.inference.terms import coefficients_of, term_named
 from betahat.inference.vcov.covariance import FTest
 from betahat.numerics.directions import orthonormalise
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import PROMISE
-
-_MOST_SHOWN = 20
 
 Restrictions = tuple[np.ndarray, np.ndarray, tuple[str, ...]]
 
@@ -40,23 +37,6 @@ class WaldTest:
     estimates: tuple[float, ...]
     se: tuple[float, ...]
     covariance: str
-
-    def __repr__(self) -> str:
-        shown = [
-            ascii(text)[1:-1] if not text.isprintable() else text for text in self.restrictions
-        ]
-        width = max(map(len, ["Restriction", *shown[:_MOST_SHOWN]]))
-        lines = [
-            f"F({self.df}, {degrees(self.df_resid)}) = {self.fstat:.6g}, p = {self.pvalue:.4g}",
-            f"{'Restriction':<{width}}  {'left side':>12}  {'se':>12}",
-        ]
-        for text, fit, se in zip(shown[:_MOST_SHOWN], self.estimates, self.se, strict=False):
-            lines.append(f"{text:<{width}}  {fit:>12.6g}  {se:>12.6g}")
-        if len(shown) > _MOST_SHOWN:
-            lines.append(f"and {len(shown) - _MOST_SHOWN:,} more")
-        if self.df < len(shown):
-            lines.append(f"Only {self.df} of the {len(shown)} restrictions are independent.")
-        return "\n".join([*lines, f"Covariance: {self.covariance}"])
 
 
 def estimable_restrictions(model: Model, hypothesis: Any) -> Restrictions:

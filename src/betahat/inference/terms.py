@@ -10,7 +10,12 @@ from betahat.formula.matrix import by_name
 from betahat.formula.names import as_named
 from betahat.formula.needs import factor_operand
 from betahat.inference.model import Model
-from betahat.sums.layout import layout_of
+from betahat.sums.layout import Layout, layout_of
+
+
+def term_columns(model: Model, layout: Layout) -> np.ndarray:
+    """Where the fit's terms are in the data's layout, which has an intercept even with effects."""
+    return np.arange(len(model.names)) + (bool(model.absorbed) and layout.structure.intercept)
 
 
 def term_named(model: Model, typed: str) -> str | None:

@@ -19,6 +19,7 @@ SEVEN_DIGIT_ROUNDING = 5e-7  # the most that printing to seven digits can do
 NEARLY_COLLINEAR = 1e-3  # with more of its centred norm to itself, a term duplicates nothing
 OUTWEIGHED = 1e4  # see `storage_bound`
 SWAMPED = 1e4  # a norm this many times that of typical values comes from a few huge ones
+BROKEN_RELATION = 1e-9  # of the products that cancel in R beta, if aliased terms leave it estimable
 LEAST_ERROR = 8 * UNIT  # from rounding the results to float64
 CONSTANT_SPREAD = 1e-14  # a response whose spread is this share of its size or less is constant
 

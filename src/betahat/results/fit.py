@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, ov
 
 import numpy as np
 
-from betahat.errors import BetahatError, check_choice
+from betahat.errors import check_choice
 from betahat.inference import loss
 from betahat.inference.fitting import with_vcov
 from betahat.inference.model import Model
@@ -267,8 +267,9 @@ class Fit:
         that all their coefficients are zero.
         """
         from betahat.inference.hypotheses import wald_test
+        from betahat.results.wald import ShownWaldTest
 
-        return wald_test(self.model, hypothesis)
+        return ShownWaldTest.of(wald_test(self.model, hypothesis))
 
     def bootstrap(
         self,
@@ -320,10 +321,10 @@ class Fit:
         return design_matrix(self.model, new)
 
     def anova(self, type: int | str = 1) -> pd.DataFrame:
-        """Sums of squares by term: in formula order (type 1), or each after the others (type 2)."""
-        from betahat.inference.anova import anova
+        """Sums of squares by term: in order (type 1), or each after the others (types 2 and 3)."""
+        from betahat.results.frames import anova_frame
 
-        return anova(self.model, type)
+        return anova_frame(self.model, type)
 
     def vif(self) -> pd.Series:
         """Variance inflation factors: how much collinearity widens each term's variance."""
@@ -358,19 +359,10 @@ class Fit:
     @property
     def instrument_tests(self) -> pd.DataFrame:
         """Whether instruments are strong, needed and valid, under the fit's covariance."""
-        import pandas as pd
+        from betahat.results.frames import instruments_frame
 
-        if self.model.instrumented is None:
-            raise BetahatError("This fit has no instruments. They are written as in y ~ w | x ~ z.")
-        tests, columns = (
-            self.model.instrumented.tests,
-            ("statistic", "df", "df_denominator", "pvalue"),
-        )
-        values = np.array([[getattr(test, name) for name in columns] for test in tests], float)
-        heading = pd.Index(columns, name=f"{self.model.instrumented.label} errors")
-        return pd.DataFrame(values, [test.name for test in tests], heading)
+        return instruments_frame(self.model)
 
-    @property
     def first_stage(self) -> dict[str, Fit]:
         """Each endogenous term's regression on the instruments. It reads the rows again."""
         from betahat.inference.first_stages import first_stages

@@ -182,6 +182,12 @@ class Layout:
             gram[:, targets] -= gram[:, sources]
         return gram[: self.size, : self.size]
 
+    def from_raw(self, rows: Double) -> Double:
+        """Rows of values of the raw columns, as values of the design's. They are overwritten."""
+        for targets, sources in self.subtractions:
+            rows[:, targets] -= rows[:, sources]
+        return rows[:, : self.size]
+
     def to_raw(self, combinations: Double) -> Double:
         """Rows that combine the leading columns, as combinations of all raw columns."""
         if combinations.shape[1] == self.raw_size:

@@ -2,6 +2,8 @@
 
 import math
 
+from betahat.inference.distributions import p_equals as p_equals
+from betahat.inference.distributions import probability as probability
 from betahat.numerics.unit import Scaled
 
 _LONGEST = 12  # characters in a number that is written out
@@ -50,17 +52,6 @@ def digits_to_resolve(value: float, error: float, least: int) -> int:
 def statistic(value: float) -> str:
     """A t or F statistic, or a likelihood."""
     return f"{value:.2f}" if abs(value) < 1e5 else number(value, 2)
-
-
-def probability(value: float) -> str:
-    """A p-value, which is 0 only where the statistic is infinite or past float64's range."""
-    if value < 1e-300:
-        return "<1e-300"
-    return f"{value:.1e}" if value < 1e-3 else f"{value:.4f}".replace("nan", "NaN")
-
-
-def p_equals(value: float) -> str:
-    return f"p = {probability(value)}".replace("= <", "< ")
 
 
 def share(value: float) -> str:

@@ -12,7 +12,7 @@ from betahat.errors import BetahatError, check_choice, require, suggestion
 from betahat.inference.model import Model
 from betahat.views.charts import gallery
 from betahat.views.charts.layers import Chart
-from betahat.views.charts.of_estimates import MOST_INTERVALS, Estimates, coefficients
+from betahat.views.charts.of_estimates import MOST_INTERVALS, TermEstimates, coefficients
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -61,7 +61,7 @@ def plot_answer(answer: Answer, level: float, ax: Any) -> Figure:
     return _figure([answer_chart(answer, level)], ax)
 
 
-def plot_table(fits: Mapping[str, Estimates], level: float, ax: Any) -> Figure:
+def plot_table(fits: Mapping[str, TermEstimates], level: float, ax: Any) -> Figure:
     """The first terms of a table, with an interval for each fit."""
     terms = len(next(iter(fits.values())).names)
     if not terms:

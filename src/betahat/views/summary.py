@@ -56,7 +56,7 @@ def _text_table(header: Sequence[str], rows: _Rows) -> tuple[str, bool]:
     """The roomiest table with one line a row, and whether it has all the columns.
 
     What gives way is first the lining up of points, then the gaps, and then the intervals beside
-    a test. If a name is too long even for that, they stay, and it gets a line of its own.
+    a test. If a name is too long even for that, they stay, and it gets a line to itself.
     """
     names, *columns = zip(*rows, strict=True) if rows else ((),)
     aligned = list(zip(names, *map(align_points, columns), strict=True))

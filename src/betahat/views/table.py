@@ -13,7 +13,7 @@ from betahat.formula.names import as_named, unordered
 from betahat.inference.instrument_tests import FIRST_STAGE
 from betahat.inference.model import Model
 from betahat.views import table_formats
-from betahat.views.charts.of_estimates import Estimates
+from betahat.views.charts.of_estimates import TermEstimates
 from betahat.views.facts import named_design
 from betahat.views.markup import Shown, joined
 from betahat.views.numbers import fixed, number, share, statistic
@@ -50,9 +50,9 @@ class Table(Shown):
     """A regression table. It is its own text, and has a method for each other format."""
 
     _contents: Contents
-    _estimates: Mapping[str, Estimates]
+    _estimates: Mapping[str, TermEstimates]
 
-    def __new__(cls, contents: Contents, estimates: Mapping[str, Estimates]) -> Self:
+    def __new__(cls, contents: Contents, estimates: Mapping[str, TermEstimates]) -> Self:
         text = table_formats.as_text(contents)
         table = super().__new__(cls, text, lambda: table_formats.as_html(contents))
         table._contents, table._estimates = contents, estimates
@@ -123,7 +123,7 @@ def table(
     contents = Contents(head, sections, aligned, _notes(style), style.caption)
     plotted = [term for term in terms if term != "Intercept"] or terms
     named = [label(term) for term in plotted]
-    drawn = (Estimates.of(model, _places(model, plotted), named) for model in fits)
+    drawn = (TermEstimates.of(model, _places(model, plotted), named) for model in fits)
     return Table(contents, dict(zip(models, drawn, strict=True)))
 
 

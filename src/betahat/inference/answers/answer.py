@@ -12,9 +12,9 @@ from betahat.estimators.contrasts import Contrasts
 from betahat.inference.answers.multiplicity import Adjustment
 from betahat.inference.model import Model
 from betahat.numerics.double import Double
+from betahat.numerics.tolerances import BROKEN_RELATION
 
 MOST_ANSWERS, _MOST_CELLS = 10_000, 20_000_000
-_BROKEN = 1e-9  # of the products that should cancel in an aliased term's relation
 
 
 class Key(NamedTuple):
@@ -44,7 +44,7 @@ class Answer:
     @cached_property
     def reasons(self) -> dict[int, str]:
         """By row, why there is no estimate."""
-        found = {} if self.kind == "estimate" else _inestimable(self.model, self.rows.high)
+        found = {} if self.kind == "estimate" else _inestimable(self.model, self.rows.high[:, :-1])
         if self.absorbed is not None and np.isnan(self.absorbed):
             why = "the absorbed effects have no single mean to add, though pairs() needs none"
             found = dict.fromkeys(range(len(self.rows)), why)
@@ -123,12 +123,10 @@ def check_size(answers: int, terms: int) -> None:
 
 def _inestimable(model: Model, rows: np.ndarray) -> dict[int, str]:
     """The rows that would change with the choice of which aliased term to leave out."""
-    broken: dict[int, list[str]] = {}
-    for relation in model.fit.solution.aliased:
-        terms = np.append(relation.involves, relation.column).astype(np.intp)
-        products = rows[:, terms] * model.fit.loadings(relation, terms)
-        for row in np.flatnonzero(np.abs(products.sum(1)) > _BROKEN * np.abs(products).sum(1)):
-            broken.setdefault(int(row), []).append(model.names[relation.column])
+    relations, broken = model.fit.relations().T, dict[int, list[str]]()
+    marked = np.abs(rows @ relations) > BROKEN_RELATION * (np.abs(rows) @ np.abs(relations))
+    for row, at in np.argwhere(marked).tolist():
+        broken.setdefault(row, []).append(model.names[model.fit.solution.aliased[at].column])
     return {
         row: f"it depends on the aliased {listing(names, 3)}, for an empty cell or collinear terms"
         for row, names in broken.items()

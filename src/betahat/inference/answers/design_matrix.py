@@ -6,10 +6,10 @@ import numpy as np
 
 from betahat.data.batch import Batch
 from betahat.data.rows import complete_rows
-from betahat.inference.answers.predictors import term_columns
 from betahat.inference.model import Model
 from betahat.inference.prediction.gaps import Gaps, find_gaps
 from betahat.inference.prediction.new_rows import NewRows
+from betahat.inference.terms import term_columns
 from betahat.sums.basis import Basis
 from betahat.sums.layout import layout_of
 from betahat.sums.scaling import Scaling

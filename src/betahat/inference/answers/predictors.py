@@ -17,8 +17,9 @@ from betahat.formula.needs import Needs, factor_operand
 from betahat.formula.nodes import Node
 from betahat.inference.answers.answer import Key
 from betahat.inference.model import Model
+from betahat.inference.terms import term_columns
 from betahat.numerics.double import Double
-from betahat.sums.layout import Layout, layout_of
+from betahat.sums.layout import layout_of
 
 Settings = dict[str, np.ndarray]  # the values that some predictors are set to, in every combination
 
@@ -131,10 +132,8 @@ class Predictors:
 
     def as_rows(self, raw: Double) -> Double:
         """[R c] from rows of raw columns and offsets."""
-        for targets, sources in self.layout.subtractions:
-            raw[:, targets] -= raw[:, sources]
         offsets = raw[:, self.layout.raw_size :].T.sum()
-        return Double.join([raw[:, self._terms], offsets[:, None]], 1)
+        return Double.join([self.layout.from_raw(raw)[:, self._terms], offsets[:, None]], 1)
 
     def names_in(self, given: Any, option: str, any_column: bool = False) -> list[str]:
         """The predictors that an option names: one, a list of them, or None for none."""
@@ -214,11 +213,6 @@ class Predictors:
             for (name, values), positions in zip(settings.items(), codes, strict=True)
             for labels in [plain_labels(values)]
         ]
-
-
-def term_columns(model: Model, layout: Layout) -> np.ndarray:
-    """Where the fit's terms are in the data's layout, which has an intercept even with effects."""
-    return np.arange(len(model.names)) + (bool(model.absorbed) and layout.structure.intercept)
 
 
 def plain_labels(levels: np.ndarray) -> list[Any]:

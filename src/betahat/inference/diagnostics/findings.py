@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from betahat.inference.distributions import chi2_pvalue, f_pvalue
+from betahat.inference.distributions import chi2_pvalue, f_pvalue, p_equals
 from betahat.inference.model import Model
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Finding:
         if self.df:
             figures.append(f"df = {' and '.join(map(str, self.df))}")
         if not math.isnan(self.pvalue):
-            figures.append(f"p = {self.pvalue:.3g}")
+            figures.append(p_equals(self.pvalue))
         meaning = textwrap.fill(self.meaning, 80, initial_indent="  ", subsequent_indent="  ")
         return f"{self.name}: {', '.join(figures) or 'not available'}\n{meaning}"
 

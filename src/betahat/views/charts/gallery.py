@@ -152,7 +152,7 @@ def coefficients(model: Model, terms: Sequence[str] | None = None, level: float 
         every = chosen = _estimated_positions(model, terms)
     _require(chosen, "There is no coefficient to plot.")
     names = [model.names[term] for term in chosen]
-    fits = {"": of_estimates.Estimates.of(model, chosen, names)}
+    fits = {"": of_estimates.TermEstimates.of(model, chosen, names)}
     return Plan(lambda _: of_estimates.coefficients(fits, level, len(every) - len(chosen)))
 
 

@@ -18,7 +18,8 @@ def answer_chart(answer: Answer, level: float) -> Chart:
     counts = [len(set(key.labels)) for key in keys]
     scales = [at for at, key in enumerate(keys) if key.numeric and counts[at] > 1]
     if answer.kind == "mean" or (answer.kind == "slope" and scales):
-        along = max(scales, key=lambda at: (counts[at], at), default=len(keys) - 1)
+        longer = [at for at in scales if counts[at] > 2 or answer.kind == "slope"]
+        along = max(longer, key=lambda at: (counts[at], at), default=len(keys) - 1)
         others = tuple(at for at in range(len(keys)) if at != along and counts[at] > 1)
         few = keys[along].numeric or counts[along] <= MOST_INTERVALS
         if few and len(set(answer.labels(others))) <= _MOST_SERIES:
@@ -63,7 +64,7 @@ def _profiles(answer: Answer, level: float, along: int, others: tuple[int, ...])
     places = {label: at for at, label in enumerate(dict.fromkeys(key.labels))}
     x = np.array(key.labels if key.numeric else [places[label] for label in key.labels], float)
     curve = key.numeric and len(places) >= _FEWEST_IN_A_CURVE
-    step = 0.08 * np.diff(np.unique(x)).min(initial=np.ptp(x) or 1)
+    step = (0.03 if key.numeric else 0.08) * np.diff(np.unique(x)).min(initial=np.ptp(x) or 1)
     series, (lower, upper) = list(dict.fromkeys(names)), answer.confint(level)
     layers: list[Layer] = [] if answer.kind == "mean" else [Rule()]
     if not key.numeric:  # an unseen line, to leave room beside the first and last levels

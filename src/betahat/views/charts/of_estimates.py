@@ -29,7 +29,7 @@ _RADII = (1, 2, 3, 4)
 
 
 @dataclass(frozen=True, slots=True)
-class Estimates:
+class TermEstimates:
     """Some coefficients of one fit, with NaN for any that it lacks."""
 
     names: Sequence[str]
@@ -38,16 +38,16 @@ class Estimates:
     df: np.ndarray
 
     @staticmethod
-    def of(model: Model, terms: list[int], names: Sequence[str]) -> "Estimates":
+    def of(model: Model, terms: list[int], names: Sequence[str]) -> "TermEstimates":
         """`terms` are positions, with -1 for a term that the fit lacks."""
         columns = (np.append(each, np.nan)[terms] for each in (model.coef, model.se, model.df))
-        return Estimates(names, *columns)
+        return TermEstimates(names, *columns)
 
-    def first(self, most: int) -> "Estimates":
-        return Estimates(self.names[:most], self.coef[:most], self.se[:most], self.df[:most])
+    def first(self, most: int) -> "TermEstimates":
+        return TermEstimates(self.names[:most], self.coef[:most], self.se[:most], self.df[:most])
 
 
-def coefficients(fits: Mapping[str, Estimates], level: float, more: int = 0) -> Chart:
+def coefficients(fits: Mapping[str, TermEstimates], level: float, more: int = 0) -> Chart:
     """A row for each term, with an interval for each fit. `more` counts terms that had no room.
 
     Where one axis would squeeze some term onto zero, each row is drawn to its own scale.
