@@ -20,13 +20,13 @@ def panel(rows, periods=20):
     return data.assign(unit=unit, year=2000 + period, state=unit % 50)
 
 
-def beside_plain(effects, options, _folder):
+def beside_plain(effects, options, _folder, terms=TERMS):
     data = panel(1_000_000)
 
     def plain():
         _ = bh.ols(f"{TERMS} | unit + year", data, cluster="state").se
 
-    return Race(lambda: bh.ols(f"{TERMS} | {effects}", data, **options).se, {PLAIN: plain})
+    return Race(lambda: bh.ols(f"{terms} | {effects}", data, **options).se, {PLAIN: plain})
 
 
 def many_trends(_folder):
@@ -56,6 +56,16 @@ CASES = [
     Case(
         "Unit trends, 1M rows",
         partial(beside_plain, "unit[year] + year", {"cluster": "state"}),
+        {PLAIN: 0.5},
+    ),
+    Case(
+        "Lags, 1M rows",
+        partial(
+            beside_plain,
+            "unit + year",
+            {"cluster": "state", "panel": "unit", "time": "year"},
+            terms="y ~ lag(x1) + diff(x2) + lead(x3)",
+        ),
         {PLAIN: 0.5},
     ),
     Case("Trends of 1M units, 10M rows", many_trends),

@@ -1,17 +1,20 @@
 """From what a call was given to a design and the source that feeds it."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from betahat.data.design import Design, Roles
 from betahat.data.fold import Source
+from betahat.data.lags import NO_TIMELINE, Timeline, shifted_in, stored_names
 from betahat.data.structure import MAX_COLUMNS
 from betahat.errors import BetahatError, check_choice
 from betahat.formula import bind, from_columns, parse
 from betahat.formula.matrix import REGRESSORS, RESPONSES, column_names, matrix_design
 from betahat.formula.options import read_options
+from betahat.lags import with_lags
 from betahat.sources.tables.column import Column, PlainColumn
 from betahat.sources.tables.frames import Frame
 from betahat.sources.tables.libraries import is_dask, is_device_array, is_instance, pandas_index
@@ -39,7 +42,9 @@ def column_name(option: str, value: Any) -> str | None:
     return value
 
 
-def from_formula(formula: Any, source: Source, roles: Roles) -> tuple[Design, Source]:
+def from_formula(
+    formula: Any, source: Source, roles: Roles, timeline: Timeline = NO_TIMELINE
+) -> tuple[Design, Source]:
     """The design is not yet surveyed."""
     if not isinstance(formula, str):
         raise BetahatError(
@@ -48,8 +53,13 @@ def from_formula(formula: Any, source: Source, roles: Roles) -> tuple[Design, So
         )
     parsed = parse(formula)
     if not all(name.isidentifier() for name in roles.names):
-        roles = roles.on(source.find(parsed.columns), parsed.columns)
-    source = source.find(parsed.columns + read_options(roles).columns)
+        stored = stored_names(parsed.columns)
+        roles = roles.on(source.find(stored), stored)
+    names = parsed.columns + read_options(roles).columns
+    if shifted_in(names):
+        parsed, source = replace(parsed, timeline=timeline), with_lags(source, names, timeline)
+        roles = roles.along(timeline)
+    source = source.find(names + timeline.names)
     design = bind(parsed, source, roles)
     return design, source.find(design.request.names) if parsed.dot is None else source
 

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from lag_oracle import merged
 from numpy.testing import assert_allclose
 from scipy import stats
 from textbook import Textbook, panel
@@ -127,6 +128,24 @@ def test_each_fit_is_the_textbooks(seed, tmp_path):
     used = book.data.head(20)
     residuals = (book.residuals / book.root[:, 0])[:20]
     assert_allclose(loaded.predict(used), used.y - residuals, 1e-7, 1e-8, err_msg=said)
+
+
+@pytest.mark.parametrize("seed", range(5000, 5030))
+def test_lags_are_the_textbooks_on_merged_columns(seed, tmp_path):
+    formula, (_, *others), weights, covariance, source = drawn(seed)
+    places, data = {"panel": "unit", "time": "period"}, panel(seed)
+    covariance = covariance | places if covariance.get("vcov") == "HAC" else covariance
+    formula = " | ".join(["y ~ diff(a) + lag(g)", *formula.split(" | ")[1:]])
+    fit = bh.ols(formula, SOURCES[source](data, tmp_path), **weights, **covariance | places)
+    built = data.assign(
+        da=data.a - merged(data, "a", 1, **places), lg=merged(data, "g", 1, **places)
+    )
+    book = Textbook(built, "da + lg", *others, **weights)
+    matrix, _ = book.covariance(book.projected, book.residuals, **covariance)
+    names = [spelt(name.replace("da", "diff(a)").replace("lg", "lag(g)")) for name in book.names]
+    table, said = fit.tidy().rename(index=spelt).loc[names], f"{formula} {covariance} {source}"
+    assert_allclose(table.coef, book.beta, 1e-8, 1e-11, err_msg=said)
+    assert_allclose(table.se, np.sqrt(np.diag(matrix)), 1e-7, err_msg=said)
 
 
 @pytest.mark.parametrize("seed", range(2000, 2030))

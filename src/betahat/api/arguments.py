@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.data.dataset import Dataset
-from betahat.data.design import Roles
-from betahat.errors import BetahatError, suggestion
+from betahat.data.design import Design, Roles
+from betahat.data.lags import Timeline
+from betahat.errors import BetahatError, Option, suggestion
 from betahat.inference.vcov import choose
 from betahat.inference.vcov.covariance import Vcov
 from betahat.inputs import column_name, from_arrays, from_formula
@@ -45,7 +46,8 @@ def prepare(call: str, inputs: Inputs, fold: Any = None, **covariance: Any) -> t
             raise BetahatError(f"Call {call}('y ~ x', data), or name the arrays: {call}(X=X, y=y).")
         if intercept is not True:
             raise BetahatError("With a formula, leave the intercept out by writing y ~ 0 + x.")
-        vcov = choose(**covariance)
+        timeline = timeline_of(covariance.get("panel"), covariance.get("time"))
+        vcov = choose(timeline=timeline, **covariance)
         roles = Roles(
             column_name("weights", weights),
             column_name("frequency", frequency),
@@ -54,7 +56,9 @@ def prepare(call: str, inputs: Inputs, fold: Any = None, **covariance: Any) -> t
         )
         if isinstance(formula, str):
             data = as_source(data, threads, progress)
-        design, source = from_formula(formula, data, vcov.with_its_columns(roles))
+        design, source = from_formula(formula, data, vcov.with_its_columns(roles), timeline)
+        if timeline != design.timeline and "vcov" in covariance:
+            choose(**covariance)  # with no lags, a time or a panel alone must be the covariance's
         return Dataset(source, design), vcov
     if X is None or y is None or formula is not None or data is not None:
         raise BetahatError("Give both X and y, or else a formula and data.")
@@ -70,6 +74,20 @@ def prepare(call: str, inputs: Inputs, fold: Any = None, **covariance: Any) -> t
     vcov = choose(**covariance)
     design, source = from_arrays(X, y, intercept, vcov.with_its_columns(roles), arrays)
     return Dataset(as_source(source, threads, progress), design), vcov
+
+
+def timeline_of(panel: Any, time: Any) -> Timeline:
+    return Timeline(column_name("panel", panel), column_name("time", time))
+
+
+def refuse_idle(design: Design, panel: Any, time: Any) -> None:
+    """Refuse `panel` or `time` alone where nothing uses it. Together they declare a panel."""
+    if (panel is None) == (time is None) or design.timeline.time or design.roles.time:
+        return
+    raise BetahatError(
+        Option("time", time) if panel is None else Option("panel", panel),
+        " places the rows for lag(), lead() and diff(), and the formula has none. Leave it out.",
+    )
 
 
 def _named(arrays: dict[str, Any], name: str, values: Any, several: bool = False) -> Any:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from betahat.api.arguments import refuse_unknown
+from betahat.api.arguments import refuse_idle, refuse_unknown, timeline_of
 from betahat.data.dataset import Dataset
 from betahat.data.design import Roles
+from betahat.data.lags import Timeline
 from betahat.data.responses import by_own_rows
 from betahat.errors import BetahatError
 from betahat.inputs import column_name, from_formula
@@ -29,6 +30,8 @@ def ols_by(
     weights: str | None = None,
     frequency: str | None = None,
     subset: str | None = None,
+    panel: str | None = None,
+    time: str | None = None,
     progress: bool | None = None,
     threads: int | None = None,
     **unknown: Any,
@@ -37,13 +40,17 @@ def ols_by(
 
     `by` names the column or columns whose labels make the groups. The rows can lie in any order,
     in anything that `ols` reads. The result has frames such as `coef`, `se` and `stats`, with a
-    row for each group, and `groups[label]` is that group's whole Fit.
+    row for each group, and `groups[label]` is that group's whole Fit. `panel` and `time` place the
+    rows for lags, which are looked up in all the data and so may come from another group.
     """
     _classical_only(unknown, "For one group's, call groups[label].with_vcov(...).")
     refuse_unknown(unknown, ols_by)
     if by is None:
         raise BetahatError("Name the column of groups: ols_by('y ~ x', data, by='ticker').")
-    dataset = _bind(formula, data, weights, frequency, subset, by, None, threads, progress)
+    timeline = timeline_of(panel, time)
+    dataset = _bind(
+        formula, data, weights, frequency, subset, by, None, timeline, threads, progress
+    )
     fitted = by_own_rows(dataset, lambda some: fit_groups(some, threads))
     return one_or_several([Groups(models) for models in fitted])
 
@@ -54,6 +61,7 @@ def rolling(
     window: Any = _NO_WINDOW,
     *,
     time: str | None = None,
+    panel: str | None = None,
     by: str | list[str] | tuple[str, ...] | None = None,
     min_rows: int | None = None,
     weights: str | None = None,
@@ -69,7 +77,7 @@ def rolling(
     names the column that orders the rows; without it they are taken as they lie. With `by`, each
     group has its own windows. A window with fewer than `min_rows` usable rows is NaN. By default
     it needs as many as there are terms, and a window of rows must have reached its full length.
-    Several responses give a mapping of Windows by response.
+    Lags are looked up by `panel` and `time`. Several responses give a mapping of Windows.
     """
     _classical_only(unknown, "For one window's, call ols on its rows.")
     refuse_unknown(unknown, rolling)
@@ -88,7 +96,10 @@ def rolling(
             raise BetahatError(
                 f"No window of {length.rows:,} rows can reach min_rows={min_rows:,}."
             )
-    dataset = _bind(formula, data, weights, frequency, subset, by, time, threads, progress)
+    timeline = timeline_of(panel, time)
+    dataset = _bind(
+        formula, data, weights, frequency, subset, by, time, timeline, threads, progress
+    )
     index = data.index if is_instance(data, "pandas", "DataFrame") else None
     fitted = by_own_rows(dataset, lambda some: fit_windows(some, length, min_rows, threads))
     return one_or_several([Windows(models, index) for models in fitted])
@@ -108,7 +119,8 @@ def _bind(
     frequency: Any,
     subset: Any,
     by: Any,
-    time: Any,
+    time: str | None,
+    timeline: Timeline,
     threads: int | None,
     progress: bool | None,
 ) -> Dataset:
@@ -125,8 +137,9 @@ def _bind(
         column_name("weights", weights),
         column_name("frequency", frequency),
         by=tuple(keys),
-        time=column_name("time", time),
+        time=time,
         subset=column_name("subset", subset),
     )
-    design, source = from_formula(formula, as_source(data, threads, progress), roles)
+    design, source = from_formula(formula, as_source(data, threads, progress), roles, timeline)
+    refuse_idle(design, *timeline)
     return Dataset(source, design)

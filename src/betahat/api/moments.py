@@ -27,6 +27,11 @@ def moments(
 
     Moments of different rows add with `+`, and `fit()` then equals one fit on all of them.
     """
+    if unknown.keys() & {"panel", "time"}:
+        raise BetahatError(
+            "Moments take no panel or time: a lag or a robust covariance needs rows of the other "
+            "parts. Call ols on all the data, as a list or folder of parts."
+        )
     if unknown.keys() & {"vcov", *OPTIONS}:
         raise BetahatError(
             "Moments give the classical covariance only: a robust one needs each row's residual. "

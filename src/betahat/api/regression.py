@@ -41,6 +41,8 @@ def ols(
     rows where a condition holds. With a formula, it and `weights` may be expressions, such as
     "age < 65" and "1 / x^2", and a cluster may combine columns, as "state^year" does.
 
+    `time`, with `panel` for its units, places the rows for lag(), lead() and diff() in a formula.
+
     `vcov` is "iid", "HC0" to "HC3", "HAC" or "DK" with `lags` and `time` (and for "HAC" in a panel,
     `panel`), or "Conley" with `coords` and `cutoff`. `cluster` takes up to three columns. With
     instruments, `method` is "2sls" or "liml". Where X'X has no inverse, `singular` says whether to

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from betahat.api.arguments import Inputs, prepare, refuse_unknown
+from betahat.api.arguments import Inputs, prepare, refuse_idle, refuse_unknown
 from betahat.data.responses import by_own_rows
+from betahat.errors import BetahatError
 from betahat.results.by_response import ByResponse, one_or_several
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ def cross_validate(
     weights: Any = None,
     frequency: Any = None,
     subset: Any = None,
+    panel: str | None = None,
+    time: str | None = None,
     progress: bool | None = None,
     threads: int | None = None,
     **unknown: Any,
@@ -43,7 +46,11 @@ def cross_validate(
     refuse_unknown(unknown, cross_validate)
     labelled = isinstance(folds, str) if X is None else np.ndim(folds) == 1
     inputs = Inputs(formula, data, X, y, intercept, weights, frequency, progress, threads, subset)
-    dataset, _ = prepare("cross_validate", inputs, fold=folds if labelled else None)
+    if X is not None and (panel is not None or time is not None):
+        raise BetahatError("panel and time place the rows for a formula's lags. Leave them out.")
+    fold = folds if labelled else None
+    dataset, _ = prepare("cross_validate", inputs, fold, panel=panel, time=time)
+    refuse_idle(dataset.design, panel, time)
     rule = validation.fold_rule(dataset.design, folds, seed)
     results = by_own_rows(dataset, lambda some: validation.cross_validate(some, rule, alphas))
     return one_or_several([CrossValidation(result) for result in results])

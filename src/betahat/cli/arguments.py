@@ -30,6 +30,7 @@ formulas:
   log(y) ~ x * z + I(x^2)   functions, interactions and powers
   y ~ 0 + `unit price`      no intercept; back-quotes around an odd name
   y ~ x | firm + year       absorbed effects
+  diff(y) ~ lag(x, 2)       lags, by --time and perhaps --panel
   y ~ w | x ~ z             two-stage least squares: z instruments x
   y1 + y2 ~ .               two responses, on every other column
 
@@ -117,6 +118,8 @@ def _fit(command: _Parser) -> None:
     add("--frequency", metavar="COLUMN", help="count each row this many times")
     add("--by", metavar="COLUMN", action="append", help="one fit for each group (repeatable)")
     add("--singletons", metavar="RULE", help="rows alone in an effect's level: drop or keep")
+    add("--time", metavar="COLUMN", help="for lag(), HAC and DK: the time of each row")
+    add("--panel", metavar="COLUMN", help="for lag() and HAC in a panel: the unit of each row")
     add("--method", metavar="NAME", help="with instruments: 2sls (default) or liml")
     add(
         "--singular",
@@ -128,8 +131,6 @@ def _fit(command: _Parser) -> None:
     add("--vcov", metavar="KIND", help="iid (default), HC0 to HC3, CR1 to CR3, HAC, DK or Conley")
     add("--cluster", metavar="COLUMN", action="append", help="cluster by it (up to three times)")
     add("--lags", metavar="N", type=int, help="for HAC and DK: how many lags")
-    add("--time", metavar="COLUMN", help="for HAC and DK: the time of each row")
-    add("--panel", metavar="COLUMN", help="for HAC in a panel: the unit of each row")
     add("--coords", metavar="COLUMN", action="append", help="for Conley: latitude, then longitude")
     add("--cutoff", metavar="KM", type=float, help="for Conley: how far dependence reaches")
 

@@ -6,6 +6,7 @@ from typing import Any
 from betahat.api.arguments import Inputs, prepare
 from betahat.cli.paths import check_outputs, data_of
 from betahat.cli.printing import print_models
+from betahat.data.lags import Timeline
 from betahat.errors import BetahatError
 from betahat.estimators.choice import with_options
 from betahat.files import check_page_name
@@ -18,7 +19,7 @@ from betahat.inference.vcov import OPTIONS
 _INPUTS = ("weights", "frequency", "subset", "threads", "progress")
 _COVARIANCE = ("vcov", *OPTIONS)
 _NOT_BY_GROUP = (
-    *_COVARIANCE,
+    *(name for name in _COVARIANCE if name not in Timeline._fields),
     "method",
     "singletons",
     "singular",
@@ -83,7 +84,8 @@ def _fit_groups(options: Namespace) -> None:
                 f"--{name} does not apply with --by, which prints each group's coefficients and "
                 "classical errors. Leave it out, or fit one group's rows alone."
             )
-    fitted = ols_by(options.formula, data_of(options), options.by, **_some(options, _INPUTS))
+    given = _some(options, _INPUTS + Timeline._fields)
+    fitted = ols_by(options.formula, data_of(options), options.by, **given)
     results = fitted.values() if isinstance(fitted, dict) else [fitted]
     print_groups([groups.models for groups in results], options)
 

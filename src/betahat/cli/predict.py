@@ -15,6 +15,7 @@ from betahat.errors import BetahatError
 from betahat.inference.prediction.augmenting import unused_names
 from betahat.inference.prediction.new_rows import NewRows
 from betahat.inference.prediction.predictor import Wanted, predictor_for
+from betahat.lags import without_lags
 from betahat.sources.pieces import PiecewiseSource
 
 
@@ -38,8 +39,9 @@ def predict(options: Namespace) -> None:
         predicted = predictor.scale.observed.name if predictor.scale.undone else model.response
         prefix = f"{predicted}_" if len(models) > 1 else ""
         names += [prefix + name + predictor.scale.suffix for name in predictor.names]
-    assert isinstance(source, PiecewiseSource)
-    kept = Verbatim(source, _kept_names(options.keep or [], source.headings))
+    files = without_lags(source)
+    assert isinstance(files, PiecewiseSource)
+    kept = Verbatim(files, _kept_names(options.keep or [], files.headings))
     kept = kept if is_csv else kept.typed()
     header = [*kept.names, *unused_names(names, kept.names)]
     request = kept.beside(reduce(operator.or_, (each.design.request for each in predictors)))
@@ -51,7 +53,7 @@ def predict(options: Namespace) -> None:
     def batches(finish: Callable[[pa.Table], Any]) -> Iterator[Any]:
         return source.each(request, lambda batch: finish(table_of(batch)))
 
-    write(output, batches, (source.separators if kept.names else None) or Separators())
+    write(output, batches, (files.separators if kept.names else None) or Separators())
     for predictor in predictors:
         predictor.gaps.announce()
 

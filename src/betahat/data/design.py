@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from betahat.data.batch import Batch, Request
 from betahat.data.block import Block
 from betahat.data.fold import Source
+from betahat.data.lags import NO_TIMELINE, Timeline
 from betahat.data.spelling import UNSAID, Spelling
 from betahat.data.structure import Structure
 from betahat.errors import BetahatError
@@ -43,6 +44,11 @@ class Roles:
         return _distinct(
             self.weights, self.frequency, *self.labelled, self.time, *self.coords, self.subset
         )
+
+    def along(self, timeline: Timeline) -> "Roles":
+        """These roles, where the time of a lagged series also orders its rows for diagnostics."""
+        series = timeline.panel is None and self.frequency is None
+        return replace(self, time=self.time or timeline.time) if series else self
 
     def on(self, source: Source, beside: tuple[str, ...]) -> "Roles":
         """These roles, with their `expressions` told from the source's columns.
@@ -80,6 +86,7 @@ class Design(ABC):
     effects: tuple[str, ...] = ()  # absorbed effects, such as "firm^year"; each is in Block.labels
     slopes: tuple[tuple[str, str], ...] = ()  # absorbed slopes: each one's effect and variable
     learnt: tuple[str, ...] = ()  # variables whose state comes from the data: "scale(x)"
+    timeline: Timeline = NO_TIMELINE  # along which its lags are looked up, if it has any
     spelling: Spelling = UNSAID  # of the files that were fitted, and so by default of new ones
 
     @property

@@ -11,6 +11,7 @@ import numpy as np
 from betahat.data.batch import Kind
 from betahat.data.design import Design, Roles
 from betahat.data.fold import Source
+from betahat.data.lags import Timeline, shifted_in
 from betahat.data.spelling import Spelling
 from betahat.errors import BetahatError, listing, suggestion
 from betahat.formula.combined import spell_combined
@@ -26,6 +27,7 @@ _ENTRIES = {
     "formula": str,
     "edition": int,
     "dot": list,
+    "timeline": list,
     "kinds": dict,
     "roles": dict,
     "states": dict,
@@ -63,7 +65,7 @@ def narrow(design: Design, formula: Formula) -> Design:
     if not isinstance(design, FormulaDesign):
         raise BetahatError("A formula can select only from a model that has named columns.")
     wide = design.parsed
-    formula = replace(formula, edition=wide.edition)
+    formula = replace(formula, edition=wide.edition, timeline=wide.timeline)
     if formula.dot is None:
         nodes = wide.variables_in(wide.regressors)
         formula = formula.with_dot(node.value for node in nodes if node.operation == "column")
@@ -115,6 +117,8 @@ def restore(saved: dict[str, Any]) -> Design:
         _require(0 < len(responses) == len(set(responses) & set(formula.responses)), "responses")
         formula = replace(formula, responses=tuple(responses))
     roles = _roles(saved["roles"])
+    lagged = bool(shifted_in(formula.columns + read_options(roles).columns))
+    formula = replace(formula, timeline=_timeline(saved["timeline"], lagged))
     _require(set(kinds) == {*formula.used_columns, *read_options(roles).evaluated}, "kinds")
     _require(all(kind in get_args(Kind) for kind in kinds.values()), "kinds")
     _require(all(map(_all_finite, states.values())), "states")
@@ -138,6 +142,13 @@ def _roles(saved: dict[str, Any]) -> Roles:
         _require(role in defaults and sound, "roles")
         roles[role] = tuple(value) if several else value
     return Roles(**roles)
+
+
+def _timeline(names: list[Any], lagged: bool) -> Timeline:
+    _require(len(names) == 2 and all(isinstance(name, str | None) for name in names), "timeline")
+    timeline = Timeline(*names)
+    _require(timeline.time is not None if lagged else not timeline.names, "timeline")
+    return timeline
 
 
 def _spelling(saved: dict[str, Any]) -> Spelling:

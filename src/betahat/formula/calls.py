@@ -8,6 +8,7 @@ import numpy as np
 from betahat.errors import BetahatError
 from betahat.formula.calendar import FIELDS, LEVELS
 from betahat.formula.factors import Contrast, check_factor, interval_names, is_label, references
+from betahat.formula.lags import SHIFTS, shift
 from betahat.formula.nodes import Node
 from betahat.formula.polynomials import Polynomial
 from betahat.formula.scaling import Center, Scale
@@ -47,6 +48,9 @@ _ELSEWHERE = {
     "cbind": "Several responses are written y1 + y2 ~ x.",
     "relevel": "A reference is named as in C(g, Treatment('b')).",
     "ns": "Natural splines are cr(x, df=4, constraints='center').",
+    **dict.fromkeys(("l", "L", "shift"), "Did you mean 'lag'?"),
+    **dict.fromkeys(("f", "F"), "Did you mean 'lead'?"),
+    **dict.fromkeys(("d", "D"), "Did you mean 'diff'?"),
     "missing": "Did you mean 'isna'?",
     "cond": "Did you mean 'where'?",
     "dow": "Did you mean 'weekday'?",
@@ -95,6 +99,9 @@ def interpret(function: str, positional: Sequence[Node], named: Mapping[str, Nod
         operands, options = arguments(("x",), {"contrasts": Contrast(), "levels": None})
         check_factor(options)
         return Node("C", text, None, operands, options)
+    if function in SHIFTS:
+        operands, options = arguments(("x",), {"k": 1})
+        return shift(function, text, operands[0], options)
     if function == "i":
         return _indicators(text, arguments, len(positional) > 1 or "d" in named)
     if function in FIELDS:
@@ -130,7 +137,7 @@ def _indicators(
 
 def _unknown(function: str) -> str:
     """Names one letter apart, such as lag and log, mean other things, so none is offered."""
-    known = sorted([*FUNCTIONS, *TRANSFORMS, *FIELDS, *_SPECIAL], key=str.casefold)
+    known = sorted([*FUNCTIONS, *TRANSFORMS, *FIELDS, *SHIFTS, *_SPECIAL], key=str.casefold)
     name = function.removeprefix("np.")
     letters = sorted(name.casefold())
     same = (each for each in [*known, *_CONTRASTS] if sorted(each.casefold()) == letters)

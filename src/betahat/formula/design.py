@@ -45,7 +45,7 @@ class FormulaDesign(Design):
         spelling: Spelling = UNSAID,
     ) -> None:
         self.parsed, self.formula = parsed, parsed.text
-        self._options = read_options(roles)
+        self._options, self.timeline = read_options(roles), parsed.timeline
         # A design for prediction keeps all that is known, since it may be given the weights back.
         columns = kinds if predicting else parsed.used_columns + self._options.evaluated
         self.kinds = {name: kinds[name] for name in columns}
@@ -257,6 +257,7 @@ class FormulaDesign(Design):
             "edition": self.parsed.edition,
             "dot": list(self.parsed.dot or ()),
             "responses": list(self.parsed.responses),
+            "timeline": list(self.timeline),
             "kinds": dict(self.kinds),
             "roles": {
                 n: list(v) if isinstance(v, tuple) else v for n, v in asdict(self.roles).items()
@@ -276,7 +277,7 @@ class FormulaDesign(Design):
             (parsed.regressors, parsed.endogenous, parsed.instruments),
             (parsed.responses, parsed.offsets, parsed.effects, parsed.slopes),
             (self.structure.parts, frozenset(self._needs.columns)),
-            (self.roles, self.predicting, frozenset(self.states.items())),
+            (self.roles, self.timeline, self.predicting, frozenset(self.states.items())),
         )
 
     def __eq__(self, other: object) -> bool:

@@ -54,10 +54,20 @@ def read_column(cursor: Cursor) -> str:
 
 def read_combination(cursor: Cursor) -> tuple[str, ...]:
     """The columns in state^year."""
-    columns = [read_column(cursor)]
+    columns = [_combined_column(cursor)]
     while cursor.accept("^"):
-        columns.append(read_column(cursor))
+        columns.append(_combined_column(cursor))
     return tuple(dict.fromkeys(columns))
+
+
+def _combined_column(cursor: Cursor) -> str:
+    token = cursor.next
+    if token.text not in ("lag", "lead") or cursor.following() != "(":
+        return read_column(cursor)
+    node = _call(cursor)
+    if node.operation != "column":
+        cursor.refuse(f"Here {token.text}() takes a plain column.", token)
+    return node.value
 
 
 def read_expression(cursor: Cursor, floor: int = nodes.OR) -> Node:

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
+from betahat.data.lags import NO_TIMELINE, Timeline
 from betahat.errors import BetahatError, listing
 from betahat.formula.expressions import read_combination
 from betahat.formula.nodes import Node, column
@@ -28,6 +29,7 @@ class Formula:
     endogenous: tuple[Term, ...] = field(compare=False, default=())
     instruments: tuple[Term, ...] = field(compare=False, default=())
     edition: int = EDITION
+    timeline: Timeline = NO_TIMELINE  # set where it, or an option beside it, has lags
 
     def variables_in(self, terms: Iterable[Term]) -> list[Node]:
         texts = dict.fromkeys(text for term in terms for text in term)
@@ -58,7 +60,9 @@ class Formula:
         """This formula with "." standing for those `columns` that have no other role."""
         taken = {*self.columns_in((self.responses, *self.endogenous, *self.instruments))}
         taken.update(*self.effects, self.columns_in([tuple(text for _, text in self.slopes)]))
-        return read(self.text, tuple(name for name in columns if name not in taken), self.edition)
+        taken.update(self.timeline.names)
+        dot = tuple(name for name in columns if name not in taken)
+        return replace(read(self.text, dot, self.edition), timeline=self.timeline)
 
 
 def parse(text: str) -> Formula:

@@ -65,7 +65,7 @@ def with_vcov(model: Model, vcov: Vcov) -> Model:
     if model.source is None and not vcov.needs_rows:
         return _model(fit, vcov, model.singular)
     old = fit.variables.data(purpose)
-    roles = vcov.with_its_columns(old.design.roles)
+    roles = vcov.with_its_columns(old.design.roles).along(old.design.timeline)
     data = old if roles == old.design.roles else old.with_roles(roles)
     vcov.check(data)
     if data is old:

@@ -14,6 +14,7 @@ WINDOW_TAIL_BYTES = 2**26  # of running sums; a longer window sums its rows afre
 DEFERRED_SUMS = 4_000_000  # stored sums by group that are not worth adding up early
 DENSE_EFFECTS = 1500  # unknowns beside the largest effect that a fit with slopes solves directly
 HELD_SCORES = 60_000_000  # numbers that panel Newey-West errors sort at once
+SORTED_ROWS = 50_000_000  # that are held to find lags, where the order of the rows is no help
 HELD_CELLS = 40_000_000  # rows times columns that a fit with effects keeps between its passes
 DEMEANED_CELLS = 2_200_000  # of demeaned columns at a time, which factors can make many
 BLOCK_CELLS = 1_000_000  # of the matrices of several clusters, levels or draws, formed together

@@ -256,7 +256,14 @@ class Fit:
     ) -> Fit:
         """The same regression with another covariance. The options are those of `ols`."""
         chosen = choose(
-            vcov, cluster=cluster, lags=lags, time=time, panel=panel, coords=coords, cutoff=cutoff
+            vcov,
+            self.model.design.timeline,
+            cluster=cluster,
+            lags=lags,
+            time=time,
+            panel=panel,
+            coords=coords,
+            cutoff=cutoff,
         )
         return Fit(with_vcov(self.model, chosen))
 

@@ -218,7 +218,9 @@ def _batch(pieces: list[Piece], request: Request, kinds: Mapping[str, Kind]) -> 
     if len(batches) == 1:
         return batches[0]
     starts = list(accumulate((piece.size for piece in pieces), initial=0))
-    values = {name: _join([batch.values[name] for batch in batches]) for name in request.values}
+    values = {
+        name: join_columns([batch.values[name] for batch in batches]) for name in request.values
+    }
     labels = {
         name: join_labels([batch.labels[name] for batch in batches]) for name in request.labels
     }
@@ -238,7 +240,8 @@ def _join_verbatim(name: str, *parts: Any) -> Any:
     return stacked([pa.table([part], [name]) for part in parts]).column(0)
 
 
-def _join(parts: list) -> np.ndarray | Labels:
+def join_columns(parts: list) -> np.ndarray | Labels:
+    """Consecutive batches' values of one column, end to end."""
     if isinstance(parts[0], Labels):
         return join_labels(parts)
     return with_zones(np.concatenate(parts), (zone for part in parts for zone in zones_of(part)))

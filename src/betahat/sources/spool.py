@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import IO, Any, cast
 
@@ -58,9 +59,10 @@ class PickleFile:
 
 
 def _read_batch(file: PickleFile, extent: Extent, first_row: int, request: Request) -> Batch:
-    values, labels, left_out = file.read(extent[1])
+    values, labels, left_out, verbatim = file.read(extent[1])
     where = partial(_where, first_row)
-    return _narrow(Batch(extent[0], values, labels, where, left_out=left_out), request)
+    batch = Batch(extent[0], values, labels, where, left_out=left_out, verbatim=verbatim)
+    return _narrow(batch, request)
 
 
 def _where(first_row: int, row: int) -> str:
@@ -70,14 +72,14 @@ def _where(first_row: int, row: int) -> str:
 def _narrow(batch: Batch, request: Request) -> Batch:
     values = {name: batch.values[name] for name in request.values}
     labels = {name: batch.labels[name] for name in request.labels}
-    return Batch(batch.size, values, labels, batch.where, left_out=batch.left_out)
+    return replace(batch, values=values, labels=labels)
 
 
 class Spool(LocalSource):
     def __init__(self, origin: LocalSource, request: Request) -> None:
         self.threads, self.progress = origin.threads, origin.progress
         self._origin = origin
-        self._request = Request() | request
+        self._request = request | Request()
         self._store: PickleFile | None = None
         self._extents: list[Extent] = []
 
@@ -116,7 +118,9 @@ class Spool(LocalSource):
 
         def work(batch: Batch) -> tuple[State, Extent]:
             result = function(_narrow(batch, request))
-            span = store.write((dict(batch.values), dict(batch.labels), batch.left_out))
+            span = store.write(
+                (dict(batch.values), dict(batch.labels), batch.left_out, batch.verbatim)
+            )
             return result, (batch.size, span)
 
         try:

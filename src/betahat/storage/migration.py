@@ -14,7 +14,7 @@ def _from_version_1(document: Entry) -> None:
     extras = document["design"]["extras"]
     roles = {name: extras[name].value for name in ("weights", "frequency", "time")}
     document["design"].value["roles"] = roles | {"cluster": extras["keys"].value}
-    document["design"].value.update(na_values=None, decimal=None, edition=1)
+    document["design"].value.update(na_values=None, decimal=None, edition=1, timeline=[None, None])
     holders = [document, *([document["absorbed"]] if document.value.get("absorbed") else [])]
     for holder in holders:
         holder["moments"].of_type(dict).update(precision=None, weight_concentration=0.0)

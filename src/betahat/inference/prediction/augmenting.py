@@ -9,6 +9,7 @@ import numpy as np
 from betahat.data.batch import Batch, Request
 from betahat.data.design import Design, Roles
 from betahat.data.fold import Source
+from betahat.data.lags import shifted_in
 from betahat.data.rows import complete_rows
 from betahat.errors import BetahatError, check_choice
 from betahat.inference.model import Model
@@ -16,6 +17,7 @@ from betahat.inference.prediction.log_scale import OutputScale
 from betahat.inference.prediction.new_rows import NewRows
 from betahat.inference.prediction.observed import response_design, responses_in
 from betahat.inference.prediction.predictor import Predictor, Wanted, predictor_for
+from betahat.lags import without_lags
 from betahat.sources import as_source
 from betahat.sources.pieces import PiecewiseSource
 from betahat.sources.tables.frames import as_frame
@@ -52,11 +54,18 @@ class _Added:
         responses = responses_in(complete_rows(self.observed.encode(batch), self.observed).block)
         return np.column_stack([results, responses - results[:, 0]])
 
-    def beside(self, table: Any, source: Source | None = None) -> Any:
+    def beside(self, table: Any) -> Any:
         """A table in memory, with the columns added."""
-        source = source or as_source(table).find(self.request.names)
+        return self.beside_each([table], as_source(table).find(self.request.names))[0]
+
+    def beside_each(self, tables: Sequence[Any], source: Source) -> list[Any]:
+        """The same for tables that together are the rows of `source`."""
         values = np.concatenate(list(source.each(self.request, self)))
-        return _with_columns(table, dict(zip(self.names, values.T.copy(), strict=True)))
+        ends = np.cumsum([as_source(table).rows or 0 for table in tables[:-1]], dtype=int)
+        return [
+            _with_columns(table, dict(zip(self.names, part.T.copy(), strict=True)))
+            for table, part in zip(tables, np.split(values, ends), strict=True)
+        ]
 
 
 def augment(model: Model, data: Any, wanted: Wanted, residuals: bool) -> Any:
@@ -73,7 +82,13 @@ def augment(model: Model, data: Any, wanted: Wanted, residuals: bool) -> Any:
     names = ["prediction", *predictor.names[1:], *["residual"] * residuals]
     unused = unused_names((name + scale.suffix for name in names), source.columns)
     added = _Added(predictor, next(iter(observed), None), unused)
-    if is_instance(table, "polars", "LazyFrame"):
+    query = is_instance(table, "polars", "LazyFrame")
+    if (query or stream is not None) and (shifted := shifted_in(added.request.names)):
+        raise BetahatError(
+            f"augment works through a LazyFrame or an Arrow reader a batch at a time, and "
+            f"{shifted[0]} needs other batches. Call collect() or read_all() first, or use predict."
+        )
+    if query:
         predictor.gaps.lazy = True
         return _polars_query(table, added)
     if stream is not None:
@@ -82,9 +97,9 @@ def augment(model: Model, data: Any, wanted: Wanted, residuals: bool) -> Any:
     if source.distributed:
         return _distributed(table, source.per_row(added.request, added, added.names), added.names)
     if as_frame(table):
-        result = added.beside(table, source)
+        result = added.beside_each([table], source)[0]
     elif isinstance(table, list | tuple) and as_frame(table[0]):
-        result = [added.beside(frame) for frame in table]
+        result = added.beside_each(table, source)
     else:
         result = _read_whole(source, added)
     predictor.gaps.announce()
@@ -122,7 +137,9 @@ def _polars_query(query: Any, added: _Added) -> Any:
 def _distributed(frame: Any, results: Any, names: Sequence[str]) -> Any:
     if not is_instance(frame, "dask.dataframe", "DataFrame"):
         return results  # Spark's come beside the input already
-    return frame.assign(**{name: results[name] if len(names) > 1 else results for name in names})
+    from betahat.sources.engines.dask.shifting import beside
+
+    return beside(frame, results if len(names) > 1 else results.to_frame())
 
 
 def _read_whole(source: Source, added: _Added) -> Any:
@@ -132,14 +149,14 @@ def _read_whole(source: Source, added: _Added) -> Any:
     from betahat.sources.tables.arrow import stacked
     from betahat.sources.verbatim import Verbatim
 
-    if not isinstance(source, PiecewiseSource):
+    if not isinstance(stored := without_lags(source), PiecewiseSource):
         raise BetahatError("augment cannot rebuild this kind of data. Call predict instead.")
-    kept = Verbatim(source, source.headings, trailing_zeros=True).typed()
+    kept = Verbatim(stored, stored.headings, trailing_zeros=True).typed()
     places = [str(at) for at in range(len(kept.names) + len(added.names))]
 
     def table_of(batch: Batch) -> pa.Table:
         return pa.table([*kept.columns(batch), *added(batch).T.copy()], places)
 
     frame = stacked(list(source.each(kept.beside(added.request), table_of))).to_pandas()
-    frame = frame.replace("", np.nan) if source.separators else frame
+    frame = frame.replace("", np.nan) if stored.separators else frame
     return frame.set_axis([*kept.names, *added.names], axis=1)

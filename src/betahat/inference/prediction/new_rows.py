@@ -7,11 +7,13 @@ import numpy as np
 
 from betahat.data.design import Design
 from betahat.data.fold import Source
+from betahat.data.lags import stored_names
 from betahat.errors import BetahatError
 from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import REGRESSORS, MatrixDesign, by_name, column_names
 from betahat.inference.prediction.records import as_columns
 from betahat.inputs import arrays_elsewhere
+from betahat.lags import with_lags
 from betahat.sources import as_source
 from betahat.sources.tables.column import Column
 from betahat.sources.tables.frames import as_frame
@@ -24,7 +26,8 @@ class NewRows:
     """A bare matrix has the columns x1, x2, ..."""
 
     def __init__(self, data: Any, fitted: Design) -> None:
-        self.data = as_columns(data, by_name(fitted).parsed.columns)
+        self.data = as_columns(data, stored_names(by_name(fitted).parsed.columns))
+        self._timeline = fitted.timeline
         self.bare = _is_bare(self.data)
         self._arrays: dict[str, Any] = {}  # options' values, which join the data as columns
 
@@ -47,7 +50,8 @@ class NewRows:
 
     def _found(self, design: Design, *others: Design) -> Source:
         names = dict.fromkeys(name for each in (design, *others) for name in each.request.names)
-        return self._source.with_spelling(design.spelling).find(tuple(names))
+        source = self._source.with_spelling(design.spelling)
+        return with_lags(source, names, self._timeline).find(tuple(names))
 
     def read_by(self, design: Design, *others: Design) -> tuple[Design, Source]:
         """The design as it reads these rows, and their source, which feeds any others too."""

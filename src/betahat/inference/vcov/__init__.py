@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from betahat.data.lags import NO_TIMELINE, Timeline
 from betahat.errors import BetahatError, Option, check_choice
 from betahat.inference.vcov.classical import CLASSICAL, Classical
 from betahat.inference.vcov.clustered import Clustered
@@ -26,8 +27,12 @@ OPTIONS = tuple(dict.fromkeys(name for each in _CLASSES for name in each.option_
 _BY_FOLDED = {kind.casefold(): kind for kind in KINDS} | {"cr1": "cluster"}
 
 
-def choose(vcov: Any = None, **options: Any) -> Vcov:
-    """The covariance that a call's options ask for. An option that is None was not given."""
+def choose(vcov: Any = None, timeline: Timeline = NO_TIMELINE, **options: Any) -> Vcov:
+    """The covariance that a call's options ask for. An option that is None was not given.
+
+    The `timeline` of a formula's lags gives `panel` and `time` to the kinds that take them. Other
+    kinds pass over those two where lags use them, or where together they declare a panel.
+    """
     given = {name: value for name, value in options.items() if value is not None}
     if vcov is None and not given:
         return CLASSICAL
@@ -35,6 +40,11 @@ def choose(vcov: Any = None, **options: Any) -> Vcov:
         vcov = "cluster" if "cluster" in given else "iid"
     kind = _BY_FOLDED.get(vcov.casefold(), vcov) if isinstance(vcov, str) else vcov
     check_choice("vcov", kind, [*KINDS, "CR1"])
+    declared = timeline.names or given.keys() >= {*Timeline._fields}
+    for name, column in timeline._asdict().items() if declared else ():
+        column = given.pop(name, column)
+        if column is not None and name in KINDS[kind].option_names():
+            given[name] = column
     for name in given:
         if name not in KINDS[kind].option_names():
             takers = [other for other, each in KINDS.items() if name in each.option_names()]

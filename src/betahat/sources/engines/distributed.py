@@ -4,12 +4,13 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Fold, Source, State
+from betahat.data.lags import Shifted
 from betahat.sources.blas import one_blas_thread
 from betahat.sources.fingerprint import Fingerprint, History
 from betahat.sources.local import UnpicklableSource, batch_rows
@@ -18,6 +19,14 @@ from betahat.sources.pieces import Place, batch_tasks, cut, placed
 from betahat.sources.tables.frames import Frame
 
 RowFunction = Callable[[Batch], np.ndarray]
+PLACE = ("unit", "period")
+
+
+class Placing(NamedTuple):
+    """How to find each row's `PLACE`: two whole numbers, or two NaN."""
+
+    request: Request
+    function: RowFunction
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,3 +161,25 @@ class DistributedSource(Source):
         if self._history.begun:  # no one task of a lazy result can tell that the data has changed
             self.run(request, Fold(lambda _: None, lambda *_: None))
         return self._lazy(self._reader(request), function, names)
+
+
+class JoiningSource(DistributedSource):
+    """A frame whose engine can join its rows to each other, as lags need."""
+
+    @abstractmethod
+    def repeated(self, placing: Placing) -> tuple[float, float] | None:
+        """A unit and period that more than one row has, if there is any."""
+
+    @abstractmethod
+    def with_shifted(
+        self, names: Sequence[Shifted], stored: Request, placing: Placing, per_row: bool
+    ) -> Source:
+        """The `stored` columns and the shifted ones, for a fold or else for `per_row`."""
+
+    def _handed_over(self, joined: "JoiningSource", names: Sequence[Shifted]) -> Source:
+        """`joined`, knowing what this source does of its columns and of earlier passes."""
+        joined._kinds, joined._history = dict(self._kinds), self._history
+        for name in names:
+            if name.column is not None:
+                joined._kinds[name] = self.kinds([name.column])[name.column]
+        return joined

@@ -16,11 +16,15 @@ from pyspark.sql import functions, types
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source, State
+from betahat.data.lags import Shifted
 from betahat.errors import BetahatError
+from betahat.sources.engines import spark_shifting
 from betahat.sources.engines.distributed import (
-    DistributedSource,
+    PLACE,
+    JoiningSource,
     PartitionFold,
     PartitionReader,
+    Placing,
     RowFunction,
     Summary,
     merge_summaries,
@@ -50,9 +54,10 @@ _KINDS: dict[Kind, tuple[type, ...]] = {
 }
 
 
-class SparkFrame(DistributedSource):
+class SparkFrame(JoiningSource):
     ordered = False
     advice = "call localCheckpoint() on it"
+    _shifted: Sequence[str] = ()  # columns that were added for lags, and are not the user's
 
     def __init__(self, frame: Any) -> None:
         if frame.isStreaming:
@@ -109,7 +114,9 @@ class SparkFrame(DistributedSource):
         fields = [types.StructField(alias, types.DoubleType()) for alias in added]
         schema = types.StructType([*self._frame.schema.fields, *fields])
         extend = partial(_extend, reader, function, self.columns, added)
-        return self._frame.mapInArrow(extend, schema).toDF(*labels)
+        extended = self._frame.mapInArrow(extend, schema)
+        shown = [at for at, name in enumerate(labels) if name not in self._shifted]
+        return extended.select(_aliases(shown)).toDF(*(labels[at] for at in shown))
 
     def sorted_by(self, name: str, request: Request) -> Source:
         ordered = SparkFrame(
@@ -117,6 +124,26 @@ class SparkFrame(DistributedSource):
         )
         ordered.ordered, ordered._history = True, self._history
         return ordered
+
+    def repeated(self, placing: Placing) -> tuple[float, float] | None:
+        return spark_shifting.repeated(self._only(placing.request)._placed(placing))
+
+    def with_shifted(
+        self, names: Sequence[Shifted], stored: Request, placing: Placing, per_row: bool
+    ) -> Source:
+        own = self if per_row else self._only(stored)
+        columns = {name: name.column and own._aliases_of([name.column])[0] for name in names}
+        rows = spark_shifting.with_shifted(own._placed(placing), columns, in_order=per_row)
+        joined = SparkFrame(rows.toDF(*own.columns, *map(str, names)))
+        joined._shifted = names
+        return self._handed_over(joined, names)
+
+    def _only(self, request: Request) -> "SparkFrame":
+        return SparkFrame(self._select(request).toDF(*map(str, request.names)))
+
+    def _placed(self, placing: Placing) -> Any:
+        rows = self._lazy(self._reader(placing.request), placing.function, PLACE)
+        return rows.toDF(*self._frame.columns, *PLACE)
 
 
 def _aliases(positions: Iterable[int]) -> list[str]:

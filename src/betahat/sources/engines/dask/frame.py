@@ -10,14 +10,22 @@ from dask.delayed import Delayed, delayed
 
 from betahat.data.batch import Kind, Request
 from betahat.data.fold import Source
+from betahat.data.lags import Shifted
 from betahat.errors import BetahatError
+from betahat.sources.engines.dask import shifting
 from betahat.sources.engines.dask.graph import DaskSource, RowMapper, ToFrame
-from betahat.sources.engines.distributed import PartitionReader, RowFunction
+from betahat.sources.engines.distributed import (
+    PLACE,
+    JoiningSource,
+    PartitionReader,
+    Placing,
+    RowFunction,
+)
 from betahat.sources.names import locate_columns
 from betahat.sources.tables.frames import as_column, pandas_frame
 
 
-class DaskFrame(DaskSource):
+class DaskFrame(DaskSource, JoiningSource):
     def __init__(self, frame: dd.DataFrame) -> None:
         super().__init__([str(key) for key in frame.columns])
         self._frame = frame.copy()  # later assignment to the user's frame leaves this alone
@@ -48,6 +56,22 @@ class DaskFrame(DaskSource):
         ordered = DaskFrame(self._select(request).sort_values(key))
         ordered._kinds, ordered._history = self._kinds, self._history
         return ordered
+
+    def repeated(self, placing: Placing) -> tuple[float, float] | None:
+        return shifting.repeated(self._named(placing.request), self._mapper(placing))
+
+    def with_shifted(
+        self, names: Sequence[Shifted], stored: Request, placing: Placing, per_row: bool
+    ) -> Source:
+        joined = shifting.with_shifted(self._named(stored), self._mapper(placing), names)
+        return self._handed_over(DaskFrame(joined), names)
+
+    def _named(self, request: Request) -> dd.DataFrame:
+        keys = zip(self._keys(request.names), request.names, strict=True)
+        return self._select(request).rename(columns=dict(keys))
+
+    def _mapper(self, placing: Placing) -> RowMapper:
+        return RowMapper(self._reader(placing.request), placing.function, len(PLACE))
 
 
 def _kind_of_objects(name: str, series: pd.Series) -> Kind | None:
