@@ -95,8 +95,8 @@ def _write_csv(file: BinaryIO, batches: Batches, separators: Separators, termina
 
 def _lines(columns: list[pa.Array], sep: str) -> bytes:
     between, end, nothing = strings([sep, "\n", ""])
-    rows = pc.binary_join_element_wise(*columns, between, null_handling="replace")
-    return characters(pc.binary_join_element_wise(rows, nothing, end))
+    parts = [part for column in columns for part in (between, column)][1:]
+    return characters(pc.binary_join_element_wise(*parts, end, nothing, null_handling="replace"))
 
 
 def _is_text(held: pa.DataType) -> bool:
@@ -106,16 +106,17 @@ def _is_text(held: pa.DataType) -> bool:
 
 def _cells(name: str, column: pa.ChunkedArray, separators: Separators, terminal: bool) -> pa.Array:
     try:
-        cells = column.cast(pa.string()).combine_chunks()
+        texts = column.cast(pa.string())
     except pa.ArrowException:
         raise BetahatError(
             f"Column {name!r} holds {column.type}, which CSV cannot. Write a .parquet file, or "
             "name the other columns with --keep."
         ) from None
+    cells = texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
     if pa.types.is_timestamp(column.type):
         cells = pc.replace_substring_regex(cells, r"\.0+($|[-+Z])", r"\1")
     if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
-        if b"nan" in characters(cells):
+        if b"n" in characters(cells):
             cells = pc.replace_substring(cells, "nan", "NaN")
         if separators.decimal == "." and separators.fields in ",;\t|":
             return cells
