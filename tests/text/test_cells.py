@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from text_reading import batches_of, read, shrink_chunks, source_of, write
 
+import betahat as bh
 from betahat.errors import BetahatError, BetahatWarning
 from betahat.sources.text import TextOptions
 
@@ -273,3 +274,22 @@ def test_penguins_agree_with_pandas():
     expected = frame.astype(object).where(frame.notna(), None).to_dict("list")
     assert read(path, list(frame)) == expected
     assert source_of(path, ["sex"]).kinds(["sex", "year"]) == {"sex": "text", "year": "number"}
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="long double is float64 here")
+@pytest.mark.parametrize("formula", ["y ~ t", "t ~ y", "t ~ y | g", "y ~ I(t - 1.7e18) * g"])
+@pytest.mark.parametrize("gap", [False, True])
+def test_nanosecond_times_fit_as_their_offsets_do(tmp_path, in_chunks, formula, gap):
+    rng = np.random.default_rng(0)
+    offsets = rng.integers(0, 10**9, 1500)
+    y, g = offsets + rng.normal(0, 20, 1500), rng.choice(["a", "b"], 1500)
+
+    def fit(origin, formula):
+        times = [origin + int(each) for each in offsets]
+        times[1200] = "" if gap else times[1200]
+        lines = (f"{t},{each},{label}\n" for t, each, label in zip(times, y, g, strict=True))
+        return bh.ols(formula, write(tmp_path, "t,y,g\n" + "".join(lines)), vcov="HC1")
+
+    got, want = fit(17 * 10**17, formula), fit(0, formula.replace("1.7e18", "0"))
+    assert got.sigma == pytest.approx(want.sigma, rel=1e-10)
+    assert got.tidy().iloc[-1].tolist() == pytest.approx(want.tidy().iloc[-1].tolist(), rel=1e-9)

@@ -85,7 +85,8 @@ class TextColumn:
     def values(self, cells: Cells, kind: Kind, rows: CellRows) -> np.ndarray | Labels:
         if kind == "number":
             self._check_dashes(cells, rows)
-            return self._without_codes(self._parse(cells, self._numbers, np.nan, rows))
+            gap = np.longdouble("nan") if self.evidence.has_long_integers else np.nan
+            return self._without_codes(self._parse(cells, self._numbers, gap, rows))
         if kind == "boolean":
             flags = self._parse(cells, self._booleans, np.nan, rows)
             return flags if np.isnan(flags).any() else flags.astype(bool)
@@ -132,6 +133,8 @@ class TextColumn:
         return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
     def _numbers(self, text: _LocatedCells) -> np.ndarray:
+        if self.evidence.has_long_integers and (whole := numbers.parse_integers(text.cells)):
+            return to_array(whole)
         mark, unit = self.evidence.decimal(text.cells), self.evidence.unit
         if mark is None:
             if (choices := matches(text.cells, numbers.CHOICES)).any():

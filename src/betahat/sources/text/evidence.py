@@ -18,6 +18,8 @@ import pyarrow as pa
 from betahat.data import dates
 from betahat.data.batch import Kind
 from betahat.data.strings import among, characters, matches, select
+from betahat.numerics.strip import has_long_integers
+from betahat.sources.tables.arrow import to_array
 from betahat.sources.text import numbers
 from betahat.sources.text.missing import DASHES, SHEET_ERROR, STAND_IN, missing_cells
 from betahat.sources.text.options import TextOptions
@@ -159,8 +161,16 @@ class ColumnEvidence:
             return ""
         return numbers.usual_unit(self._sample.written().to_pylist())
 
+    @cached_property
+    def has_long_integers(self) -> bool:
+        """Whether it starts with integers that float64 would round, such as nanosecond times."""
+        whole = numbers.parse_integers(self._sample.text)
+        return whole is not None and has_long_integers(to_array(whole))
+
     def plain_mark(self) -> str | None:
         """The decimal mark with which the parser may be left to read this column by itself."""
+        if self.has_long_integers:
+            return None
         if numbers.looks_numeric(self._table.header.cells[self._position]):
             return None  # a repeated header would pass for data
         if numbers.marks_in(self._sample.written()):

@@ -111,6 +111,16 @@ def parse_plain(text: pa.Array, mark: str) -> pa.Array | None:
         return None
 
 
+def parse_integers(text: pa.Array) -> pa.Array | None:
+    """The numbers, if all are integers of 64 bits."""
+    if characters(text).translate(None, b"-0123456789"):
+        return None
+    try:
+        return text.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+
+
 def parse_formatted(text: pa.Array, mark: str) -> pa.Array:
     """The numbers in cells that match `number_pattern`."""
     present = characters(text)
