@@ -370,6 +370,7 @@ class Fit:
 
         return instruments_frame(self.model)
 
+    @property
     def first_stage(self) -> dict[str, Fit]:
         """Each endogenous term's regression on the instruments. It reads the rows again."""
         from betahat.inference.first_stages import first_stages
