@@ -50,6 +50,7 @@ SAME = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.* beyond the bounds of cut")
 @pytest.mark.parametrize("terms", SAME)
 def test_it_equals_a_column_made_by_pandas_and_predicts_when_saved(terms, tmp_path):
     by_hand, values = SAME[terms]

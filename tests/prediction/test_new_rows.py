@@ -51,6 +51,16 @@ def test_rows_with_no_estimate_are_nan_under_one_warning(form, call, tmp_path, m
         predict(form(NEW[1:5], tmp_path), unseen="error")
 
 
+def test_a_value_beyond_the_breaks_of_a_cut_is_counted_and_a_missing_one_is_not():
+    fit = bh.ols("price ~ cut(area, [0, 99, 900])", DATA)
+    new = DATA[:4].assign(area=[50, 901, np.nan, 0])
+    with pytest.warns(bh.BetahatWarning, match="2 with a value beyond the bounds of cut"):
+        got = fit.predict(new)
+    assert_allclose(got, [DATA.price[DATA.area <= 99].mean(), np.nan, np.nan, np.nan])
+    with pytest.raises(bh.BetahatError, match="beyond the bounds of cut"):
+        fit.predict({"area": 901}, unseen="error")
+
+
 def test_a_lazy_result_warns_when_it_is_computed():
     lazy = bh.ols(FORMULA, DATA).predict(dd.from_pandas(NEW, npartitions=2, sort=False))
     with pytest.warns(bh.BetahatWarning, match="no estimate") as caught:

@@ -15,9 +15,7 @@ from betahat.numerics.device import HOST
 from betahat.numerics.working_rows import WorkingRows
 
 ZERO_WEIGHT, OUTSIDE_SUBSET = "zero weight", "subset"
-BEYOND_BOUNDS = (
-    "beyond the bounds of"  # starts the reason of a new row that a spline does not cover
-)
+BEYOND_BOUNDS = "beyond the bounds of"  # starts the reason of a new row outside a spline or a cut
 _FLOAT = "real floating"
 
 

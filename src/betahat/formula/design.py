@@ -212,7 +212,7 @@ class FormulaDesign(Design):
         return Block(
             size=batch.size,
             strips=tuple(strips),
-            factors=tuple([evaluator.labels(factor_operand(node)) for node in self._factors]),
+            factors=tuple([evaluator.factor(factor_operand(node)) for node in self._factors]),
             where=batch.where,
             weights=evaluator.column(weights).high if weights else _widened(values, roles.weights),
             frequency=_widened(values, roles.frequency),

@@ -124,6 +124,15 @@ class Evaluator:
             self._labelled[node.text] = self._compute_labels(node)
         return self._labelled[node.text]
 
+    def factor(self, node: Node) -> Labels:
+        """The labels of a term. In predicting, values beyond cut()'s breaks are in `beyond`."""
+        labels = self.labels(node)
+        if not (self._predicting and node.operation == "cut"):
+            return labels
+        outside = (labels.codes < 0) & ~np.isnan(self._defined(node.operands[0]))
+        self.beyond[f"{BEYOND_BOUNDS} {node.text}"] = outside
+        return Labels(np.where(outside, 0, labels.codes), labels.levels, labels.declared)
+
     def _compute_labels(self, node: Node) -> Labels:
         if not has_labels(node, self._kinds):
             return _as_labels(self._defined(node), node)
