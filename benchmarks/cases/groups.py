@@ -38,6 +38,26 @@ def by_group(_folder, rows, groups, columns=3, library="polars", text=False):
     return Race(ours, {"polars-ds": polars_ds})
 
 
+def with_effects(_folder, rows, groups):
+    rng = np.random.default_rng(groups)
+    firm = rng.integers(0, rows // 20, rows)
+    others = {"g": firm % groups, "firm": firm, "year": rng.integers(0, 10, rows)}
+    names, _, data = frames(rows, 3, "pandas", **others)
+    formula = f"y ~ {' + '.join(names)} | firm + year"
+
+    def ours():
+        fits = bh.ols_by(formula, data, by="g", cluster="firm")
+        return fits.coef[names[0]], fits.se
+
+    def pyfixest():
+        import pyfixest as pf
+
+        fits = [pf.feols(formula, rows, vcov={"CRV1": "firm"}) for _, rows in data.groupby("g")]
+        return np.array([fit.coef()[names[0]] for fit in fits]), [fit.se() for fit in fits]
+
+    return Race(ours, {"pyfixest": pyfixest})
+
+
 def by_window(_folder, rows, window, columns=3, library="polars"):
     names, table, data = frames(rows, columns, library)
     first = window or 100
@@ -75,6 +95,11 @@ CASES = [
     groups("Groups, 5 in 2M x 3", rows=2_000_000, groups=5),
     groups("Groups, 1M in 8M x 3", rows=8_000_000, groups=1_000_000),
     groups("Groups, 10 in 1,000 x 3", rows=1000, groups=10),
+    Case(
+        "Groups, 200 in 1M x 3, two effects, clustered",
+        partial(with_effects, rows=10**6, groups=200),
+        {"fastest": 2},
+    ),
     windows("Rolling, 250 in 2M x 3, polars", 5, rows=2_000_000, window=250),
     windows("Rolling, 250 in 2M x 3, pandas", 5, rows=2_000_000, window=250, library="pandas"),
     windows("Rolling, 20 in 2M x 3", rows=2_000_000, window=20),

@@ -4,7 +4,9 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral
 from types import ModuleType
 from typing import Any
@@ -60,8 +62,24 @@ class BetahatWarning(_Message, UserWarning):
     """The result stands, but something about it needs the reader's attention."""
 
 
+_collected: ContextVar[list[BetahatWarning] | None] = ContextVar("collected", default=None)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[BetahatWarning]]:
+    """A list that takes this thread's warnings, in place of the user. Other threads still warn."""
+    found: list[BetahatWarning] = []
+    token = _collected.set(found)
+    try:
+        yield found
+    finally:
+        _collected.reset(token)
+
+
 def warn(*parts: str | Option) -> None:
     """Raise a BetahatWarning that points at the caller's own line."""
+    if (collected := _collected.get()) is not None:
+        return collected.append(BetahatWarning(*parts))
     frame, depth = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, depth = frame.f_back, depth + 1

@@ -98,6 +98,31 @@ def test_groups(betahat, penguins):
         assert float(line.split()[-1]) == pytest.approx(peer.params.iloc[1], rel=1e-4)
 
 
+def test_groups_with_clusters_are_saved_shown_and_predict(betahat, penguins):
+    command = ["fit", "penguins.csv", f"{SIMPLE} | sex", "--by", "island", "--cluster", "species"]
+    fitted = betahat(*command, "--save", "groups.json")
+    assert "In 1 of 3 groups (first 'Torgersen')" in fitted.err and "--vcov HC1" in fitted.err
+    assert "clustered by species" in fitted.out and betahat("show", "groups.json").out == fitted.out
+    dream, torgersen = parsed(betahat("show", "groups.json", "--json"))["groups"][1:]
+    rows = penguins[penguins.island == "Dream"]
+    fit = bh.ols(f"{SIMPLE} | sex", rows, cluster="species")
+    assert dream["se"] == pytest.approx(dict(fit.se)) and "one cluster" in torgersen["failed"]
+    predicted = betahat("predict", "groups.json", "penguins.csv", "--keep", "island")
+    assert "52 with a group that could not be fitted" in predicted.err
+    table = frame(predicted)
+    np.testing.assert_allclose(table.prediction[table.island == "Dream"], fit.predict(rows))
+    assert "a fit for each group" in betahat("table", "groups.json", status=1).err
+
+
+def test_groups_of_several_responses_with_intervals(betahat, penguins):
+    text = betahat("fit", "penguins.csv", TWO, "--by", "species", "--save", "groups.json").out
+    assert "for body_mass_g by species" in text and "for bill_depth_mm by species" in text
+    table = frame(betahat("predict", "groups.json", "penguins.csv", "--interval", "prediction"))
+    rows = penguins[penguins.species == "Gentoo"]
+    wanted = bh.ols(SIMPLE, rows).predict_interval(rows, "prediction")
+    np.testing.assert_allclose(table.body_mass_g_upper[rows.index], wanted.upper)
+
+
 def test_a_table_of_groups_fits_the_page(betahat):
     text = betahat("fit", "penguins.csv", f"{SIMPLE} * sex * bill_depth_mm", "--by", "island").out
     assert max(map(len, text.splitlines())) <= 80 and text.count("Torgersen") > 1

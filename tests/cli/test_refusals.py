@@ -31,7 +31,7 @@ def models(folder):
         (f"{FIT} --threads 0", "--threads 0 is not"),
         (f"{FIT} --weights sex", "but --weights needs numbers"),
         (f"{FIT}+island:species --singular error", "pass --singular drop or --singular min_norm."),
-        (f"{FIT} --by year --vcov HC1", "--vcov does not apply with --by"),
+        (f"{FIT} --by year --report r.html", "--report does not apply with --by"),
         (f"{FIT} --save no/model.json", "its folder does not exist"),
         (f"{FIT} --save out --report ./out", "--save and --report both name"),
         ("fit penguins.csv year+body_mass_g~sex --report r.html", "one response"),

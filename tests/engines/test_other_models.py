@@ -49,6 +49,15 @@ def test_groups(spread):
         ours["b"].residuals()
 
 
+def test_groups_with_effects_and_their_results_by_row(spread):
+    options = {"by": "region", "vcov": "HAC", "time": "t"}
+    ours, expected = (bh.ols_by("y ~ x | year", data, **options) for data in (spread(DATA), DATA))
+    assert_close(ours.tidy(), expected.tidy(), 1e-9)
+    assert_close(collected(ours.residuals()), expected.residuals(), 1e-9)
+    new = DATA[~np.isnan(expected.residuals())]
+    assert_close(collected(ours.predict(spread(new))), expected.predict(new), 1e-9)
+
+
 def test_rolling_is_refused(spread):
     with pytest.raises(bh.BetahatError, match="on the driver"):
         bh.rolling("y ~ x", spread(DATA), window=50, time="t")

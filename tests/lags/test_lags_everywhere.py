@@ -200,5 +200,5 @@ def test_parts_are_not_joined_across_a_seam():
 
 @pytest.mark.parametrize("call", [bh.cross_validate, partial(bh.ols_by, by="g")])
 def test_a_time_that_nothing_uses_is_refused(call):
-    with pytest.raises(bh.BetahatError, match="the formula has none"):
+    with pytest.raises(bh.BetahatError, match=r"the formula has none|does not apply to iid"):
         call("y ~ x", DATA, time="year")

@@ -38,7 +38,9 @@ class Inputs(NamedTuple):
     subset: Any = None
 
 
-def prepare(call: str, inputs: Inputs, fold: Any = None, **covariance: Any) -> tuple[Dataset, Vcov]:
+def prepare(
+    call: str, inputs: Inputs, fold: Any = None, by: Any = None, **covariance: Any
+) -> tuple[Dataset, Vcov]:
     """What the arguments of `ols`, or of another `call` like it, ask for."""
     formula, data, X, y, intercept, weights, frequency, progress, threads, subset = inputs
     if X is None and y is None:
@@ -51,6 +53,7 @@ def prepare(call: str, inputs: Inputs, fold: Any = None, **covariance: Any) -> t
         roles = Roles(
             column_name("weights", weights),
             column_name("frequency", frequency),
+            by=group_columns(by),
             fold=fold,
             subset=column_name("subset", subset),
         )
@@ -88,6 +91,17 @@ def refuse_idle(design: Design, panel: Any, time: Any) -> None:
         Option("time", time) if panel is None else Option("panel", panel),
         " places the rows for lag(), lead() and diff(), and the formula has none. Leave it out.",
     )
+
+
+def group_columns(by: Any) -> tuple[str, ...]:
+    names = (by,) if isinstance(by, str) else () if by is None else by
+    named = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+    if not named or len(set(names)) < len(names) or (by is not None and not names):
+        raise BetahatError(
+            "by is the name of a column, or a list of different names. To group by other values, "
+            "add them to the data as a column."
+        )
+    return tuple(names)
 
 
 def _named(arrays: dict[str, Any], name: str, values: Any, several: bool = False) -> Any:

@@ -1,14 +1,22 @@
 """`ols_by` and `rolling`: a regression for each group, or for each window."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from betahat.api.arguments import refuse_idle, refuse_unknown, timeline_of
+from betahat.api.arguments import (
+    Inputs,
+    group_columns,
+    prepare,
+    refuse_idle,
+    refuse_unknown,
+    timeline_of,
+)
 from betahat.data.dataset import Dataset
 from betahat.data.design import Roles
 from betahat.data.lags import Timeline
 from betahat.data.responses import by_own_rows
 from betahat.errors import BetahatError
+from betahat.estimators.choice import with_options
 from betahat.inputs import column_name, from_formula
 from betahat.many.groups.fitting import fit_groups
 from betahat.many.windows.bounds import is_row_count, parse_window
@@ -30,8 +38,15 @@ def ols_by(
     weights: str | None = None,
     frequency: str | None = None,
     subset: str | None = None,
-    panel: str | None = None,
+    vcov: str | None = None,
+    cluster: str | Sequence[str] | None = None,
+    lags: int | None = None,
     time: str | None = None,
+    panel: str | None = None,
+    coords: Sequence[str] | None = None,
+    cutoff: float | None = None,
+    method: str | None = None,
+    singletons: str | None = None,
     progress: bool | None = None,
     threads: int | None = None,
     **unknown: Any,
@@ -39,19 +54,29 @@ def ols_by(
     """Fit one regression for each group. Returns Groups, or a mapping of them by response.
 
     `by` names the column or columns whose labels make the groups. The rows can lie in any order,
-    in anything that `ols` reads. The result has frames such as `coef`, `se` and `stats`, with a
-    row for each group, and `groups[label]` is that group's whole Fit. `panel` and `time` place the
-    rows for lags, which are looked up in all the data and so may come from another group.
+    in anything that `ols` reads, and the formula and other options are those of `ols`. The result
+    has frames such as `coef`, `se` and `stats`, with a row for each group, and `groups[label]` is
+    that group's whole Fit. A group that cannot be fitted is NaN, with a warning.
+    Lags are looked up in all the data, and so may come from another group.
     """
-    _classical_only(unknown, "For one group's, call groups[label].with_vcov(...).")
     refuse_unknown(unknown, ols_by)
     if by is None:
         raise BetahatError("Name the column of groups: ols_by('y ~ x', data, by='ticker').")
-    timeline = timeline_of(panel, time)
-    dataset = _bind(
-        formula, data, weights, frequency, subset, by, None, timeline, threads, progress
+    _require_text(formula)
+    inputs = Inputs(formula, data, None, None, True, weights, frequency, progress, threads, subset)
+    dataset, covariance = prepare(
+        "ols_by",
+        inputs,
+        by=by,
+        vcov=vcov,
+        cluster=cluster,
+        lags=lags,
+        time=time,
+        panel=panel,
+        coords=coords,
+        cutoff=cutoff,
     )
-    fitted = by_own_rows(dataset, lambda some: fit_groups(some, threads))
+    fitted = fit_groups(with_options(dataset, method, singletons), covariance, threads)
     return one_or_several([Groups(models) for models in fitted])
 
 
@@ -79,7 +104,7 @@ def rolling(
     it needs as many as there are terms, and a window of rows must have reached its full length.
     Lags are looked up by `panel` and `time`. Several responses give a mapping of Windows.
     """
-    _classical_only(unknown, "For one window's, call ols on its rows.")
+    _classical_only(unknown)
     refuse_unknown(unknown, rolling)
     if window is _NO_WINDOW:
         raise BetahatError("Give a window: window=250 rows, window='90d', or None to expand.")
@@ -105,11 +130,17 @@ def rolling(
     return one_or_several([Windows(models, index) for models in fitted])
 
 
-def _classical_only(options: Mapping[str, Any], remedy: str) -> None:
+def _classical_only(options: Mapping[str, Any]) -> None:
     for name in options.keys() & {"vcov", "cluster", "lags"}:
         raise BetahatError(
-            f"{name}= asks for robust errors, but the frames hold classical ones. {remedy}"
+            f"{name}= asks for robust errors, but the frames hold classical ones. For one "
+            "window's, call ols on its rows."
         )
+
+
+def _require_text(formula: Any) -> None:
+    if not isinstance(formula, str):
+        raise BetahatError(f"The formula is a {type(formula).__name__}, not text such as 'y ~ x'.")
 
 
 def _bind(
@@ -124,19 +155,11 @@ def _bind(
     threads: int | None,
     progress: bool | None,
 ) -> Dataset:
-    keys = (by,) if isinstance(by, str) else () if by is None else by
-    named = isinstance(keys, list | tuple) and all(isinstance(name, str) for name in keys)
-    if not named or len(set(keys)) < len(keys) or (by is not None and not keys):
-        raise BetahatError(
-            "by is the name of a column, or a list of different names. To group by other values, "
-            "add them to the data as a column."
-        )
-    if not isinstance(formula, str):
-        raise BetahatError(f"The formula is a {type(formula).__name__}, not text such as 'y ~ x'.")
+    _require_text(formula)
     roles = Roles(
         column_name("weights", weights),
         column_name("frequency", frequency),
-        by=tuple(keys),
+        by=group_columns(by),
         time=time,
         subset=column_name("subset", subset),
     )

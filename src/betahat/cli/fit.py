@@ -6,7 +6,7 @@ from typing import Any
 from betahat.api.arguments import Inputs, prepare
 from betahat.cli.paths import check_outputs, data_of
 from betahat.cli.printing import print_models
-from betahat.data.lags import Timeline
+from betahat.data.dataset import Dataset
 from betahat.errors import BetahatError
 from betahat.estimators.choice import with_options
 from betahat.files import check_page_name
@@ -15,19 +15,11 @@ from betahat.inference.fitting import fit_models
 from betahat.inference.model import Model
 from betahat.inference.prediction.log_scale import has_logged_response
 from betahat.inference.vcov import OPTIONS
+from betahat.inference.vcov.covariance import Vcov
 
 _INPUTS = ("weights", "frequency", "subset", "threads", "progress")
 _COVARIANCE = ("vcov", *OPTIONS)
-_NOT_BY_GROUP = (
-    *(name for name in _COVARIANCE if name not in Timeline._fields),
-    "method",
-    "singletons",
-    "singular",
-    "explain",
-    "report",
-    "save",
-    "bootstrap",
-)
+_NOT_BY_GROUP = ("singular", "explain", "report", "bootstrap")
 _DRAWS = ("reps", "seed", "level", "signs")
 
 
@@ -40,12 +32,12 @@ def fit(options: Namespace) -> None:
         )
     draws = _draws(options)
     if options.by:
-        return _fit_groups(options)
+        _refuse_beside_groups(options)
     check_outputs({"--save": options.save, "--report": options.report}, options.data)
     if options.report:
         check_page_name(options.report)
     inputs = Inputs(options.formula, data_of(options), **_some(options, _INPUTS))
-    data, vcov = prepare("fit", inputs, **_some(options, _COVARIANCE))
+    data, vcov = prepare("fit", inputs, by=options.by, **_some(options, _COVARIANCE))
     data = with_options(data, options.method, options.singletons)
     if options.report and data.structure.responses > 1:
         raise BetahatError("A report is of one response. Run the command once for each.")
@@ -53,6 +45,8 @@ def fit(options: Namespace) -> None:
         data = data.kept()  # they read the rows again
     if options.save and has_logged_response(data.design) and not data.source.replayable:
         data = data.kept()  # the saved model keeps a mean over the residuals
+    if options.by:
+        return _fit_groups(data, vcov, options)
     models = fit_models(data, vcov, options.singular or "drop")
     tests = [
         [bootstrap(model, text, draws) for text in options.bootstrap or ()] for model in models
@@ -74,20 +68,25 @@ def _some(options: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names}
 
 
-def _fit_groups(options: Namespace) -> None:
-    from betahat.api.groups import ols_by
-    from betahat.cli.groups import print_groups
-
+def _refuse_beside_groups(options: Namespace) -> None:
     for name in _NOT_BY_GROUP:
-        if (value := getattr(options, name)) is not None and value is not False:
+        if getattr(options, name):
             raise BetahatError(
                 f"--{name} does not apply with --by, which prints each group's coefficients and "
-                "classical errors. Leave it out, or fit one group's rows alone."
+                "standard errors. Leave it out, or fit one group's rows with --subset."
             )
-    given = _some(options, _INPUTS + Timeline._fields)
-    fitted = ols_by(options.formula, data_of(options), options.by, **given)
-    results = fitted.values() if isinstance(fitted, dict) else [fitted]
-    print_groups([groups.models for groups in results], options)
+
+
+def _fit_groups(data: Dataset, vcov: Vcov, options: Namespace) -> None:
+    from betahat.cli.groups import print_groups
+    from betahat.many.groups.fitting import fit_groups
+
+    results = fit_groups(data, vcov, options.threads)
+    if options.save:
+        from betahat.storage import save_groups
+
+        save_groups(results, options.save)
+    print_groups(results, options)
 
 
 def _write_files(models: list[Model], options: Namespace) -> None:

@@ -1,12 +1,14 @@
 """The fits of `betahat fit --by` on standard output: a table, CSV or JSON."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from betahat.cli.formats import BY_TERM, by_term, json_number, print_json
 from betahat.data.labels import spell
-from betahat.many.groups.fitting import GroupModels
+from betahat.errors import BetahatError
+from betahat.inference.vcov.covariance import Vcov
+from betahat.many.groups.models import GroupModels
 from betahat.views.csv_text import csv_line
 from betahat.views.numbers import counted, number, share
 from betahat.views.text import GAP, WIDTH, shorten, text_table, visible, width, wrap
@@ -15,41 +17,46 @@ _WIDEST_NAME = 30
 _IN_CSV = ("nobs", "r2")
 
 
-def print_groups(results: list[GroupModels], options: Namespace) -> None:
+def print_groups(results: Sequence[GroupModels], options: Namespace) -> None:
     """Print the groups' fits of each response."""
+    if options.explain:
+        raise BetahatError("--explain derives one fit, and these are groups. Leave it out.")
     if options.json:
         print_json([_record(models) for models in results])
     elif options.csv:
-        print(csv_line([*results[0].labels, "response", "term", *BY_TERM, *_IN_CSV]))
+        print(csv_line([*results[0].keys.by, "response", "term", *BY_TERM, *_IN_CSV]))
         for models in results:
             for row in _csv_rows(models):
                 print(csv_line(row))
     else:
-        print("\n\n".join(text for models in results for text in _sections(models)))
+        print(
+            "\n\n".join(text for models in results for text in _sections(models, len(results) > 1))
+        )
 
 
 def _labels(models: GroupModels) -> list[tuple[str, ...]]:
-    return list(zip(*map(spell, models.labels.values()), strict=True))
+    return list(zip(*map(spell, models.keys.labels.values()), strict=True))
 
 
 def _record(models: GroupModels) -> dict[str, Any]:
-    fits, by = models.fits, list(models.labels)
-    arrays = {name: getattr(fits, name) for name in BY_TERM}
-    statistics = {name: values.tolist() for name, values in models.statistics.items()}
+    fits, by = models.fits, list(models.keys.labels)
+    arrays = {name: getattr(fits, name) for name in (*BY_TERM, "df")}
+    statistics = {name: values.tolist() for name, values in models.fits.summary.items()}
     groups = [
         {
             "group": dict(zip(by, label, strict=True)),
             **{name: by_term(fits.names, values[at]) for name, values in arrays.items()},
             **{name: json_number(values[at]) for name, values in statistics.items()},
+            "failed": models.failed.get(at),
         }
         for at, label in enumerate(_labels(models))
     ]
     common = {"formula": models.design.formula, "response": models.response, "by": by}
-    return common | {"groups": groups, "dropped": models.dropped}
+    return common | {"vcov": models.vcov.kind, "groups": groups, "dropped": models.dropped}
 
 
 def _csv_rows(models: GroupModels) -> Iterator[list[str | float]]:
-    fits, statistics = models.fits, models.statistics
+    fits, statistics = models.fits, models.fits.summary
     arrays = [getattr(fits, name) for name in BY_TERM]
     for at, label in enumerate(_labels(models)):
         common = [statistics[name][at].item() for name in _IN_CSV]
@@ -57,10 +64,10 @@ def _csv_rows(models: GroupModels) -> Iterator[list[str | float]]:
             yield [*label, models.response, *row, *common]
 
 
-def _sections(models: GroupModels) -> Iterator[str]:
+def _sections(models: GroupModels, several: bool) -> Iterator[str]:
     """A title, as many tables as the terms need to fit the page, and notes."""
-    fits, statistics, by = models.fits, models.statistics, ", ".join(models.labels)
-    which = f" for {models.response}" if models.design.structure.responses > 1 else ""
+    fits, statistics, by = models.fits, models.fits.summary, ", ".join(models.keys.labels)
+    which = f" for {models.response}" if several else ""
     yield _paragraph(f"Least squares{which} by {by}: {models.design.formula}")
 
     def column(name: str, upper: Any, lower: Any = None) -> list[str]:
@@ -81,9 +88,19 @@ def _sections(models: GroupModels) -> Iterator[str]:
         header, *rows = zip(names, *block, strict=True)
         yield text_table(header, rows)
 
-    notes = ["Classical standard errors are in parentheses."]
+    notes = [_errors_note(models.vcov)]
+    if models.failed:
+        group, cause = next(iter(models.failed.items()))
+        which = f"{counted(len(models.failed), 'group')} (first {models.keys.spelled(group)})"
+        notes.append(f"There is no fit for {which}. {cause}")
     notes += [f"Dropped {counted(count, 'row')}: {why}." for why, count in models.dropped.items()]
     yield "\n".join(map(_paragraph, notes))
+
+
+def _errors_note(vcov: Vcov) -> str:
+    kind = {"iid": "Classical", "cluster": "CR1"}.get(vcov.kind, vcov.label)
+    clustered = f", clustered by {' and '.join(vcov.clustered_by)}," if vcov.clustered_by else ""
+    return f"{kind} standard errors{clustered} are in parentheses."
 
 
 def _blocks(columns: list[list[str]], room: int) -> list[list[list[str]]]:

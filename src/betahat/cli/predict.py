@@ -8,10 +8,12 @@ from functools import reduce
 from typing import Any
 
 from betahat.cli.paths import check_outputs, source_of
-from betahat.cli.saved import load_models
+from betahat.cli.saved import load_any
 from betahat.data.batch import Batch
+from betahat.data.fold import Source
 from betahat.data.spelling import Separators
 from betahat.errors import BetahatError
+from betahat.inference.model import Model
 from betahat.inference.prediction.augmenting import unused_names
 from betahat.inference.prediction.new_rows import NewRows
 from betahat.inference.prediction.predictor import Wanted, predictor_for
@@ -29,12 +31,12 @@ def predict(options: Namespace) -> None:
     output = None if options.output == "-" else options.output
     is_csv, wanted = format_of(output) == ".csv", _wanted(options)
     check_outputs({"-o": output}, options.data, [options.model])
-    models = load_models(options.model)
+    models = load_any(options.model)
     shares_terminal = output is None and sys.stdout.isatty()
     new = NewRows(source_of(options, quiet=shares_terminal), models[0].design)
     predictors, names = [], []
     for model in models:
-        predictor, source = predictor_for(model, new, wanted)
+        predictor, source = _predictor_for(model, new, wanted)
         predictors.append(predictor)
         predicted = predictor.scale.observed.name if predictor.scale.undone else model.response
         prefix = f"{predicted}_" if len(models) > 1 else ""
@@ -56,6 +58,15 @@ def predict(options: Namespace) -> None:
     write(output, batches, (files.separators if kept.names else None) or Separators())
     for predictor in predictors:
         predictor.gaps.announce()
+
+
+def _predictor_for(model: Any, new: NewRows, wanted: Wanted) -> tuple[Any, Source]:
+    """For a model, or for groups."""
+    if isinstance(model, Model):
+        return predictor_for(model, new, wanted)
+    from betahat.many.groups.prediction import GroupPredictor
+
+    return (predictor := GroupPredictor(model, new, wanted)), predictor.source
 
 
 def _wanted(options: Namespace) -> Wanted:

@@ -8,7 +8,7 @@ import numpy as np
 
 from betahat.errors import warn
 from betahat.estimators.digits import FEW_DIGITS
-from betahat.inference.distributions import t_pvalue
+from betahat.inference.distributions import f_pvalues, t_pvalue
 from betahat.inference.statistics import Statistics
 from betahat.numerics.batched import records, scaling
 from betahat.numerics.batched.records import Shape
@@ -17,9 +17,51 @@ from betahat.numerics.tolerances import SWAMPED
 from betahat.numerics.unit import Unit
 from betahat.sums.precision import Precision
 
+# Each regression's numbers, by their names in a Fit, and those of them that are whole.
+STATISTICS = (
+    *("nobs", "df_resid", "rank", "rss", "sigma", "r2", "adj_r2", "fstat", "f_pvalue"),
+    *("loglik", "aic", "bic", "digits"),
+)
+COUNTS = ("nobs", "df_resid", "rank", "digits")
+LACKS_LEVEL = (
+    "a level that a factor's contrasts refer to is absent, so the terms that rest on it are NaN"
+)
+
+
+class _ByTerm:
+    """Tests of `coef`, from `se` and `df`. Each is regressions x terms."""
+
+    @property
+    @np.errstate(all="ignore")
+    def tvalue(self: Any) -> np.ndarray:
+        return self.coef / self.se
+
+    @property
+    def pvalue(self: Any) -> np.ndarray:
+        return t_pvalue(self.tvalue, self.df)
+
 
 @dataclass(frozen=True, eq=False)
-class BatchedFits:
+class StackedFits(_ByTerm):
+    """One response's regressions, as they were found one by one, or saved."""
+
+    names: list[str]
+    coef: np.ndarray
+    se: np.ndarray
+    df: np.ndarray
+    summary: dict[str, np.ndarray]  # the STATISTICS, and with absorbed effects `within_r2`
+
+    @property
+    def nobs(self) -> np.ndarray:
+        return self.summary["nobs"]
+
+    def column(self, name: str) -> np.ndarray:
+        """A result by its name, here or in `summary`."""
+        return self.summary[name] if name in self.summary else getattr(self, name)
+
+
+@dataclass(frozen=True, eq=False)
+class BatchedFits(_ByTerm):
     """One response's regressions. The properties are in the user's units, and NaN if undefined."""
 
     names: list[str]
@@ -39,13 +81,8 @@ class BatchedFits:
         return self._by_term(records.COEFFICIENTS + len(self.names))
 
     @property
-    @np.errstate(all="ignore")
-    def tvalue(self) -> np.ndarray:
-        return self.coef / self.se
-
-    @property
-    def pvalue(self) -> np.ndarray:
-        return t_pvalue(self.tvalue, self.statistics.df_resid[:, None])
+    def df(self) -> np.ndarray:
+        return np.broadcast_to(self.statistics.df_resid[:, None], (len(self.nobs), len(self.names)))
 
     @property
     def prediction(self) -> np.ndarray:
@@ -75,6 +112,17 @@ class BatchedFits:
             self.log_weights,
             self._response_unit.times(scaling.root_weight_unit(self.exponents)),
         )
+
+    @property
+    def summary(self) -> dict[str, np.ndarray]:
+        """The STATISTICS."""
+        found = self.statistics
+        df_model = self.rank - found.centred
+        fstat = found.fstat(found.explained_squares, df_model)
+        tests = {"fstat": fstat, "f_pvalue": f_pvalues(fstat, df_model, found.df_resid)}
+        counts = {name: np.nan_to_num(self.column(name)).astype(np.int64) for name in COUNTS}
+        known = tests | counts
+        return {name: known[name] if name in known else getattr(found, name) for name in STATISTICS}
 
     def column(self, name: str) -> np.ndarray:
         """A result by its name, here or in `statistics`."""
@@ -110,6 +158,10 @@ def doubt_swamped(
         ).clip(0, 1)
 
 
+def in_some(count: int, total: int, noun: str, first: str) -> str:
+    return f"In {count:,} of {total:,} {noun} (first {first})"
+
+
 def warn_of_troubles(
     table: np.ndarray, terms: int, lacks_level: np.ndarray, noun: str, name: Callable[[int], str]
 ) -> None:
@@ -117,11 +169,7 @@ def warn_of_troubles(
     aliased = table[:, 0, records.RANK] < terms
     causes: list[tuple[Any, str]] = [
         (aliased, "some terms are aliased, for too few rows or collinear columns, and are NaN"),
-        (
-            aliased & (lacks_level > 0),
-            "a level that a factor's contrasts refer to is absent, so the terms that rest on it "
-            "are NaN",
-        ),
+        (aliased & (lacks_level > 0), LACKS_LEVEL),
         (
             table[:, 0, records.DUPLICATES] > 0,
             "a term duplicates others to seven digits, so its coefficient rests on the data's last "
@@ -134,9 +182,9 @@ def warn_of_troubles(
         ),
     ]
     sentences = [
-        f"In {count:,} of {len(having):,} {noun} (first {name(int(having.argmax()))}), {cause}."
+        f"{in_some(count, len(having), noun, name(int(having.argmax())))}, {cause}."
         for having, cause in causes
-        if (count := np.count_nonzero(having))
+        if (count := int(np.count_nonzero(having)))
     ]
     if sentences:
         warn(" ".join(sentences))

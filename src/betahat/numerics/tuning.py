@@ -16,6 +16,7 @@ DENSE_EFFECTS = 1500  # unknowns beside the largest effect that a fit with slope
 HELD_SCORES = 60_000_000  # numbers that panel Newey-West errors sort at once
 SORTED_ROWS = 50_000_000  # that are held to find lags, where the order of the rows is no help
 HELD_CELLS = 40_000_000  # rows times columns that a fit with effects keeps between its passes
+DEALT_CELLS = 20_000_000  # rows times columns that are sorted by group at once
 DEMEANED_CELLS = 2_200_000  # of demeaned columns at a time, which factors can make many
 BLOCK_CELLS = 1_000_000  # of the matrices of several clusters, levels or draws, formed together
 WORK_OF_LOADING = 50_000_000  # table entries that can be read in the time that numba takes to load

@@ -43,10 +43,13 @@ class ByResponse(Mapping[str, Result]):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all the fits to one JSON file. `betahat.load` reads it."""
-        from betahat.storage import save_models
+        from betahat.results.groups import Groups
+        from betahat.storage import save_groups, save_models
 
+        if groups := [each.models for each in self.values() if isinstance(each, Groups)]:
+            return save_groups(groups, path)
         if not (models := [each.model for each in self.values() if isinstance(each, Fit)]):
-            raise BetahatError("Only the fits of several responses can be saved in one file.")
+            raise BetahatError("Only fits and groups of several responses can be saved together.")
         save_models(models, path)
 
     def __repr__(self) -> str:

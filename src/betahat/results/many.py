@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from betahat.many.groups.fitting import GroupModels
+from betahat.many.groups.models import GroupModels
 from betahat.many.windows.fitting import WindowModels
 from betahat.results.term_index import term_index
 from betahat.views.numbers import counted
@@ -54,7 +54,7 @@ class ManyFits(ABC):
 
     @property
     def se(self) -> pd.DataFrame:
-        """Classical standard errors."""
+        """Standard errors."""
         return self._frame("se")
 
     @property

@@ -60,12 +60,12 @@ class PickleFile:
 
 def _read_batch(file: PickleFile, extent: Extent, first_row: int, request: Request) -> Batch:
     values, labels, left_out, verbatim = file.read(extent[1])
-    where = partial(_where, first_row)
+    where = partial(place_in_data, first_row)
     batch = Batch(extent[0], values, labels, where, left_out=left_out, verbatim=verbatim)
     return _narrow(batch, request)
 
 
-def _where(first_row: int, row: int) -> str:
+def place_in_data(first_row: int, row: int) -> str:
     return f"row {first_row + row + 1:,} of the data"
 
 

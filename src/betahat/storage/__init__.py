@@ -1,61 +1,42 @@
 """Models and moments as JSON files that hold no code. docs/saved-format.md describes them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from os import PathLike
-from typing import Any, cast
+from typing import TYPE_CHECKING, cast
 
-import numpy as np
-
-from betahat.codec import Damage, Entry, encode
-from betahat.errors import BetahatError, listing, warn
-from betahat.estimators.choice import SINGULAR
-from betahat.estimators.linear_fit import LinearFit
-from betahat.estimators.saved import response_state, restore_fits, shared_state
+from betahat.codec import Entry
+from betahat.errors import listing, warn
 from betahat.files import as_path
 from betahat.formula import restore
-from betahat.inference.instrument_tests import restore_tests
 from betahat.inference.model import Model
-from betahat.inference.prediction.log_scale import smearing_to_save
 from betahat.inference.updating import Measured
-from betahat.inference.vcov import KINDS
-from betahat.storage.disclosure import lone_rows
-from betahat.storage.document import read_document, write_document
+from betahat.storage.disclosure import lone_rows, of_leverage_one
+from betahat.storage.document import loading, read_document, write_document
+from betahat.storage.fits import fit_state, restore_models
 from betahat.storage.migration import migrate
 from betahat.sums.moments import Moments
 from betahat.sums.saved import moments_state, restore_moments
 
-__all__ = ["load_file", "save_models", "save_moments"]
+if TYPE_CHECKING:
+    from betahat.many.groups.models import GroupModels
+
+__all__ = ["load_file", "save_groups", "save_models", "save_moments"]
 
 
 def save_models(models: list[Model], path: str | PathLike[str]) -> None:
     """Some or all of the responses of one call."""
     parts = [list(run) for _, run in groupby(models, lambda model: id(model.fit.solution))]
-    states = [_fit_state(part) for part in parts]
+    states = [fit_state(part) for part in parts]
     write_document(states[0] if len(states) == 1 else {"kind": "fits", "parts": states}, path)
-    apart = [(model.covariance.undefined, model.covariance.outlying) for model in models]
-    of_leverage_one = max(sum(len(rows) for rows in both if rows is not None) for both in apart)
-    _warn_of_rows((part[0].moments for part in parts), of_leverage_one)
+    _warn_of_rows((part[0].moments for part in parts), max(map(of_leverage_one, models)))
 
 
-def _fit_state(models: list[Model]) -> dict[str, Any]:
-    """Of responses that were solved together."""
-    model = models[0]
-    return {
-        "kind": "fit",
-        "design": model.design.to_dict(),
-        "singular": model.singular,
-        "terms": model.names,
-        "fits": [_model_state(each) for each in models],
-        **shared_state(model.fit),
-    }
-
-
-def _warn_of_rows(moments: Iterable[Moments], of_leverage_one: int = 0) -> None:
+def _warn_of_rows(moments: Iterable[Moments], outlying: int = 0) -> None:
     if lone := list(dict.fromkeys(name for each in moments for name in lone_rows(each))):
         rows = f"the only row of {listing(lone)}"
-    elif of_leverage_one:
-        rows = f"the rows of leverage one ({of_leverage_one:,} in all, with any near it)"
+    elif outlying:
+        rows = f"the rows of leverage one ({outlying:,} in all, with any near it)"
     else:
         return
     warn(
@@ -65,40 +46,33 @@ def _warn_of_rows(moments: Iterable[Moments], of_leverage_one: int = 0) -> None:
     )
 
 
-def _model_state(model: Model) -> dict[str, Any]:
-    return {
-        "response": model.response,
-        "coef": model.coef.tolist(),
-        "se": model.se.tolist(),
-        "covariance": model.covariance.state(),
-        "instruments": model.instrumented and model.instrumented.state(),
-        "smearing": smearing_to_save(model),
-        **response_state(model.fit),
-    }
-
-
 def save_moments(measured: Measured, path: str | PathLike[str]) -> None:
     entries = {"design": measured.design.to_dict(), "moments": moments_state(measured.moments)}
     write_document({"kind": "moments", **entries}, path)
     _warn_of_rows([measured.moments])
 
 
-def load_file(path: str | PathLike[str]) -> list[Model] | Measured:
-    """The models of a saved fit, one for each response, or else saved moments."""
+def save_groups(results: Sequence["GroupModels"], path: str | PathLike[str]) -> None:
+    """The groups of some or all of the responses of one call."""
+    from betahat.storage.groups import groups_state, warn_of_rows
+
+    results = [groups.standalone(smeared=True) for groups in results]
+    write_document({"kind": "groups", "parts": list(map(groups_state, results))}, path)
+    warn_of_rows(results)
+
+
+def load_file(path: str | PathLike[str]) -> "list[Model] | Measured | tuple[GroupModels, ...]":
+    """The models of a saved fit or its saved groups, one for each response, or else moments."""
     name = as_path(path)
-    try:
+    with loading(name, refusals=False):
         document = read_document(name)
-        try:
-            with np.errstate(all="ignore"):
-                return _restore(migrate(document))
-        except Damage:
-            raise
-        except BetahatError as error:
-            raise BetahatError(f"{name} cannot be loaded. ", *error.parts) from None
-    except Damage as damage:
-        raise BetahatError(
-            f"{name} is damaged: {damage}. Copy it again, or fit and save the model again."
-        ) from None
+    with loading(name):
+        if migrate(document)["kind"].value != "groups":
+            return _restore(document)
+        from betahat.storage.groups import restore_groups
+
+        document["parts"].require(document["parts"].items(), "is empty")
+        return tuple(restore_groups(part, name) for part in document["parts"].items())
 
 
 def _restore(document: Entry) -> list[Model] | Measured:
@@ -115,20 +89,4 @@ def _restore_part(document: Entry) -> list[Model] | Measured:
     if document["kind"].choice("fit", "moments") == "moments":
         document["design"].require(not design.effects)
         return Measured(design, restore_moments(document["moments"], design.structure))
-    singular, saved = document["singular"].choice(*SINGULAR), document["fits"].items()
-    document["fits"].require(0 < len(saved) <= design.structure.responses, "has the wrong length")
-    fits = restore_fits(document, design, singular)
-    document["terms"].require(document["terms"].value == fits[0].names)
-    return [_restore_model(entry, fit, singular) for entry, fit in zip(saved, fits, strict=True)]
-
-
-def _restore_model(entry: Entry, fit: LinearFit, singular: str) -> Model:
-    entry["coef"].require(entry["coef"].value == encode(fit.beta.tolist()))
-    if entry["smearing"].given:
-        fit.smearing = entry["smearing"].number(0, finite=False)
-        entry["smearing"].require(fit.smearing > 0)
-    saved = entry["covariance"]
-    kind, options = saved["kind"].choice(*KINDS), saved["options"].of_type(dict)
-    saved["options"].require(options.keys() <= set(KINDS[kind].option_names()))
-    covariance = KINDS[kind](kind, **options).restore(saved, fit)
-    return Model(fit, covariance, singular, restore_tests(entry["instruments"], fit))
+    return restore_models(document, design)

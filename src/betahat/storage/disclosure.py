@@ -6,6 +6,7 @@ import numpy as np
 
 from betahat.data.labels import spell
 from betahat.data.structure import CONSTANT
+from betahat.inference.model import Model
 from betahat.sums.cells import plan
 from betahat.sums.moments import Moments
 
@@ -33,3 +34,9 @@ def lone_rows(moments: Moments) -> Iterator[str]:
     regressors = slice(1, len(gram) - structure.responses)
     single = np.isclose(gram[0], 1, 1e-9) & np.isclose(gram.diagonal(), 1, 1e-9)
     yield from np.array(structure.numerics[regressors], object)[single[regressors]]
+
+
+def of_leverage_one(model: Model) -> int:
+    """How many rows the covariance holds apart, for having a leverage of one or near it."""
+    apart = model.covariance.undefined, model.covariance.outlying
+    return sum(len(rows) for rows in apart if rows is not None)

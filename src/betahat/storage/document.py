@@ -3,7 +3,11 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
+
+import numpy as np
 
 from betahat.codec import Damage, Entry, encode
 from betahat.errors import BetahatError
@@ -34,6 +38,22 @@ def write_document(entries: dict[str, Any], path: str | os.PathLike[str]) -> Non
         )
     with replacing(path) as file:
         file.write(content)
+
+
+@contextmanager
+def loading(path: str, refusals: bool = True) -> Iterator[None]:
+    """Names the file in a report of damage, and in any other `refusals`."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except Damage as damage:
+        raise BetahatError(
+            f"{path} is damaged: {damage}. Copy it again, or fit and save the model again."
+        ) from None
+    except BetahatError as error:
+        if not refusals:
+            raise
+        raise BetahatError(f"{path} cannot be loaded. ", *error.parts) from None
 
 
 def read_document(path: str) -> Entry:

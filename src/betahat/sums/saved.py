@@ -100,12 +100,12 @@ def restore_moments(entry: Entry, structure: Structure) -> Moments:
         dropped,
         tallies,
         tables,
-        _restore_precision(entry["precision"], width) if entry["precision"].given else None,
+        restore_precision(entry["precision"], width) if entry["precision"].given else None,
         entry["weight_concentration"].number(0),
     )
 
 
-def _restore_precision(entry: Entry, width: int) -> Precision:
+def restore_precision(entry: Entry, width: int) -> Precision:
     marks = entry["marks"].array(MARKS, width, least=0)
     entry["marks"].require(marks.max() <= 2.0**500, "is out of range")
     log_sizes = entry["log_sizes"].array(width)

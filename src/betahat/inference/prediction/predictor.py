@@ -153,20 +153,24 @@ def predictor_for(
     model: Model, new: NewRows, wanted: Wanted, *others: Design
 ) -> tuple[Predictor, Source]:
     """A predictor that can read the new rows, and their source, which feeds `others` too."""
-    design = model.prediction_design
-    if wanted.interval == "prediction":
-        design = _with_weights(design, model.design.roles, new, wanted.weights)
+    design = design_for(model.prediction_design, model.design.roles, new, wanted)
     design, source = new.read_by(design, *others)
     gaps = Gaps(wanted.unseen, lazy=source.distributed)
+    return predictor_of(model, design, source.rows, wanted, gaps), source
+
+
+def predictor_of(
+    model: Model, design: Design, size: int | None, wanted: Wanted, gaps: Gaps
+) -> Predictor:
     if wanted.interval is None:
-        scale = OutputScale.of(model, wanted.scale)
-        return Predictor(model, design, source.rows, gaps, scale), source
-    return IntervalPredictor(model, design, source.rows, wanted, gaps), source
+        return Predictor(model, design, size, gaps, OutputScale.of(model, wanted.scale))
+    return IntervalPredictor(model, design, size, wanted, gaps)
 
 
-def _with_weights(design: Design, fitted: Roles, new: NewRows, weights: Any) -> Design:
-    """The design, reading each new row's weight if one number does not stand for all."""
-    if isinstance(weights, Real):
+def design_for(design: Design, fitted: Roles, new: NewRows, wanted: Wanted) -> Design:
+    """The design for prediction, reading each new row's weight where an interval needs its own."""
+    weights = wanted.weights
+    if wanted.interval != "prediction" or isinstance(weights, Real):
         return design
     if weights is not None:
         return design.with_roles(Roles(weights=new.column_for("weights", weights)))

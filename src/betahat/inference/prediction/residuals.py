@@ -1,5 +1,6 @@
 """Residuals and fitted values of the rows that a model was fitted to."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,18 @@ def own_rows(model: Model, residuals: bool, scale: str = "model") -> Any:
     """One value for each input row, NaN where it is incomplete. Zero weights still get theirs."""
     name = "residual" if residuals else "fitted"
     data = model.fit.variables.data(f"{name.capitalize()} values")
+    values, found = values_by_row(model, residuals, scale)
+    results = data.source.per_row(data.design.request, values, (name,))
+    if not data.source.distributed:
+        model.fit.expected.check(found)
+    return results
+
+
+def values_by_row(
+    model: Model, residuals: bool, scale: str
+) -> tuple[Callable[[Batch], np.ndarray], list[Totals]]:
+    """A function from a batch to its values, and the list to which it adds each batch's totals."""
+    data = model.fit.variables.data("Each value by row")
     design, size, finite = data.design, data.size, data.finite
     predictor, perfect = (
         Predictor(model, design, size, scale=OutputScale.of(model, scale)),
@@ -51,10 +64,7 @@ def own_rows(model: Model, residuals: bool, scale: str = "model") -> Any:
             results[gap.rows] = np.nan
         return results
 
-    results = data.source.per_row(design.request, values, (name,))
-    if not data.source.distributed:
-        model.fit.expected.check(found)
-    return results
+    return values, found
 
 
 def _with_unit_weights(block: Block) -> Block:

@@ -108,6 +108,10 @@ class Vcov(ABC):
     def estimate(self, fit: Regression) -> "Covariance":
         """For a fit that has its rows and residual degrees of freedom."""
 
+    def state(self) -> dict[str, Any]:
+        options = asdict(self)
+        return {"kind": options.pop("kind"), "options": options}
+
     def restore(self, entry: Entry, fit: Regression) -> "Covariance":
         """The inverse of `Covariance.state`."""
         rank, meat = fit.rank, entry["meat"]
@@ -299,10 +303,8 @@ class Covariance:
 
     def state(self) -> dict[str, Any]:
         """What a saved model keeps."""
-        options = asdict(self.vcov)
         return {
-            "kind": options.pop("kind"),
-            "options": options,
+            **self.vcov.state(),
             "description": self.description,
             "cluster_counts": self.clusters,
             "df": self.df,

@@ -1,30 +1,35 @@
 """A regression for each group: beta_g = (X_g'W_g X_g)^-1 X_g'W_g y_g, from one pass."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from betahat.data.dataset import Dataset
-from betahat.data.design import Design
-from betahat.data.labels import Labels, spell
-from betahat.errors import DataChanged
+from betahat.data.responses import by_own_rows
+from betahat.errors import DataChanged, collected_warnings
 from betahat.estimators.attempts import attempts
-from betahat.estimators.ols import fits_of
+from betahat.estimators.linear_fit import LinearFit
+from betahat.estimators.ols import fits_of, solve_in_float64
 from betahat.estimators.variables import Variables
-from betahat.inference.distributions import f_pvalues
 from betahat.inference.fitting import models_of
 from betahat.inference.model import Model
+from betahat.inference.prediction.log_scale import has_logged_response
+from betahat.inference.vcov.covariance import Vcov
 from betahat.many.columns import DenseColumns, FactorLevels, check_design
 from betahat.many.fits import BatchedFits, doubt_swamped, warn_of_troubles
+from betahat.many.groups.keys import GroupKeys
+from betahat.many.groups.models import GroupModels
 from betahat.many.groups.pooling import LOG_WEIGHTS, NOBS, Counts, gather_groups
+from betahat.many.groups.separate import fit_separately, one_group
 from betahat.many.groups.source import GroupSource, Partition
 from betahat.many.groups.summing import across_groups
 from betahat.numerics import tuning
 from betahat.numerics.batched import kernels
-from betahat.numerics.batched.records import BatchedMoments
+from betahat.numerics.batched.records import BatchedMoments, Shape
 from betahat.numerics.batched.scaling import NO_SCALE
 from betahat.numerics.batched.sweep import ROUNDING
+from betahat.numerics.normal_equations import Solution
 from betahat.numerics.solve import solve_exactly
 from betahat.numerics.unit import Unit
 from betahat.sums.equations import require_some
@@ -35,58 +40,33 @@ from betahat.sums.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False)
-class GroupModels:
-    """One response's regressions. Every array has a row for each group, in the labels' order."""
+class SummedGroups(GroupModels):
+    """Classical fits with no effect or instrument, solved together from each group's sums."""
 
-    design: Design
-    partition: Partition
-    fits: BatchedFits
     counts: Counts
-    dropped: dict[str, int]
     moments: BatchedMoments  # in the order in which the groups were met
     places: np.ndarray  # each group's row of `moments`
     precision: Precision
 
-    @property
-    def response(self) -> str:
-        return self.design.structure.response_names[self.fits.response]
+    @cached_property
+    def _partition(self) -> Partition | None:
+        return Partition(self.source, self.keys) if self.source else None
 
-    @property
-    def labels(self) -> dict[str, np.ndarray]:
-        """Each group's label in each of the columns that make the groups."""
-        pairs = zip(self.partition.by, self.partition.keys, strict=True)
-        return {name: key.levels[key.codes] for name, key in pairs}
+    @cached_property
+    def _shape(self) -> Shape:
+        return DenseColumns(self.design.structure).shape
 
-    def column(self, name: str) -> np.ndarray:
-        """One of the results by its name, with a row for each group."""
-        return self.fits.column(name)
-
-    @property
-    def statistics(self) -> dict[str, np.ndarray]:
-        """Each group's numbers, by their names in a Fit."""
-        fits, found = self.fits, self.fits.statistics
-        df_model = fits.rank - found.centred
-        fstat = found.fstat(found.explained_squares, df_model)
-        return {
-            "nobs": fits.nobs.astype(np.int64),
-            "df_resid": found.df_resid.astype(np.int64),
-            "rank": fits.rank.astype(np.int64),
-            **{name: getattr(found, name) for name in ("rss", "sigma", "r2", "adj_r2")},
-            "fstat": fstat,
-            "f_pvalue": f_pvalues(fstat, df_model, found.df_resid),
-            **{name: getattr(found, name) for name in ("loglik", "aic", "bic")},
-            "digits": np.nan_to_num(fits.digits).astype(np.int64),
-        }
+    @cached_property
+    def _rows(self) -> tuple[np.ndarray, ...]:
+        return tuple(map(self.column, ("coef", "se", "digits")))
 
     def model(self, group: int) -> Model:
-        """One group's whole fit. With factors it takes a pass, and has the group's own levels.
-
-        It is solved in double-double, as the group's row of the frames was, and has its digits.
-        """
-        design = self.design.with_roles(replace(self.design.roles, by=()))
-        nobs, response = int(self.fits.nobs[group]), self.fits.response
-        source, error = GroupSource(self.partition, group, nobs), self.fits.error[group]
-        if design.structure.factors:
+        """With factors it takes a pass, and has the group's own levels."""
+        design, nobs = self.design, int(self.fits.nobs[group])
+        source = GroupSource(self._partition, group, nobs) if self._partition else None
+        coef, se, digits = (values[group] for values in self._rows)
+        error = 0.999 * 10.0**-digits
+        if source and design.structure.factors:
             for cross_products in attempts(Dataset(source, design), None):
                 variables = Variables.of(design, cross_products.over(source), source)
                 if (solution := solve_exactly(variables.equations)).accurate:
@@ -94,17 +74,35 @@ class GroupModels:
             if variables.moments.nobs != nobs:
                 raise DataChanged
             # Sums by cell shift fewer columns, so they can have fewer digits than dense ones.
-            error = max(error, solution.error[response])
+            error = max(error, solution.error[self.position])
         else:
-            variables = Variables.of(design, self._moments(group), source)
-            solution = solve_exactly(variables.equations)
-        solution.error[response] = error
-        return models_of(fits_of(variables, solution, "drop"))[response]
+            variables = Variables.of(design, self.moments_of(group), source)
+            solution = _solution_with(variables, self.position, coef, se)
+        solution.error[self.position] = error
+        return models_of(fits_of(variables, solution, "drop"))[self.position]
 
-    def _moments(self, group: int) -> Moments:
+    def standalone(self, smeared: bool) -> GroupModels:
+        logged = smeared and has_logged_response(self.design)
+        if self.source and self.source.replayable and (logged or self.design.structure.factors):
+            return self._separately
+        return self
+
+    @cached_property
+    def _separately(self) -> GroupModels:
+        """The same frames, beside models from one more pass."""
+        assert self.source is not None
+        design = self.design.with_roles(replace(self.design.roles, by=self.keys.by))
+        with collected_warnings():  # the user has had them
+            again = fit_separately(Dataset(self.source, design), self.vcov, None)[self.position]
+        same = len(again.keys) == len(self.keys)
+        if not same or (again.fits.nobs != self.fits.nobs)[again.fitted].any():
+            raise DataChanged
+        return replace(again, fits=self.fits, dropped=self.dropped)
+
+    def moments_of(self, group: int) -> Moments:
         """The sums that the group's row was solved from. The design has no factor."""
         structure, sums, place = self.design.structure, self.moments, self.places[group]
-        (first, _, width), triangle, scales = self.fits.shape, sums.gram(place), sums.exponents
+        (first, _, width), triangle, scales = self._shape, sums.gram(place), sums.exponents
         # A numeric column can be in several of the design's; any one of them has its sums.
         layout, columns = Layout(structure, ()), np.zeros(len(structure.numerics), int)
         columns[layout.numerics] = np.arange(first, width)
@@ -126,8 +124,32 @@ class GroupModels:
         )
 
 
-def fit_groups(dataset: Dataset, threads: int | None) -> list[GroupModels]:
+def _solution_with(
+    variables: Variables, response: int, coef: np.ndarray, se: np.ndarray
+) -> Solution:
+    """The solution, with all the digits of a group's row, which was solved in double-double.
+
+    Where float64 would do for `ols`, it does here, and only the row's own numbers replace its.
+    """
+    solution = solve_in_float64(variables.equations) if (se > 0).all() else None
+    if solution is None:
+        return solve_exactly(variables.equations)
+    fit = LinearFit(variables, variables.equations, solution, response, False)
+    per_unit = fit.coefficient_unit**-1
+    solution.coef = solution.coef.copy()
+    solution.coef[response] = per_unit * coef
+    solution.variances = (per_unit * se) ** 2 / fit.residual_variance
+    return solution
+
+
+def fit_groups(dataset: Dataset, vcov: Vcov, threads: int | None) -> list[GroupModels]:
     """One for each response, from a design that is not yet surveyed."""
+    if vcov.needs_rows or dataset.design.effects or dataset.structure.has_instruments:
+        return by_own_rows(dataset, lambda some: fit_separately(some, vcov, threads))
+    return by_own_rows(dataset, lambda some: _fit_summed(some, vcov, threads))
+
+
+def _fit_summed(dataset: Dataset, vcov: Vcov, threads: int | None) -> list[SummedGroups]:
     check_design(dataset.design, "ols_by")
     dataset = (dataset.kept() if dataset.structure.factors else dataset).surveyed()
     design, columns = dataset.design, _columns(dataset)
@@ -147,21 +169,20 @@ def fit_groups(dataset: Dataset, threads: int | None) -> list[GroupModels]:
     across_groups(solve, data.groups, threads)
     doubt_swamped(table, moments.exponents, shape, data.counts[NOBS], data.precision)
 
-    keys = tuple(map(_sorted_levels, data.labels))
-    order = np.lexsort([key.codes for key in reversed(keys)])
-    keys, table = tuple(key.take(order) for key in keys), table.take(order, 0)
-    warn_of_troubles(table, len(names), lacks_level[order], "groups", partial(_spelled, keys))
+    keys, order = GroupKeys.sorting(design.roles.by, data.labels)
+    table = table.take(order, 0)
+    warn_of_troubles(table, len(names), lacks_level[order], "groups", keys.spelled)
     counts = {name: values[order] for name, values in data.counts.items()}
     nobs, log_weights = counts[NOBS], counts.get(LOG_WEIGHTS, 0.0)
     exponents = None if moments.exponents is None else moments.exponents[order]
-    partition = Partition(dataset.source, design.roles.by, keys)
     fits = [
         BatchedFits(names, shape, response, table[:, response], exponents, nobs, log_weights)
         for response in range(design.structure.responses)
     ]
+    design, sums = one_group(design), (counts, moments, order, data.precision)
     return [
-        GroupModels(design, partition, each, counts, dropped, moments, order, data.precision)
-        for each in fits
+        SummedGroups(design, at, vcov, keys, each, dropped, {}, dataset.source, *sums)
+        for at, each in enumerate(fits)
     ]
 
 
@@ -173,20 +194,3 @@ def _columns(dataset: Dataset) -> DenseColumns:
     levels = dataset.fold(partial(FactorLevels.of, structure), FactorLevels.merge)
     require_some(levels.rows, levels.dropped)
     return DenseColumns(structure, levels.tallies)
-
-
-def _sorted_levels(labels: Labels) -> Labels:
-    """The same labels, with only the levels used, sorted."""
-    labels = labels.used()
-    levels = labels.levels
-    if levels.dtype.kind == "O":
-        order = np.array(sorted(range(len(levels)), key=levels.tolist().__getitem__), np.intp)
-    else:
-        order = np.argsort(levels, kind="stable")
-    ranks = np.empty(len(order), np.intp)
-    ranks[order] = np.arange(len(order))
-    return Labels(ranks[labels.codes], levels[order])
-
-
-def _spelled(keys: tuple[Labels, ...], group: int) -> str:
-    return ", ".join(repr(spell(key.levels[key.codes[[group]]])[0][:80]) for key in keys)

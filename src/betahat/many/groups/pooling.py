@@ -11,10 +11,11 @@ from functools import partial, reduce
 import numpy as np
 
 from betahat.data.dataset import Dataset
-from betahat.data.labels import Labels, cell_labels, concatenate, cross
+from betahat.data.labels import Labels, concatenate
 from betahat.data.rows import Rows
 from betahat.errors import BetahatError
 from betahat.many.columns import DenseColumns, has_low, total_weights
+from betahat.many.groups.keys import number_groups
 from betahat.many.groups.summing import GroupedMoments, GroupedRows, add_groups, sum_groups
 from betahat.numerics import tuning
 from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape
@@ -123,7 +124,7 @@ def _group_data(
         kept, labelled = np.flatnonzero(used[piece]), np.all([key.codes >= 0 for key in keys], 0)
         if block.outside is not None:
             labelled = labelled & ~block.outside[piece]
-    groups, labels, sizes = _number([key.take(labelled) for key in keys])
+    groups, labels, sizes = number_groups([key.take(labelled) for key in keys])
     counts: Counts = {NOBS: sizes.astype(float)}
     dropped = Counter({} if piece.start else block.left_out)
     for reason, mask in rows.reasons:
@@ -171,7 +172,7 @@ def _joined(pieces: list[GroupData]) -> GroupData:
     if len(pieces) == 1:
         return pieces[0]
     keys = [concatenate(column) for column in zip(*(piece.labels for piece in pieces), strict=True)]
-    codes, labels, sizes = _number(keys)
+    codes, labels, sizes = number_groups(keys)
     counts: Counts = {}
     unsummed, summed = [], []
     ends = np.cumsum([piece.groups for piece in pieces])
@@ -191,12 +192,3 @@ def _joined(pieces: list[GroupData]) -> GroupData:
     return GroupData(
         pieces[0].shape, labels, counts, dropped, used, precision, (*unsummed,), (*summed,)
     )
-
-
-def _number(keys: list[Labels]) -> tuple[np.ndarray, tuple[Labels, ...], np.ndarray]:
-    """Each row's group, each group's labels, and each group's number of rows."""
-    groups, cells = cross(*keys)
-    sizes = np.bincount(groups, minlength=cells.shape[1])
-    if not (present := sizes > 0).all():
-        groups, cells, sizes = (present.cumsum() - 1)[groups], cells[:, present], sizes[present]
-    return groups, cell_labels(cells, keys), sizes
