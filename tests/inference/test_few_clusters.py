@@ -195,15 +195,19 @@ def caution(data, **options):
 def test_the_summary_says_which_terms_rest_on_few_clusters(rows):
     assert caution(policy(50, 25, rows)) == ""
     assert caution(policy(50, 1, rows)) == (
-        "in effect only 1 for on, so p-values may be far too small. Use vcov='CR2' or bootstrap()."
+        "in effect only 1 for on, so p-values may be far too small. Use bootstrap(). Even CR2 and "
+        "CR3 fail where one cluster decides a term."
     )
-    assert "for on, x, so" in caution(policy(10, 5, rows))
+    ten = caution(policy(10, 5, rows))
+    assert "for on, x, so" in ten and ten.endswith("Use vcov='CR2' or bootstrap().")
 
 
 @pytest.mark.parametrize("vcov", ["CR2", "CR3"])
 def test_cr2_and_cr3_are_doubted_only_where_one_cluster_decides(vcov):
     assert caution(policy(10, 2), vcov=vcov) == ""
-    assert caution(policy(50, 1), vcov=vcov).endswith("decides a term: use bootstrap().")
+    assert "for on, so p-values may be far too small. Use bootstrap()." in caution(
+        policy(50, 1), vcov=vcov
+    )
 
 
 def test_the_effective_number_is_that_of_carter_schnepel_and_steigerwald():

@@ -149,14 +149,15 @@ def _cluster_notes(model: Model) -> list[Note]:
     least, most = (f"{end(few.values()):.0f}" for end in (min, max))
     terms = some_of([model.names[term] for term in few])
     count = f"only {least}" if least == most else f"{least} to {most}"
-    if covariance.vcov.kind != "cluster":
-        remedy = "Even CR2 and CR3 fail where one cluster decides a term"
-        remedy += "." if model.instrumented else ": use bootstrap()."
-    else:
-        remedy = "Use vcov='CR2'" + " or bootstrap()" * (not model.instrumented)
-        remedy += ", with one column of clusters." if len(covariance.clusters) > 1 else "."
+    remedies = ["vcov='CR2'"] * (covariance.vcov.kind == "cluster" and most != "1")
+    remedies += ["bootstrap()"] * (not model.instrumented)
     said = f"in effect {count} for {terms}, so p-values may be far too small."
-    return [Note("Few clusters", f"{said} {remedy}", True)]
+    if remedies:
+        one_way = ", with one column of clusters" * (len(covariance.clusters) > 1)
+        said += f" Use {' or '.join(remedies)}{one_way}."
+    if least == "1" or covariance.vcov.kind != "cluster":
+        said += " Even CR2 and CR3 fail where one cluster decides a term."
+    return [Note("Few clusters", said, True)]
 
 
 def _effect_notes(model: Model) -> list[Note]:
