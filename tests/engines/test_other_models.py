@@ -25,9 +25,9 @@ def test_effects_and_instruments(spread, name):
     assert_close(collected(ours.residuals()), expected.residuals(), 1e-9)
 
 
-@pytest.mark.parametrize("cluster", ["firm", None])
-def test_bootstrap(spread, cluster):
-    fits = (bh.ols("y ~ x | firm + year", data, cluster=cluster) for data in (spread(DATA), DATA))
+@pytest.mark.parametrize("by", ["firm", None])
+def test_bootstrap(spread, by):
+    fits = (bh.ols("y ~ x | firm + year", data, cluster=by) for data in (spread(DATA), DATA))
     ours, expected = (fit.bootstrap("x = 0", reps=199) for fit in fits)
     assert_close(ours.interval, expected.interval, 1e-9)
 

@@ -9,6 +9,7 @@ wanted on the right, Z C', and so the sums are
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from betahat.scores.scores import Scores
 from betahat.sums.basis import DesignRows
 from betahat.sums.group_sums import by_label, sum_rows
 
-_PRODUCTS_IN_A_CALL = 5_000  # a cluster with more than these repays a call to BLAS of its own
+_PRODUCTS_IN_A_CALL = 2_000  # a cluster with more than these repays a call to BLAS of its own
 _MOST_REPEATS = 5_000_000
 
 
@@ -65,10 +66,6 @@ def cluster_products(
         count = len(labels.levels)
         require_room(count * width, count)
         codes = labels.codes.astype(np.min_scalar_type(count))  # small types sort by radix
-        if (codes[1:] < codes[:-1]).any():
-            order = np.argsort(codes, kind="stable")
-            rows = whitening.basis.encode(rows.complete.subset(order), None)
-            codes, residuals, levels = codes[order], residuals[order], levels[:, order]
         terms, weights = np.zeros((count, *shape)), rows.working.weights
         sides = [np.empty((0, shape[1]))]
         for piece, whitened in rows.times(whitening.whitener):
@@ -144,14 +141,16 @@ def _right_side(
 def _add_products(
     total: np.ndarray, codes: np.ndarray, left: np.ndarray, right: np.ndarray
 ) -> None:
-    """Add left'right to each code's matrix, for codes that are sorted and skip none."""
-    first, count = int(codes[0]), int(codes[-1]) - int(codes[0]) + 1
-    if left.size * right.shape[1] > _PRODUCTS_IN_A_CALL * count:
-        ends = [*np.searchsorted(codes, np.arange(first, first + count)).tolist(), len(codes)]
-        for at in range(count):
-            run = slice(ends[at], ends[at + 1])
-            total[first + at] += left[run].T @ right[run]
+    """Add left'right, over the rows that have each code, to that code's matrix."""
+    order = np.argsort(codes, kind="stable")
+    codes, left, right = (each.take(order, 0) for each in (codes, left, right))
+    fresh = np.append(True, codes[1:] != codes[:-1])
+    starts, present = np.flatnonzero(fresh), codes[fresh]
+    if left.size * right.shape[1] > _PRODUCTS_IN_A_CALL * len(present):
+        runs = pairwise([*starts.tolist(), len(codes)])
+        for code, (start, stop) in zip(present.tolist(), runs, strict=True):
+            total[code] += left[start:stop].T @ right[start:stop]
         return
-    for column, values in enumerate(right.T):
-        sums = sum_rows(left * values[:, None], codes - np.intp(first), count)
-        total[first : first + count, :, column] += sums
+    places = np.cumsum(fresh) - 1
+    sums = [sum_rows(left * values[:, None], places, len(present)) for values in right.T]
+    total[present] += np.stack(sums, 2)
