@@ -96,10 +96,18 @@ def _tabulate(
     tables = [_table(states[at : at + step], count, columns) for at in starts]
     used = panel.used[coded.numbering.spans[eliminated[0]]]
     weights = np.concatenate([tables[0].sum(1) / step, *(each.weights[used] for each in slopes)])
-    means, levels = sparse.vstack(tables, "csr"), np.arange(len(weights))
-    means.data /= weights.repeat(np.diff(means.indptr)).clip(np.finfo(float).tiny)
+    means, levels = sparse.vstack(tables, "csr") if slopes else tables[0], np.arange(len(weights))
+    _divide_rows(means, np.where(weights > 0, weights, 1))
     members = sparse.csr_array((np.ones(len(levels)), (owners, levels)), (clusters, len(levels)))
     return LevelProducts(own, means if kept else means[:, :0], weights, members)
+
+
+def _divide_rows(table: Any, divisors: np.ndarray) -> None:
+    """In place, and a few rows at a time: the table may have an entry for every row of the data."""
+    step = max(tuning.BLOCK_CELLS // table.shape[1], 1)
+    for at in range(0, len(divisors), step):
+        starts = table.indptr[at : at + step + 1]
+        table.data[starts[0] : starts[-1]] /= divisors[at : at + step].repeat(np.diff(starts))
 
 
 def _cells(

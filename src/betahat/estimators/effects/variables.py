@@ -134,6 +134,7 @@ class DemeanedVariables(Variables):
     def release(self) -> None:
         if self.tables is not None:
             self.tables.demeaned.coded.held.clear()
+            self.tables.hats.clear()
 
     @property
     def absorbed(self) -> Absorbed:
