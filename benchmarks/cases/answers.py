@@ -26,8 +26,12 @@ ROWS = {
     "Slope through a logarithm": ("x1 + x2 * log(x4)", lambda fit: fit.slopes("x4")),
     "Slopes by 50 states": ("x1 * x2 + I(x1 ** 2)", lambda fit: fit.slopes("x1", by="state")),
     "Pairs of means": ("C(kind) + x1 + x2", lambda fit: fit.means("kind").pairs()),
-    "Pairs of means beside a logarithm": ("C(kind) + log(x4)", lambda fit: fit.means("kind").pairs()),
+    "Pairs of means beside a logarithm": (
+        "C(kind) + log(x4)",
+        lambda fit: fit.means("kind").pairs(),
+    ),
 }
 CASES = [
-    Case(f"{name}, 1M rows", partial(beside_plain, *row), {PLAIN: 0.5}) for name, row in ROWS.items()
+    Case(f"{name}, 1M rows", partial(beside_plain, *row), {PLAIN: 0.5})
+    for name, row in ROWS.items()
 ]

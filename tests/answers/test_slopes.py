@@ -121,6 +121,25 @@ def test_filled_values_and_dates():
     assert fit.slopes("day").coef.iloc[0] == pytest.approx(fit.coef.iloc[-1] * data.z.mean())
 
 
+@pytest.mark.parametrize(
+    "terms", ["x * lag(x) + g + lag(g)", "diff(log(x)) * z + g", "lead(x, 2):g + I(lag(g) == 'b')"]
+)
+def test_a_change_reaches_a_column_s_lags(terms):
+    data = DATA.assign(t=DATA.groupby("firm").cumcount())
+    fit = bh.ols(f"y ~ {terms}", data, panel="firm", time="t")
+    assert_answers(fit.slopes("x"), finite_slope(fit, data, "x"), **ROUGH)
+    assert_answers(fit.slopes("g"), [contrast(fit, data, "g", to, "a") for to in "bc"])
+    at_two = finite_slope(fit, data.assign(x=2.0), "x")
+    assert_answers(fit.slopes("x", at={"x": 2}), at_two, **ROUGH)
+    assert {"x", "g: b - a"} <= {*fit.slopes().coef.index}
+
+
+def test_one_lag_has_a_slope_of_its_own():
+    data = DATA.assign(t=np.arange(len(DATA)))
+    fit = bh.ols("y ~ x + lag(x)", data, time="t")
+    assert_answers(fit.slopes("lag(x)"), fit.tidy().loc["lag(x)", ["coef", "se"]])
+
+
 def test_digits_survive_a_cubic_in_calendar_years():
     years = np.arange(1990, 2031)
     data = pd.DataFrame({"t": years, "y": (years - 2010) ** 3 + 5 * years})

@@ -39,6 +39,16 @@ def test_diagnostics_beside_effects(spread):
     assert_close(*(fit.diagnose()["RESET"].statistic for fit in (ours, expected)), 1e-8)
 
 
+def test_slopes_and_means(spread):
+    formula = "y ~ log(year) * region + x | firm"
+    fits = [bh.ols(formula, data, weights="w") for data in (spread(DATA), DATA)]
+    assert_close(*(fit.slopes(by="count").tidy() for fit in fits), 1e-9)
+    assert_close(*(fit.means("region").coef for fit in fits), 1e-9)
+    assert_close(
+        collected(fits[0].design_matrix()).iloc[:, :3], fits[1].design_matrix().iloc[:, :3]
+    )
+
+
 def test_groups(spread):
     ours, expected = (bh.ols_by("y ~ x + z", data, by="region") for data in (spread(DATA), DATA))
     assert list(ours.coef.index) == list(expected.coef.index)

@@ -30,7 +30,7 @@ def workers(rows=240, seed=0):
 
 def _mean_row(fit, frame):
     """The mean prediction, and then the mean row of X."""
-    return np.append(fit.predict(frame).mean(), fit.design_matrix(frame).mean())
+    return np.append(np.nanmean(fit.predict(frame)), fit.design_matrix(frame).mean())
 
 
 def _with_error(fit, row):

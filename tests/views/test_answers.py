@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from answer_oracle import workers
+from IPython.core.interactiveshell import InteractiveShell
 
 import betahat as bh
 
@@ -81,11 +82,11 @@ def test_many_values_of_a_column_make_a_curve_for_each_level():
     np.testing.assert_allclose(np.transpose(curves).ravel(), result.coef)
 
 
-def test_a_notebook_shows_a_refusal_as_its_message(capsys):
-    shell = pytest.importorskip("IPython.core.interactiveshell").InteractiveShell
+def test_a_notebook_shows_a_refusal_as_its_message(capsys, monkeypatch, tmp_path):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     try:
-        shell.instance(user_ns={"fit": FIT}).run_cell("fit.slopes('xx')")
+        InteractiveShell.instance(user_ns={"fit": FIT}).run_cell("fit.slopes('xx')")
     finally:
-        shell.clear_instance()
+        InteractiveShell.clear_instance()
     (line,) = capsys.readouterr().out.strip().splitlines()
     assert line.startswith("BetahatError: 'xx' is not a column")

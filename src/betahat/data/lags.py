@@ -45,6 +45,11 @@ def shifted_in(names: Iterable[str]) -> tuple[Shifted, ...]:
     return tuple(name for name in names if isinstance(name, Shifted))
 
 
+def is_read_from(name: str, column: str | None) -> bool:
+    """Whether a name is the column itself, or a lag or lead of it."""
+    return name == column or (isinstance(name, Shifted) and bool(column) and name.column == column)
+
+
 def stored_names(names: Iterable[str]) -> tuple[str, ...]:
     """The data's own columns that these are read from."""
     stored = (name.column if isinstance(name, Shifted) else name for name in names)

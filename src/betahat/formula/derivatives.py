@@ -1,16 +1,18 @@
 """Exact derivatives of expressions by one column, by the chain rule.
 
 Arithmetic is double-double, as it is for the values. A step, such as floor(x) or x > 0, has slope
-zero on either side. A kink, such as abs(x) at 0, has the mean of its two slopes.
+zero on either side. A kink, such as abs(x) at 0, has the mean of its two slopes. A column's lags
+move with it, as they do when it changes in every row.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from betahat.data.lags import is_read_from
 from betahat.formula import precise
 from betahat.formula.evaluation import Evaluator
 from betahat.formula.nodes import Node
@@ -81,14 +83,16 @@ def is_step(node: Node) -> bool:
 def has_slope(node: Node, column: str) -> bool:
     """Whether the column reaches the node other than through a step."""
     if node.operation == "column":
-        return bool(node.value == column)
+        return is_read_from(node.value, column)
     return not is_step(node) and any(has_slope(operand, column) for operand in node.operands)
 
 
 def has_jump(node: Node, column: str) -> bool:
     """Whether the node may jump as the column's value moves, which isna() of it does not."""
     steps = (inner for inner in node.walk() if inner.operation != "isna")
-    return any(_jumps(inner) and column in inner.columns() for inner in steps)
+    return any(
+        is_read_from(name, column) for step in filter(_jumps, steps) for name in step.columns()
+    )
 
 
 def _jumps(node: Node) -> bool:
@@ -127,14 +131,15 @@ class Differentiator:
         self._evaluator, self._states, self._column = evaluator, states, column
         self._bases: dict[str, list[Number]] = {}
 
-    def product(self, variables: Iterable[tuple[Node, int]]) -> Number:
+    def product(self, variables: Sequence[tuple[Node, int]]) -> Number:
         """The derivative of a product that takes one column of each variable."""
-        value, slope = _ONE, _ZERO
-        for node, index in variables:
-            other = self._evaluator.basis(node)[index]
-            slope = _sum([_chain(slope, other), _chain(self._basis(node, index), value)])
-            value = precise.multiply(value, other)
-        return slope
+        values = [self._evaluator.basis(node)[index] for node, index in variables]
+        slope = _sum(
+            reduce(_chain, values[:at] + values[at + 1 :], self._basis(*variable))
+            for at, variable in enumerate(variables)
+        )
+        defined = reduce(np.logical_and, [np.isfinite(value.high) for value in values])
+        return slope if defined.all() else precise.where(defined, slope, _UNKNOWN)
 
     def _basis(self, node: Node, index: int) -> Number:
         if node.operation != "transform" or not has_slope(node, self._column):
@@ -225,7 +230,7 @@ def _chain(first: Number, second: Number) -> Number:
     if first is _ONE or second is _ONE:
         return second if first is _ONE else first
     high, low = precise.multiply(first, second)
-    return Number(np.where(first.high == 0, 0.0, high), low)
+    return Number(high if np.isfinite(high).all() else np.where(first.high == 0, 0.0, high), low)
 
 
 def _sum(numbers: Iterable[Number]) -> Number:

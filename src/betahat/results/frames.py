@@ -1,5 +1,6 @@
 """The frames of `anova`, `compare` and `instrument_tests`. Importing this module imports pandas."""
 
+import math
 from collections.abc import Sequence
 
 import pandas as pd
@@ -46,6 +47,9 @@ class FrameOfTests(pd.DataFrame):
             notes[:0] = [Note(f"Model {n}", shorten(name, 400)) for n, name in enumerate(names, 1)]
             names = [str(n + 1) for n in range(len(names))]
         columns = {name: self[name].tolist() for name in self.columns}
+        tested = zip(names, columns.get("df", ()), columns.get("fstat", ()), strict=False)
+        if any(df > 0 and math.isnan(f) and name != "Residuals" for name, df, f in tested):
+            notes.append(Note("No F", "there are too few rows or clusters for that test."))
         return table_of_tests(self._title, self._heading, names, columns, notes)
 
     def __repr__(self) -> str:
@@ -61,8 +65,6 @@ def anova_frame(model: Model, type: int | str) -> pd.DataFrame:
     notes = [Note(f"Type {order}", _ORDERS[order]), *_robust_notes([model])]
     if model.aliased:
         notes.append(Note("Aliased", "df counts only what the data can test of each term."))
-    if frame["fstat"][:-1][frame["df"][:-1] > 0].isna().any():
-        notes.append(Note("No F", "there are too few rows or clusters to test that term."))
     return FrameOfTests.of(frame, f"Analysis of variance: {facts.formula(model)}", "Term", notes)
 
 

@@ -1,6 +1,6 @@
 """The result of `test`."""
 
-from dataclasses import astuple
+from dataclasses import fields
 from typing import Self
 
 from betahat.inference.hypotheses import WaldTest
@@ -14,7 +14,7 @@ class ShownWaldTest(WaldTest):
 
     @classmethod
     def of(cls, test: WaldTest) -> Self:
-        return cls(*astuple(test))
+        return cls(*(getattr(test, field.name) for field in fields(test)))
 
     def __repr__(self) -> str:
         return str(wald_summary(self))

@@ -9,12 +9,12 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import product
 
 import numpy as np
 
 from betahat.data.batch import Batch
 from betahat.data.labels import Labels, locate
+from betahat.data.lags import is_read_from
 from betahat.errors import BetahatError
 from betahat.formula import precise
 from betahat.formula.derivatives import Differentiator, polynomial_degree
@@ -28,6 +28,7 @@ from betahat.numerics.strip import Strip
 from betahat.numerics.working_rows import WorkingRows
 
 _MOST_GRID_ROWS = 1_000_000
+_ALL = slice(None)
 
 Grid = Mapping[str, tuple[np.ndarray, np.ndarray]]  # by predictor: values, and how much each counts
 
@@ -82,22 +83,21 @@ class Average:
                 degree += axis.name in free
             elif not {*free}.isdisjoint(axis.operand.columns()):
                 return math.inf
-        return max(degree - (self.derivative in free), 0)
+        moved = {name for name in summand.numeric_columns if is_read_from(name, self.derivative)}
+        return max(degree - bool(moved and moved <= {*free}), 0)
 
     def _cells(self, summand: Summand) -> tuple[int, ...]:
         return tuple(1 if a.name in self.settings else len(a.levels) for a in summand.axes)
 
-    def _evaluations(self, summand: Summand) -> tuple[list[str], list[tuple[int, ...]]]:
-        """The settings under which a summand must be computed anew, and their combinations."""
-        names = [name for name in self._evaluated(summand) if name in self.settings]
-        return names, list(product(*(range(len(self.settings[name])) for name in names)))
+    def _evaluated_settings(self, summand: Summand) -> list[str]:
+        """Those under each combination of which a summand must be computed anew."""
+        return [name for name in self._evaluated(summand) if name in self.settings]
 
     def sums(self, summand: Summand, rows: Averaged) -> Double:
         """Groups x (evaluations x free cells x products)."""
-        names, combinations = self._evaluations(summand)
-        tables = []
-        for positions in combinations:
-            same = np.zeros(rows.batch.size, np.intp)
+        names, tables = self._evaluated_settings(summand), []
+        same = np.broadcast_to(0, rows.batch.size)
+        for positions in np.ndindex(*(len(self.settings[name]) for name in names)):
             columns = {
                 name: Labels(same, self.settings[name][at : at + 1])
                 for name, at in zip(names, positions, strict=True)
@@ -123,18 +123,18 @@ class Average:
         for marked in (*evaluator.beyond.values(), *(~np.isfinite(n.high) for n in numbers)):
             undefined |= marked
         sums = _cell_sums(numbers, rows, codes, rows.group_count * math.prod(cells), undefined)
-        sums = Double(*(part.reshape(rows.group_count, -1) for part in (sums.high, sums.low)))
+        sums = _reshaped(sums, rows.group_count, -1)
         sums[rows.groups[undefined]] = np.nan
         return sums
 
     def _products(self, summand: Summand, evaluator: Evaluator) -> Iterator[Number]:
         slopes = Differentiator(evaluator, self.predictors.states, self.derivative or "")
         for variables in summand.products:
-            columns = [evaluator.basis(node)[index] for node, index in variables]
-            number = reduce(precise.multiply, columns) if columns else precise.constant(1)
             if self.derivative is not None:
-                high, low = slopes.product(variables)
-                number = Number(np.where(np.isfinite(number.high), high, np.nan), low)
+                number = slopes.product(variables)
+            else:
+                columns = [evaluator.basis(node)[index] for node, index in variables]
+                number = reduce(precise.multiply, columns or [precise.constant(1)])
             yield evaluator.finish(number, [node for node, _ in variables])
 
     def on_grid(self, grid: Grid) -> Double:
@@ -152,35 +152,43 @@ class Average:
         check_size(groups * math.prod(self.shape), width)
         raw = Double.zeros(groups, *self.shape, width)
         for summand, table in zip(self.summands, means, strict=True):
-            names, combinations = self._evaluations(summand)
-            size = table.shape[1] // len(combinations)
-            axes = [axis.name for axis in summand.axes if axis.name in self.settings]
-            moving = [name for name in dict.fromkeys(axes) if name not in names]
-            levels = [
-                locate(axis.levels, self.settings[axis.name]) if axis.name in axes else None
-                for axis in summand.axes
-            ]
-            for (number, positions), more in product(
-                enumerate(combinations), product(*(range(len(self.settings[n])) for n in moving))
-            ):
-                chosen = dict(zip(names + moving, positions + more, strict=True))
-                cell = tuple(
-                    slice(None) if found is None else found[chosen[axis.name]]
-                    for axis, found in zip(summand.axes, levels, strict=True)
-                )
-                rows = [
-                    slice(None) if n not in chosen else slice(chosen[n], chosen[n] + 1)
-                    for n in self.settings
-                ]
-                values = table[:, number * size : (number + 1) * size]
-                raw[:, *rows, summand.columns[cell].ravel()] = values[:, *[None] * len(rows)]
-        raw = Double(*(part.reshape(-1, width) for part in (raw.high, raw.low)))
-        for summand in self.summands:
+            self._place(summand, table, raw)
             if self.derivative or not self.settings.keys().isdisjoint(summand.names):
-                for at, axis in enumerate(summand.axes):
-                    idle = summand.columns.take(np.array(axis.idle, np.intp), at).ravel()
-                    raw[np.ix_(raw.high[:, idle].any(1), summand.columns.ravel())] = np.nan
-        return self.predictors.as_rows(raw)
+                _blank_idle(summand, raw)
+        return self.predictors.as_rows(_reshaped(raw, -1, width))
+
+    def _place(self, summand: Summand, table: Double, raw: Double) -> None:
+        """Write a summand's means to its columns, at each level of the factors that are set."""
+        evaluated = self._evaluated_settings(summand)
+        table = _reshaped(table, len(table), *(len(self.settings[name]) for name in evaluated), -1)
+        levels = {
+            at: locate(axis.levels, self.settings[axis.name])
+            for at, axis in enumerate(summand.axes)
+            if axis.name in self.settings
+        }
+        names = list(dict.fromkeys(evaluated + [summand.axes[at].name for at in levels]))
+        for positions in np.ndindex(*(len(self.settings[name]) for name in names)):
+            chosen = dict(zip(names, positions, strict=True))
+            level = {at: found[chosen[summand.axes[at].name]] for at, found in levels.items()}
+            columns = summand.columns[*(level.get(at, _ALL) for at in range(len(summand.axes)))]
+            rows = [slice(chosen[n], chosen[n] + 1) if n in chosen else _ALL for n in self.settings]
+            means = table[:, *positions[: len(evaluated)]][:, *[None] * len(rows)]
+            if min(level.values(), default=0) < 0:  # a level that a factor's lag never has
+                raw[:, *rows, summand.columns.ravel()] = np.nan
+            else:
+                raw[:, *rows, columns.ravel()] = means
+
+
+def _blank_idle(summand: Summand, raw: Double) -> None:
+    """Put NaN in the rows that have a share in a level of i(t, d) with no estimate."""
+    for at, axis in enumerate(summand.axes):
+        if axis.idle:
+            shares = raw.high[..., summand.columns.take(axis.idle, at).ravel()].any(-1)
+            raw.high[..., summand.columns.ravel()] += np.where(shares, np.nan, 0)[..., None]
+
+
+def _reshaped(values: Double, *shape: int) -> Double:
+    return Double(values.high.reshape(shape), values.low.reshape(shape))
 
 
 def undefined_rows(names: list[str], rows: Double, what: str) -> dict[int, str]:

@@ -24,14 +24,15 @@ def means(model: Model, columns: Any, by: Any = None, at: Any = None) -> Answer:
         raise BetahatError("means() needs a column's name, as in fit.means('region').")
     outer = dict.fromkeys([*predictors.names_in(by, "by"), *given])
     names = [name for name in outer if name not in own] + own
-    unset = Average(predictors, predictors.summands, dict.fromkeys(names, np.empty(0)))
+    summands = predictors.summands_with(names)
+    unset = Average(predictors, summands, dict.fromkeys(names, np.empty(0)))
     free = list(dict.fromkeys(name for each in unset.summands for name in unset.free(each)))
     levelled = [name for name in free if predictors.is_discrete(name)]
     held = [name for name in free if name not in levelled]
     wanted = [name for name in names if name not in given]
     values = typical_values(model, predictors, wanted + levelled, held) | given
 
-    average = Average(predictors, predictors.summands, {name: values[name] for name in names})
+    average = Average(predictors, summands, {name: values[name] for name in names})
     check_size(math.prod(average.shape), predictors.width)
     rows = average.on_grid({name: (values[name], np.ones(len(values[name]))) for name in free})
     undefined = undefined_rows(model.names, rows, "value")

@@ -1,7 +1,7 @@
 """The columns that a prediction is made from, and the terms that each one enters."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import date
 from numbers import Real
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from betahat.data.labels import locate, spell
+from betahat.data.lags import shifted_in, stored_names
 from betahat.errors import BetahatError, Option, listing, suggestion
 from betahat.formula.coding import Coding
 from betahat.formula.dates import microseconds
@@ -60,6 +61,20 @@ class Summand:
         of_axes = [name for axis in self.axes for name in (axis.name, *axis.operand.columns())]
         return list(dict.fromkeys(self.numeric_columns + of_axes))
 
+    def renamed(self, names: Mapping[str, str]) -> "Summand":
+        """The same summand, reading other columns in place of some."""
+
+        def moved(node: Node) -> Node:
+            if node.operation == "column":
+                return replace(node, value=names.get(node.value, node.value))
+            return replace(node, operands=tuple(map(moved, node.operands)))
+
+        axes = (
+            replace(a, name=names.get(a.name, a.name), operand=moved(a.operand)) for a in self.axes
+        )
+        products = (tuple((moved(node), at) for node, at in each) for each in self.products)
+        return Summand(tuple(axes), tuple(products), self.columns)
+
 
 class Predictors:
     """Picklable: it keeps no reference to the data."""
@@ -69,8 +84,8 @@ class Predictors:
         parsed, self.kinds, self.states = design.parsed, design.kinds, design.states
         self.layout = layout = layout_of(model.moments)
         self._terms = term_columns(model, layout)
-        self.absorbed = {name for effect in parsed.effects for name in effect}
-        self.absorbed.update(parsed.columns_in([tuple(text for _, text in parsed.slopes)]))
+        absorbed = sum(parsed.effects, parsed.columns_in([tuple(t for _, t in parsed.slopes)]))
+        self.absorbed = {*absorbed, *stored_names(absorbed)}
 
         coding = Coding(parsed, self.kinds)
         factors = zip(coding.factors, layout.levels, layout.structure.factors, strict=True)
@@ -102,6 +117,13 @@ class Predictors:
         self.columns = list(dict.fromkeys(name for name, _ in needs.columns))
         used = [axis for summand in self.summands for axis in summand.axes]
         self.levels = {axis.name: axis.levels for axis in reversed(used)}
+        # A numeric column has a slope, and can be set, even if the model has only its lags.
+        for lag in shifted_in(self.columns):
+            if lag.column and lag.column not in self.columns and not self.is_discrete(lag):
+                self.columns.append(lag.column)
+                self.kinds = {lag.column: self.kinds[lag], **self.kinds}
+            if lag.column in self.columns:
+                self._readings |= {(lag.column, way) for name, way in needs.columns if name == lag}
         self._aliases = {
             node.name: axis.name for node, axis in zip(coding.factors, self.axes, strict=True)
         }
@@ -118,6 +140,14 @@ class Predictors:
             if part.role != "instrument":
                 axes = tuple(self.axes[factor] for factor in part.factors)
                 yield Summand(axes, tuple(products[at] for at in part.numerics), columns)
+
+    def summands_with(
+        self, settings: Collection[str], derivative: str | None = None
+    ) -> list[Summand]:
+        """The summands, in which a column that is set stands for those of its lags not named."""
+        lags = (lag for lag in shifted_in(self.columns) if lag not in (*settings, derivative))
+        stored: dict[str, str] = {lag: str(lag.column) for lag in lags if lag.column in settings}
+        return [summand.renamed(stored) for summand in self.summands] if stored else self.summands
 
     def reads(self, name: str, reading: str) -> bool:
         return (name, reading) in self._readings

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.data.lags import shifted_in, stored_names
 from betahat.errors import BetahatError, listing
 from betahat.formula.derivatives import has_jump, has_slope
 from betahat.inference.answers.answer import Answer, Key, check_size, spell_label
@@ -83,17 +84,22 @@ def _every_name(predictors: Predictors) -> list[str]:
         [axis.name for axis in summand.axes] + summand.numeric_columns
         for summand in predictors.summands
     )
-    if names := list(dict.fromkeys(name for part in parts for name in part)):
+    read = [name for part in parts for name in part]
+    names = [name for name in stored_names(read) if name in (*predictors.columns, *read)]
+    names += [lag for lag in shifted_in(read) if lag.column and lag.column not in names]
+    if names := list(dict.fromkeys(names)):
         return names
     raise BetahatError("The model predicts from no column, so it has no slopes.")
 
 
 def _average(predictors: Predictors, name: str, settings: Settings, levels: Settings) -> Average:
-    summands = [summand for summand in predictors.summands if name in summand.names]
     if predictors.is_discrete(name):
-        average = Average(predictors, summands, settings | {name: levels[name]})
+        settings = settings | {name: levels[name]}
+        summands = [each for each in predictors.summands_with(settings) if name in each.names]
+        average = Average(predictors, summands, settings)
     else:
-        sloped = [s for s in summands if any(has_slope(node, name) for node in s.variables)]
+        summands = predictors.summands_with(settings, name)
+        sloped = [each for each in summands if any(has_slope(v, name) for v in each.variables)]
         average = Average(predictors, sloped, settings, name)
     check_size(int(np.prod(average.shape, dtype=float)), predictors.width)
     return average
@@ -168,6 +174,11 @@ def _notes(model: Model, averages: list[Average], grouped: bool) -> dict[str, st
         notes["Steps"] = (
             f"the prediction may also jump with {listing(jumps)}, which is not counted."
         )
+    named = [name for each in averages for name in (each.derivative, *each.settings)]
+    if lags := [
+        lag for lag in shifted_in(predictors.columns) if lag.column and lag.column in named
+    ]:
+        notes["Lags"] = f"a change is lasting, so it reaches {listing(lags)} too."
     if dates := [name for name in columns if predictors.reads(name, "date")]:
         notes["Dates"] = f"the slope by {listing(dates)} is per day."
     return notes

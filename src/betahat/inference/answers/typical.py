@@ -75,6 +75,8 @@ def tally_of(labels: Labels) -> Tally:
 def _labels(batch: Batch, name: str) -> Labels:
     if name in batch.labels and name not in batch.values:
         return batch.labels[name]
+    if name not in batch.values:
+        raise BetahatError(f"The model has only lags of {name!r}. Give its values with at=.")
     return factorize(as_dates(name, batch.values[name], batch.where))
 
 

@@ -6,6 +6,7 @@ from betahat.errors import BetahatError
 from betahat.inference.answers.answer import Answer, spell_label
 from betahat.views.charts.layers import BLUE, GREY, Chart, Dots, Layer, Line, Rule, band
 from betahat.views.charts.of_estimates import MOST_INTERVALS
+from betahat.views.numbers import brief, typeset
 
 _MOST_SERIES = GREY  # the colours before it
 _FEWEST_IN_A_CURVE = 8
@@ -55,7 +56,10 @@ def _listed(answer: Answer, level: float) -> Chart:
     names = ", ".join(key.name for key in answer.keys if key.name not in ("Column", "Expression"))
     caption = "Each dot is an estimate, and its line is the interval."
     remark, labels = _remark(answer) + more, answer.labels()[shown]
-    return Chart(answer.title, _measure(answer, level), names, layers, caption, remark, rows=labels)
+    known = (row for row in range(len(lower)) if row not in answer.reasons)
+    beside = {-float(row): (typeset(brief(answer.coef[row], 3)), BLUE) for row in known}
+    measure = _measure(answer, level)
+    return Chart(answer.title, measure, names, layers, caption, remark, rows=labels, beside=beside)
 
 
 def _profiles(answer: Answer, level: float, along: int, others: tuple[int, ...]) -> Chart:
