@@ -125,3 +125,10 @@ def test_a_loaded_model_has_means(tmp_path):
     fit.save(tmp_path / "fit.json")
     loaded = bh.load(tmp_path / "fit.json")
     assert_answers(loaded.means("g"), [grid_mean(fit, **GRID, g=level) for level in "abc"])
+
+
+def test_rounding_is_no_difference_in_a_perfect_fit():
+    fit = bh.ols("y ~ x + g", DATA.assign(y=2 * DATA.x + (DATA.g == "a")))
+    result = fit.means("g", at={"x": [1, 1]}).pairs()
+    assert result.coef.tolist() == [pytest.approx(1), pytest.approx(1), 0]
+    assert result.pvalue.isna().tolist() == [False, False, True]

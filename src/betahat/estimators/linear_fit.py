@@ -26,7 +26,7 @@ from betahat.estimators.fitted_equation import FittedEquation
 from betahat.estimators.regression import CANCELLATION, Regression, Selection
 from betahat.estimators.variables import NewEffects, Variables
 from betahat.numerics.double import Double
-from betahat.numerics.normal_equations import NormalEquations, Relation, Solution
+from betahat.numerics.normal_equations import PROMISE, NormalEquations, Relation, Solution
 from betahat.numerics.restrictions import Reduced
 from betahat.numerics.solve import spectral_norm
 from betahat.numerics.tolerances import CONSTANT_SPREAD
@@ -101,6 +101,10 @@ class LinearFit(Regression):
     def combine(self, matrix: Double) -> Contrasts:
         """R beta, for R in the user's units with a column for each term."""
         return combine(matrix, self.exact_beta, self.root, self.coefficient_unit, self._deviations)
+
+    def rounding_of(self, contrasts: Contrasts) -> np.ndarray:
+        """How far from its true value rounding may leave each R beta of a perfect fit."""
+        return PROMISE * contrasts.sizes + 1e-15 * math.sqrt(self.total_squares)
 
     def restrictions(self, rows: np.ndarray) -> Reduced:
         """Which of the rows [R q] add something to those before them, and to the least norm."""

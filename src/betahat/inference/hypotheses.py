@@ -20,7 +20,6 @@ from betahat.inference.terms import coefficients_of, term_named
 from betahat.inference.vcov.covariance import FTest
 from betahat.numerics.directions import orthonormalise
 from betahat.numerics.double import Double
-from betahat.numerics.normal_equations import PROMISE
 
 Restrictions = tuple[np.ndarray, np.ndarray, tuple[str, ...]]
 
@@ -133,7 +132,7 @@ def _test(model: Model, sides: Contrasts, targets: Double) -> FTest:
         return FTest(math.inf, *df)
     if model.fit.residual_squares == 0:
         # With no noise a restriction holds or fails outright, and a true one gives 0 / 0.
-        rounding = PROMISE * sides.sizes + 1e-15 * math.sqrt(model.fit.total_squares)
+        rounding = model.fit.rounding_of(sides)
         return FTest(math.inf if (np.abs(gaps.high) > rounding).any() else math.nan, *df)
     test = model.covariance.f_test(*orthonormalise(sides.directions, gaps))
     if math.isnan(test.statistic):

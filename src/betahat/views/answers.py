@@ -5,7 +5,7 @@ import numpy as np
 from betahat.inference.answers.answer import Answer
 from betahat.views import facts
 from betahat.views.facts import Note
-from betahat.views.numbers import number
+from betahat.views.hypothesis_tests import freedom
 from betahat.views.summary import Summary, summary_of
 from betahat.views.text import shorten
 
@@ -46,14 +46,11 @@ def answer_summary(answer: Answer) -> Summary:
 
 def _notes(answer: Answer) -> list[Note]:
     notes = [Note(topic, text) for topic, text in answer.notes.items()]
-    known = answer.df[np.isfinite(answer.se)]
-    if len(known):
-        least, most = (
-            f"{df:.0f}" if df % 1 == 0 else number(df, 3) for df in (min(known), max(known))
-        )
-        law = f"t({least})" if least == most else f"t({least}) to t({most})"
-        notes.append(Note("Standard errors", f"{answer.model.covariance.description}; {law}."))
-    if answer.absorbed is None and len(known) + len(answer.reasons) < len(answer.rows):
+    known = np.isfinite(answer.se)
+    if len(df := answer.df[known & np.isfinite(answer.df)]):
+        laws = " to ".join(dict.fromkeys(f"t({freedom(each)})" for each in (df.min(), df.max())))
+        notes.append(Note("Standard errors", f"{answer.model.covariance.description}; {laws}."))
+    if answer.absorbed is None and known.sum() + len(answer.reasons) < len(answer.rows):
         said = "where it is blank, the fit has too few rows or clusters to estimate it."
         notes.append(Note("No standard error", said, True))
     return notes + [Note("No estimate", cause, True) for cause in answer.causes[:8]]

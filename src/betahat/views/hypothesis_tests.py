@@ -14,15 +14,15 @@ from betahat.views.text import shorten
 _MOST_RESTRICTIONS = 20
 
 
-def _freedom(df: float) -> str:
+def freedom(df: float) -> str:
     return f"{df:,.0f}" if df % 1 == 0 else degrees(df)
 
 
 # By a frame's name for a column: its heading, and how its numbers are written.
 COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "df": ("df", _freedom),
-    "df_resid": ("Residual df", _freedom),
-    "df_denominator": ("Denominator df", _freedom),
+    "df": ("df", freedom),
+    "df_resid": ("Residual df", freedom),
+    "df_denominator": ("Denominator df", freedom),
     "rss": ("RSS", number),
     "sum_sq": ("Sum of squares", number),
     "mean_sq": ("Mean square", number),

@@ -63,8 +63,11 @@ class Answer:
     @cached_property
     @np.errstate(all="ignore")
     def coef(self) -> np.ndarray:
-        values = self._combined.unit * self._combined.values + self.rows[:, -1]
-        return self._blanked((values + (self.absorbed or 0.0)).high)
+        fit, combined = self.model.fit, self._combined
+        values = (combined.unit * combined.values + self.rows[:, -1] + (self.absorbed or 0.0)).high
+        if not fit.residual_squares:  # with no error beside it, rounding would pass for an effect
+            values[np.abs(values) <= combined.unit * fit.rounding_of(combined)] = 0.0
+        return self._blanked(values)
 
     @cached_property
     def se(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The columns that a prediction is made from, and the terms that each one enters."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from numbers import Real
@@ -206,10 +206,12 @@ class Predictors:
         found = {}
         for given, values in (at or {}).items():
             (name,) = self.names_in([given], "at")
-            values = list(values) if np.ndim(values) == 1 else [values]
+            several = isinstance(values, Iterable) and not isinstance(values, str)
+            values = list(values) if several and getattr(values, "ndim", 1) != 0 else [values]
             if not values:
                 raise BetahatError(f"at= gives no value for {name!r}.")
-            found[name] = self._values(name, list(values))
+            checked = self._values(name, values)
+            found[name] = checked[np.sort(np.unique(checked, return_index=True)[1])]
         return found
 
     def _values(self, name: str, values: list[Any]) -> np.ndarray:

@@ -5,7 +5,7 @@ averaged is linear in the other columns, their means give it, and no row is read
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,46 +36,59 @@ def slopes(model: Model, columns: Any = None, by: Any = None, at: Any = None) ->
     averages = [_average(predictors, name, settings, levels) for name in names]
     group_keys, means = _means(model, averages, groups)
 
-    shape = (len(group_keys[0].labels) if groups else 1, *map(len, settings.values()))
-    codes = combinations_of(shape)
-    blocks: list[Double] = []
-    labels: list[str] = []
-    undefined: dict[int, str] = {}
-    for name, average, rows in zip(names, averages, means, strict=True):
-        start = len(blocks) * codes.shape[1]
-        if name in discrete:
-            first, *others = map(spell_label, plain_labels(levels[name]))
-            step, prefix = len(others) + 1, f"{name}: " * (len(names) > 1)
-            blocks += [rows[level::step] - rows[::step] for level in range(1, step)]
-            labels += [f"{prefix}{other} - {first}" for other in others]
-        else:
-            blocks.append(rows)
-            labels.append(name)
-        if reason := _without_slope(name, average):
-            undefined |= dict.fromkeys(range(start, len(blocks) * codes.shape[1]), reason)
+    codes = combinations_of(
+        (len(group_keys[0].labels) if groups else 1, *map(len, settings.values()))
+    )
+    prefixed = len(names) > 1
+    blocks = [
+        block
+        for name, average, rows in zip(names, averages, means, strict=True)
+        for block in _blocks(name, average, rows, prefixed)
+    ]
     if not blocks:
         raise BetahatError(f"{listing(names)} has only one level, so there is nothing to compare.")
     check_size(len(blocks) * codes.shape[1], predictors.width)
+    rows = Double.join([block.rows for block in blocks])
+    of_rows = [block for block in blocks for _ in range(len(block.rows))]
 
-    rows, codes = Double.join(blocks), np.tile(codes, len(blocks))
+    codes = np.tile(codes, len(blocks))
     keys = [Key(key.name, [key.labels[at] for at in codes[0]]) for key in group_keys]
     keys += predictors.keys(settings, codes[1:])
-    if discrete or len(names) > 1 or not keys:
+    if labelled := bool(discrete or prefixed or not keys):
         heading = names[0] if names == discrete[:1] else "Column"
-        keys.insert(0, Key(heading, np.repeat(labels, len(rows) // len(labels)).tolist()))
-    first_group = len(keys) - len(groups) - len(settings)
-    compared = range(first_group, first_group + (len(groups) or len(settings)))
-    which = f" by {names[0]}" if len(names) == 1 else ""
+        keys.insert(0, Key(heading, [block.label for block in of_rows]))
+    which = "" if prefixed else f" by {names[0]}"
     return Answer(
         model,
         "slope",
         f"Average {'changes in' if names == discrete else 'slopes of'} {model.response}{which}",
         tuple(keys),
         rows,
-        tuple(compared) or (0,),
+        tuple(range(labelled, labelled + (len(groups) or len(settings)))) or (0,),
         _notes(model, averages, bool(groups)),
-        undefined_rows(model.names, rows, "slope") | undefined,
+        undefined_rows(model.names, rows, "slope")
+        | {row: block.reason for row, block in enumerate(of_rows) if block.reason},
     )
+
+
+class _Block(NamedTuple):
+    """One column's slope or one level's contrast, in every group and setting."""
+
+    label: str
+    rows: Double
+    reason: str | None  # why it has no estimate
+
+
+def _blocks(name: str, average: Average, rows: Double, prefixed: bool) -> list[_Block]:
+    reason = _without_slope(name, average)
+    if average.derivative is not None:
+        return [_Block(name, rows, reason)]
+    first, *others = map(spell_label, plain_labels(average.settings[name]))
+    step, prefix = len(others) + 1, f"{name}: " * prefixed
+    return [
+        _Block(f"{prefix}{other} - {first}", rows[level::step] - rows[::step], reason)
+        for level, other in enumerate(others, 1)
+    ]
 
 
 def _every_name(predictors: Predictors) -> list[str]:
