@@ -16,6 +16,11 @@ from betahat.sources import as_source
 BATCHES = Fold(lambda batch: [batch], lambda first, second: first + second)
 
 
+def written(data, path):
+    data.to_parquet(path) if path.suffix == ".parquet" else data.to_csv(path, index=False)
+    return path
+
+
 def plain(column):
     """A batch's column as a list, with None for what is missing."""
     if isinstance(column, Labels):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from lag_oracle import firms, merged
 from numpy.testing import assert_allclose
+from source_helpers import written
 
 import betahat as bh
 from betahat.numerics import tuning
@@ -43,11 +44,6 @@ ORDERS = {
 
 def parts(data):
     return [data[start : start + 11] for start in range(0, len(data), 11)]
-
-
-def written(data, path):
-    data.to_parquet(path) if path.suffix == ".parquet" else data.to_csv(path, index=False)
-    return path
 
 
 def as_polars(data):

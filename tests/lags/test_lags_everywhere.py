@@ -131,6 +131,33 @@ def test_what_follows_a_fit(tmp_path):
     assert_allclose(pd.concat(halves).residual, residuals, 1e-9)
 
 
+def test_slopes_and_means():
+    got, want = both(bh.ols, "y ~ x + lag(x) * lag(g) + I(lag(z)^2)")
+    assert_allclose(got.slopes("lag(x)").se, want.slopes("lx").se, 1e-9)
+    assert_allclose(got.slopes("x").coef, want.slopes(["x", "lx"]).coef.sum(), 1e-9)
+    for by in ("lag(g)", "g", "firm"):
+        assert_allclose(got.slopes("lag(z)", by=by).se, want.slopes("lz", by=plain(by)).se, 1e-9)
+    means = got.means("lag(g)", at={"lag(x)": 1})
+    assert_allclose(means.coef, want.means("lg", at={"lx": 1}).coef, 1e-9)
+    assert_allclose(got.estimate("x + lag(x)").se, want.estimate("x + lx").se, 1e-9)
+    fit = bh.ols("y ~ diff(z) + lag(fillna(x, 0))", DATA, **PANEL)
+    assert list(fit.slopes().coef.index) == ["z", "x"]
+    assert fit.slopes("z").coef.iloc[0] == 0  # a lasting change leaves the difference as it was
+
+
+def test_periods_may_be_categories():
+    data = DATA.assign(year=DATA.year.astype("category"))
+    for source in (data, iter([data.sort_values(["firm", "year"])])):
+        assert_allclose(bh.ols("y ~ lag(x)", source, **PANEL).coef, bh.ols("y ~ lx", BUILT).coef)
+
+
+def test_the_estimator_for_pipelines_refuses_lags():
+    from betahat.sklearn import FormulaRegressor
+
+    with pytest.raises(bh.BetahatError, match="splits"):
+        FormulaRegressor("~ lag(z)").fit(DATA, DATA.y)
+
+
 def test_a_forecast_finds_its_lags_in_the_new_rows_alone():
     fit = bh.ols("y ~ lag(y)", DATA, **PANEL)
     new = {"firm": [0, 0, 7], "year": [2004, 2003, 2004], "y": [None, 2.0, None]}
@@ -168,7 +195,7 @@ def test_the_command_line(tmp_path):
         ("y ~ lag(x)", DATA, {"panel": "firm", "time": "g"}, "not a date"),
         ("y ~ lag(x)", DATA.assign(year=DATA.year / 4), PANEL, "whole numbers"),
         ("y ~ lag(x)", DATA.assign(year=DATA.year * np.inf), PANEL, "whole numbers"),
-        ("y ~ lag(x)", DATA.assign(year=DATA.year * 2), PANEL, r"missing lag\(x\)"),
+        ("y ~ lag(x)", DATA.assign(year=DATA.year * 2), PANEL, r"missing lag\(x\).*step by 1"),
         ("y ~ lag(x)", DATA[:0], PANEL, "no rows"),
         ("y ~ lag(x)", DATA.assign(**{"lag(x)": 1}), PANEL, "Rename"),
         ("y ~ lag(xx)", DATA, PANEL, "no column 'xx'"),

@@ -11,6 +11,7 @@ import pytest
 from lag_oracle import merged
 from numpy.testing import assert_allclose
 from scipy import stats
+from source_helpers import written
 from textbook import Textbook, panel
 
 import betahat as bh
@@ -61,11 +62,6 @@ WEIGHTS = [{}, {"weights": "w"}, {"frequency": "n"}, {"weights": "w", "frequency
 
 def in_parts(data):
     return [data[start:stop] for start, stop in pairwise([0, 1, 50, 50, 120, len(data)])]
-
-
-def written(data, path):
-    data.to_parquet(path) if path.suffix == ".parquet" else data.to_csv(path, index=False)
-    return path
 
 
 def on_dask(data):

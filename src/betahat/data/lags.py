@@ -31,14 +31,24 @@ class Shifted(str):
     def __new__(cls, column: str | None, steps: tuple[int, ...]) -> Self:
         text = column or ""
         for step in steps:
-            count = "" if abs(step) == 1 else f", {abs(step)}"
-            text = f"{'lead' if step < 0 else 'lag'}({text}{count})"
+            text = spell_shift(text, step)
         name = super().__new__(cls, text)
         name.column, name.steps = column, steps
         return name
 
     def __getnewargs__(self) -> Any:
         return self.column, self.steps
+
+
+def spell_shift(text: str, step: int) -> str:
+    """The call that gives an expression's value `step` periods earlier."""
+    count = "" if abs(step) == 1 else f", {abs(step)}"
+    return f"{'lead' if step < 0 else 'lag'}({text}{count})"
+
+
+def is_variable(name: str) -> bool:
+    """Whether a column has values of the user's, and does not only mark that a row exists."""
+    return not isinstance(name, Shifted) or name.column is not None
 
 
 def shifted_in(names: Iterable[str]) -> tuple[Shifted, ...]:

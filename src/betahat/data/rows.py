@@ -33,10 +33,13 @@ def advice_on_missing(dropped: Mapping[str, int], terms: Container[str] | None =
     )
     if not blamed:
         return ""
-    return (
+    advice = (
         f"Values are most often missing in {listing(blamed)}. Leave out a term that is seldom "
         "known, or fill it in, as in fillna(x, 0) + isna(x) or fillna(g, 'none')."
     )
+    if any(f"{call}(" in name for name in blamed for call in ("lag", "lead", "diff")):
+        advice += " A lag needs a row exactly that many periods away, and numbers step by 1."
+    return advice
 
 
 class NoRowsLeft(BetahatError):

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from betahat.data.lags import Shifted
+from betahat.data.lags import Shifted, spell_shift
 from betahat.errors import BetahatError
 from betahat.formula.nodes import ATOM, Node
 from betahat.formula.transform import whole_option
@@ -33,11 +33,11 @@ def _moved(node: Node, step: int) -> Node:
     """The expression as it is `step` periods earlier."""
     if node.operation == "literal":
         return node
-    text = f"lag({node.text}, {step})"
+    text = spell_shift(node.text, step)
     if node.operation == "column":
         return Node("column", text, _further(node.value, step))
-    fills_labels = node.operation == "fillna" and isinstance(node.operands[1].value, str)
-    fills_labels = fills_labels and node.operands[1].operation == "literal"
+    filling = node.operands[1] if node.operation == "fillna" else None
+    fills_labels = filling and filling.operation == "literal" and isinstance(filling.value, str)
     learns = node.operation == "transform" and node.value.learns
     if learns or fills_labels or node.operation == "offset":
         name = node.text.partition("(")[0]

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from betahat.data.batch import Kind, Request
+from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Fold, Source
 from betahat.data.lags import Shifted, Timeline, shifted_in, stored_names
 from betahat.errors import BetahatError
@@ -70,6 +70,11 @@ class LaggedSource(Source):
         time = str(self.timeline.time)
         if self.origin.kinds([time])[time] in ("number", "boolean", "labelled"):
             return None
-        periods = partial(periods_of, time)
-        fold: Fold[Any, np.ndarray] = Fold(lambda batch: periods(batch).levels, np.union1d)
-        return self.origin.run(Request((time,)), fold)
+        fold: Fold[Batch, np.ndarray] = Fold(lambda b: periods_of(time, b).levels, _united)
+        distinct = self.origin.run(Request((time,)), fold)
+        return distinct if distinct.dtype.kind == "M" else None
+
+
+def _united(first: np.ndarray, later: np.ndarray) -> np.ndarray:
+    """A batch with no time at all does not show whether times are dates."""
+    return np.union1d(first, later) if len(first) and len(later) else max(first, later, key=len)

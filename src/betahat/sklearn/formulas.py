@@ -10,7 +10,9 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from betahat.data.dataset import Dataset
 from betahat.data.design import Design, Roles
+from betahat.data.lags import shifted_in
 from betahat.errors import BetahatError
+from betahat.formula import parse
 from betahat.formula.matrix import by_name
 from betahat.formula.tokens import quote
 from betahat.inference.fitting import fit_models
@@ -56,7 +58,13 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         check_rows(dict.fromkeys(sizes), sizes)
         roles = Roles(weights if weights in added else None)
         source = TableSource(frame.with_columns(added))
-        design, found = from_formula(f"{quote(response)} ~ {self._terms()}", source, roles)
+        formula = f"{quote(response)} ~ {self._terms()}"
+        if shifted := shifted_in(parse(formula).columns):
+            raise BetahatError(
+                f"{shifted[0]} needs other rows, which scikit-learn's splits take away. Add it to "
+                "X as a column first, or call betahat.cross_validate with panel= and time=."
+            )
+        design, found = from_formula(formula, source, roles)
         (model,) = fit_models(Dataset(found, design), singular=self.singular)
         self.fit_, self.n_features_in_ = Fit(model), len(frame.names)
         self._design = model.prediction_design

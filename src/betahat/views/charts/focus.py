@@ -6,6 +6,7 @@ import numpy as np
 
 from betahat.data.batch import Batch
 from betahat.data.labels import Labels, locate
+from betahat.data.lags import is_variable
 from betahat.data.rows import Rows
 from betahat.formula.dates import days
 from betahat.formula.needs import factor_operand
@@ -64,6 +65,7 @@ def focus_columns(model: Model) -> list[str]:
         name
         for name in parsed.columns_in(parsed.endogenous + parsed.regressors)
         if design.kinds[name] in ("number", "labelled", "date")
+        and is_variable(name)
         and name in request.values
         and name not in request.labels
     ]
