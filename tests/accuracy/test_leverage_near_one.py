@@ -69,6 +69,6 @@ def test_a_sentinel_beside_a_row_that_is_alone_survives_saving(tmp_path):
     fit = bh.ols("y ~ x + alone", data, vcov="HC3")
     assert_allclose(fit.se[:2], bh.ols("y ~ x", data.drop(20), vcov="HC3").se, rtol=1e-7)
     assert np.isnan(fit.se.iloc[2])
-    with pytest.warns(bh.BetahatWarning, match="2 in all"):
+    with pytest.warns(bh.BetahatWarning, match="the only row of 'alone'"):
         fit.save(tmp_path / "fit.json")
     assert bh.load(tmp_path / "fit.json").se.equals(fit.se)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from shown_fits import CASES, PENGUINS, SCRIPT, fitted, frame, penguins
 
 import betahat as bh
+from betahat.numerics.unit import Scaled, Unit
 from betahat.views.numbers import brief_scaled, number, share
 from betahat.views.text import shorten, text_table, visible, width, wrap
 
@@ -106,7 +107,7 @@ def test_any_number_is_short_and_keeps_its_digits(value):
 
 def test_numbers_at_the_edges():
     assert [number(x) for x in (-0.0, 9.99999, 123456.7)] == ["0", "10.000", "123457"]
-    assert brief_scaled(1.5, 2000, 6) == "1.7222e+602"
+    assert brief_scaled(Scaled(1.5, Unit(2000)), 6) == "1.7222e+602"
     assert share(1 - 3e-9) == "0.9999999970"
 
 
