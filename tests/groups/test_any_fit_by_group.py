@@ -62,6 +62,15 @@ def test_a_stream_is_enough_whether_or_not_its_rows_fit_in_memory(cells, monkeyp
     assert_rows_equal_ols(groups, "y ~ x + f", DATA, vcov="HAC", lags=3)
 
 
+def test_a_table_can_be_dealt_in_several_runs(monkeypatch):
+    monkeypatch.setattr(tuning, "DEALT_CELLS", 500)
+    monkeypatch.setattr(tuning, "THREADED_CELLS", 0)
+    monkeypatch.setattr(tuning, "MOST_BATCH_ROWS", 30)
+    data = DATA.assign(f=pd.Categorical(DATA.f, ["r", "p", "q"]))
+    groups = bh.ols_by("y ~ x + f | firm", data, "g", vcov="HC2")
+    assert_rows_equal_ols(groups, "y ~ x + f | firm", data, vcov="HC2")
+
+
 def test_a_file_is_read_once_for_each_call(tmp_path, monkeypatch):
     from betahat.sources.local import LocalSource
 

@@ -68,6 +68,13 @@ def test_rows_with_no_estimate_are_counted_in_one_warning():
         groups.predict({"x": 1.0, "f": "p"})
 
 
+@pytest.mark.filterwarnings("error")
+def test_results_by_row_do_not_repeat_the_fits_warnings():
+    data = DATA.dropna().assign(twin=lambda rows: 2 * rows.x)
+    groups = quietly(bh.ols_by, "y ~ x + twin", data, "g")
+    np.testing.assert_allclose(groups.predict(data) + groups.residuals(), data.y)
+
+
 def test_a_pair_of_labels_must_have_been_seen_together(tmp_path):
     data = DATA.assign(day=pd.to_datetime("2020-01-01") + pd.to_timedelta(DATA.firm % 8, "D"))
     bh.ols_by("y + d ~ x", data, ["g", "day"]).save(tmp_path / "both.json")

@@ -170,7 +170,7 @@ def _restore_fits(entry: Entry, count: int, absorbed: bool) -> StackedFits:
     entry["terms"].require(len(names) <= MAX_COLUMNS, "is too long")
     coef, se, df = (entry[name].array(count, len(names), finite=False) for name in _BY_TERM)
     summary = {
-        name: saved[name].wholes(count, 0 if name == "nobs" else -LARGEST_COUNT)
+        name: saved[name].wholes(count, -LARGEST_COUNT if name == "df_resid" else 0)
         if name in COUNTS
         else saved[name].array(count, finite=False)
         for name in (*STATISTICS, *["within_r2"] * absorbed)

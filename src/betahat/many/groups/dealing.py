@@ -1,7 +1,8 @@
 """One pass that deals the rows out by group, so that each group can be read alone and often.
 
 Rows are gathered into runs that fit in memory, and each run is sorted by group. Where there are
-several, they go to a temporary file in pages. Taking the groups in order reads each page once.
+several and the source is not in memory, they go to a temporary file in pages. Taking the groups in
+order reads each page once.
 """
 
 from collections import Counter
@@ -26,15 +27,17 @@ from betahat.sources.tables.column import join_labels
 
 # Two more columns of a dealt row: its position in the data, and whether the subset takes it.
 _POSITION, _INSIDE = "position=", "inside="
-_PAGES = 1024  # of a run in the file; one page of every run is in memory at a time
+_PAGES = 128  # of a run in the file; one page of every run is in memory at a time
 
 
 def take_rows(batch: Batch, rows: np.ndarray, request: Request) -> Batch:
-    """Some rows of the requested columns, without the levels that only other rows have."""
+    """Some rows of the requested columns, with few levels beside those that they have."""
 
     def taken(column: Any) -> Any:
+        if not isinstance(column, Labels):
+            return column.take(rows)
         # A declared order is kept whole, unless it is too long to be a factor's.
-        if not isinstance(column, Labels) or (column.declared and len(column.levels) < MAX_COLUMNS):
+        if len(column.levels) <= max(len(rows), MAX_COLUMNS * column.declared):
             return column.take(rows)
         if len(column.levels) < 8 * len(rows):
             return column.take(rows).used()
@@ -59,10 +62,6 @@ def _placed(batch: Batch) -> Batch:
     return replace(batch, where=where)
 
 
-def _whole(batch: Batch) -> Request:
-    return Request(tuple(batch.values), tuple(batch.labels))
-
-
 def _joined(batches: Sequence[Batch]) -> Batch:
     first = batches[0]
     if len(batches) == 1:
@@ -75,15 +74,18 @@ def _joined(batches: Sequence[Batch]) -> Batch:
 class _Run:
     """Consecutive rows that all have a group, sorted by it. Each group's keep their order."""
 
-    def __init__(self, rows: Batch, by: tuple[str, ...], file: PickleFile | None) -> None:
+    def __init__(
+        self, rows: Batch, by: tuple[str, ...], kept: Request, file: PickleFile | None
+    ) -> None:
         self.keys, groups = GroupKeys.of_rows(by, [rows.labels[name] for name in by])
         self.edges = np.append(0, np.bincount(groups).cumsum())
         self.inside = np.bincount(groups, np.asarray(rows.values[_INSIDE])) > 0
         small = groups.astype(np.min_scalar_type(len(self.keys)))  # small types sort by radix
         order = np.argsort(small, kind="stable")
-        self._file, self._step = file, -(-rows.size // (_PAGES if file else 1))
+        self._file, self._kept = file, kept
+        self._step = -(-rows.size // (_PAGES if file else 1))
         pages = (
-            _placed(take_rows(rows, order[at : at + self._step], _whole(rows)))
+            _placed(take_rows(rows, order[at : at + self._step], kept))
             for at in range(0, rows.size, self._step)
         )
         self._spans = [file.write(page) for page in pages] if file else []
@@ -95,8 +97,7 @@ class _Run:
         while start < stop:
             number, first = divmod(start, self._step)
             count = min(stop - start, self._step - first, most)
-            page = self._page(number)
-            yield take_rows(page, np.arange(first, first + count), _whole(page))
+            yield take_rows(self._page(number), np.arange(first, first + count), self._kept)
             start += count
 
     def _page(self, number: int) -> Batch:
@@ -108,17 +109,18 @@ class _Run:
 class DealtRows:
     """The rows of a dataset by group. A group that the subset leaves out altogether is not one."""
 
-    def __init__(self, data: Dataset) -> None:
-        by, request = data.design.roles.by, data.design.request
+    def __init__(self, data: Dataset, request: Request) -> None:
+        """`request` has the columns that a group's fit reads."""
+        by = data.design.roles.by
         self.dropped = Counter[str]()  # the rows that are in no group
         self._most = batch_rows(len(request.names))
         self._file: PickleFile | None = None
-        self._runs = list(self._deal(data))
+        self._runs = list(self._deal(data, request | Request((_POSITION,))))
         self.keys = GroupKeys(by, tuple(Labels(np.arange(0), np.arange(0)) for _ in by))
         if self._runs:
             self._index(by)
 
-    def _deal(self, data: Dataset) -> Iterator[_Run]:
+    def _deal(self, data: Dataset, kept: Request) -> Iterator[_Run]:
         by, request = data.design.roles.by, data.design.request
         most = tuning.DEALT_CELLS // (len(request.values) + len(request.labels) + 2)
         waiting: list[Batch] = []
@@ -129,11 +131,12 @@ class DealtRows:
             waiting.append(_placed(replace(batch, values={**batch.values, _POSITION: positions})))
             start, held = start + size, held + batch.size
             if held > most:
-                self._file = self._file or PickleFile()
-                yield _Run(_joined(waiting), by, self._file)
+                if not (self._file or data.source.in_memory):
+                    self._file = PickleFile()
+                yield _Run(_joined(waiting), by, kept, self._file)
                 waiting, held = [], 0
         if held:
-            yield _Run(_joined(waiting), by, self._file)
+            yield _Run(_joined(waiting), by, kept, self._file)
 
     def _index(self, by: tuple[str, ...]) -> None:
         """Number the groups of all the runs together, and list the parts that each one has."""

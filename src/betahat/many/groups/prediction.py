@@ -11,7 +11,8 @@ from betahat.data.batch import Batch, Request
 from betahat.data.block import Block
 from betahat.data.fold import Source
 from betahat.data.rows import Rows
-from betahat.errors import BetahatError, DataChanged
+from betahat.errors import BetahatError, DataChanged, collected_warnings
+from betahat.inference.model import Model
 from betahat.inference.prediction.gaps import Gap, Gaps
 from betahat.inference.prediction.new_rows import NewRows
 from betahat.inference.prediction.predictor import Wanted, design_for, predictor_of
@@ -21,6 +22,11 @@ from betahat.many.groups.keys import GroupKeys, spell_row
 from betahat.many.groups.models import GroupModels
 
 RowFunction = Callable[[Batch], np.ndarray]
+
+
+def _model(groups: GroupModels, group: int) -> Model:
+    with collected_warnings():  # the fit gave one for all the groups
+        return groups.model(group)
 
 
 def _once(make: Callable[[int], RowFunction]) -> Callable[[int], RowFunction]:
@@ -83,7 +89,7 @@ class GroupPredictor:
         self.gaps = gaps = Gaps(wanted.unseen, lazy)
 
         def predictor(group: int) -> Any:
-            return predictor_of(groups.model(group), design, None, wanted, gaps)
+            return predictor_of(_model(groups, group), design, None, wanted, gaps)
 
         first = predictor(int(groups.fitted.argmax()))
         self.names, self.scale, self._fitted = first.names, first.scale, groups.fitted
@@ -125,7 +131,7 @@ def own_group_rows(groups: GroupModels, residuals: bool, scale: str = "model") -
     groups, found = groups.standalone(scale == "response"), {}
 
     def values_of(group: int) -> RowFunction:
-        model = groups.model(group)
+        model = _model(groups, group)
         values, totals = values_by_row(model, residuals, scale)
         found[group] = model.fit.expected, totals
         return values

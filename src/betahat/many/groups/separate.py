@@ -44,7 +44,8 @@ def fit_separately(dataset: Dataset, vcov: Vcov, threads: int | None) -> list[Se
     """One for each response. A group that `ols` would refuse is NaN, unless all of them are."""
     vcov.check(dataset)
     dataset = dataset.surveyed()
-    dealt, design = DealtRows(dataset), one_group(dataset.design)
+    design = one_group(dataset.design)
+    dealt = DealtRows(dataset, design.request)
     keys, partition = dealt.keys, Partition(dataset.source, dealt.keys)
     require_some(len(keys), dealt.dropped)
     fitted: dict[int, list[Model]] = {}
