@@ -48,7 +48,7 @@ def test_covariances_tests_and_intervals(both, kind):
     assert (result.fstat, result.pvalue) == close((want.fvalue, want.pvalue))
     want = peer.get_prediction(data[:4], weights=1).summary_frame(0.1)
     for interval, column in (("confidence", "mean_ci_lower"), ("prediction", "obs_ci_lower")):
-        lower = fit.predict_interval(data[:4], interval, 0.9).lower
+        lower = fit.predict_interval(data[:4], interval, 0.9, weights=1).lower
         assert lower.to_numpy() == close(want[column].to_numpy())
 
 

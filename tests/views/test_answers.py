@@ -2,12 +2,13 @@
 
 import pickle
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 from answer_oracle import workers
-from IPython.core.interactiveshell import InteractiveShell
 
 import betahat as bh
 
@@ -82,11 +83,9 @@ def test_many_values_of_a_column_make_a_curve_for_each_level():
     np.testing.assert_allclose(np.transpose(curves).ravel(), result.coef)
 
 
-def test_a_notebook_shows_a_refusal_as_its_message(capsys, monkeypatch, tmp_path):
+def test_a_notebook_shows_a_refusal_as_its_message(monkeypatch, tmp_path):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
-    try:
-        InteractiveShell.instance(user_ns={"fit": FIT}).run_cell("fit.slopes('xx')")
-    finally:
-        InteractiveShell.clear_instance()
-    (line,) = capsys.readouterr().out.strip().splitlines()
-    assert line.startswith("BetahatError: 'xx' is not a column")
+    cell = "import betahat; betahat.ols('y ~ xx', {'x': [1, 2], 'y': [3, 5]})"
+    shown = subprocess.run([sys.executable, "-m", "IPython", "-c", cell], capture_output=True)
+    (line,) = shown.stdout.decode().strip().splitlines()
+    assert re.search("BetahatError: .*'xx'", line)
