@@ -73,7 +73,10 @@ def test_arrays_and_the_command_line(tmp_path, capsys):
         (WITHIN | {"panel": "state"}, "'state' has the time . more than once"),
         (WITHIN | {"frequency": "n"}, "more than once"),
         ({"vcov": "Conley", "cutoff": 5}, "latitude and longitude"),
-        (NEAR | {"cutoff": -1}, "distance in km"),
+        (NEAR | {"cutoff": -1}, "distance in km.*zero or more"),
+        (NEAR | {"coords": ("lat", "lat")}, "one column twice"),
+        ({"vcov": "DK", "time": "period", "subset": "period == 1"}, "two or more periods"),
+        ({"cluster": "state + wave"}, r"cluster=\['state', 'wave'\]"),
         (NEAR | {"coords": ("order", "lon")}, "'order' is .* latitude is between -90 and 90"),
         (NEAR | {"coords": ("lat", "g")}, "'g'"),
         ({"cutoff": 5}, "vcov='Conley'"),
@@ -82,3 +85,25 @@ def test_arrays_and_the_command_line(tmp_path, capsys):
 def test_refusals(options, message):
     with pytest.raises(bh.BetahatError, match=message):
         bh.ols("y ~ a", DATA, **options)
+
+
+@pytest.mark.parametrize("options", [WITHIN, {"vcov": "DK", "time": "period"}])
+@pytest.mark.parametrize("formula", ["y ~ a | period", "y ~ lag(a)"])
+def test_periods_held_as_categories_are_their_numbers(formula, options):
+    data = DATA.assign(period=(DATA.period + 7).where(DATA.index != 5))
+    options = options | {"panel": "unit"}
+    for periods in (data.period, data.period.astype("Int64")):
+        got = bh.ols(formula, data.assign(period=periods.astype("category")), **options)
+        assert_allclose(got.tidy(), bh.ols(formula, data, **options).tidy())
+
+
+def test_lags_that_reach_no_other_period_are_not_silent():
+    with pytest.warns(bh.BetahatWarning, match="no serial correlation.*differ by 10"):
+        bh.ols("y ~ a", DATA.assign(period=1950 + 10 * DATA.period), **WITHIN)
+
+
+def test_arrays_take_a_frame_of_coordinates_or_clusters():
+    for name, options in [("coords", NEAR), ("cluster", {"cluster": ["state", "wave"]})]:
+        columns = {name: DATA[list(options[name])]}
+        got = bh.ols(X=DATA[["a"]], y=DATA.y, **options | columns)
+        assert_allclose(got.se, bh.ols("y ~ a", DATA, **options).se)

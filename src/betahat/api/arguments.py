@@ -106,8 +106,11 @@ def group_columns(by: Any) -> tuple[str, ...]:
 
 def _named(arrays: dict[str, Any], name: str, values: Any, several: bool = False) -> Any:
     """The name, or with `several` the names, under which an option's values join `arrays`."""
-    if several and isinstance(values, np.ndarray) and values.shape[1:] in ((2,), (3,)):
-        values = list(values.T)
+    if several and getattr(values, "shape", ())[1:] in ((2,), (3,)):
+        if isinstance(values, np.ndarray):
+            values = list(values.T)
+        elif hasattr(values, "columns"):
+            values = [values[column] for column in values.columns]
     listed = several and isinstance(values, Sequence) and len(values) in (1, 2, 3)
     if listed and all(np.ndim(each) == 1 for each in values):
         return tuple(_named(arrays, f"{name}{at + 1}", each) for at, each in enumerate(values))

@@ -11,7 +11,7 @@ from betahat.data.fold import Source
 from betahat.data.lags import NO_TIMELINE, Timeline
 from betahat.data.spelling import UNSAID, Spelling
 from betahat.data.structure import Structure
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, Option
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +55,12 @@ class Roles:
 
         `beside` are columns that the source has, which locate a file's header.
         """
+        for name in self.cluster:
+            if "+" in name and not _has_columns(source, (*beside, name)):
+                several = Option("cluster", [part.strip() for part in name.split("+")])
+                raise BetahatError(
+                    f"There is no column {name!r:.200}. For several, pass ", several, "."
+                )
         combined = (name for name in self.cluster if "^" in name)
         expressions = tuple(
             text

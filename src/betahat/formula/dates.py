@@ -87,6 +87,13 @@ def as_dates(
     return with_zones(np.append(dates, np.datetime64("NaT", "us"))[labels.codes], zones)
 
 
+def as_times(name: str, column: np.ndarray | Labels, where: Callable[[int], str]) -> np.ndarray:
+    """A column of periods as numbers or dates. Categories that are numbers are those numbers."""
+    if isinstance(column, Labels) and column.levels.dtype.kind in "iuf":
+        return np.append(column.levels, np.nan)[column.codes]
+    return as_dates(name, column, where)
+
+
 def days(dates: np.ndarray) -> Number:
     """Days since 1970 with their fraction, the same whatever the unit of `dates`."""
     midnights = dates.astype("datetime64[D]")

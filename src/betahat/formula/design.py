@@ -18,7 +18,7 @@ from betahat.errors import BetahatError, Option
 from betahat.formula import precise
 from betahat.formula.coding import Coding, Product
 from betahat.formula.combined import combine
-from betahat.formula.dates import as_dates
+from betahat.formula.dates import as_times
 from betahat.formula.evaluation import Evaluator
 from betahat.formula.needs import Needs, TextAsNumber, check_kind, factor_operand
 from betahat.formula.options import condition, outside_subset, read_options
@@ -223,7 +223,7 @@ class FormulaDesign(Design):
             outside=outside,
             batch=batch,
             left_out=batch.left_out,
-            time=None if time is None else as_dates(time, values[time], batch.where),
+            time=None if time is None else as_times(time, values[time], batch.where),
             coords=tuple(values[name] for name in roles.coords),
         )
 

@@ -11,7 +11,7 @@ from betahat.data.block import Block
 from betahat.data.design import Design, Roles
 from betahat.data.fold import Source
 from betahat.errors import Option
-from betahat.formula.dates import as_dates
+from betahat.formula.dates import as_times
 from betahat.formula.design import FormulaDesign
 from betahat.formula.needs import check_kind
 from betahat.formula.options import outside_subset, read_options
@@ -57,7 +57,7 @@ class MatrixDesign(Design):
             weights=floats(values[roles.weights]) if roles.weights else None,
             frequency=floats(values[roles.frequency]) if roles.frequency else None,
             labels=batch.labels,
-            time=as_dates(roles.time, values[roles.time], batch.where) if roles.time else None,
+            time=as_times(roles.time, values[roles.time], batch.where) if roles.time else None,
             coords=tuple(batch.device.fetch(values[name]) for name in roles.coords),
             outside=outside,
             device=batch.device,

@@ -9,7 +9,7 @@ from betahat.data.batch import Batch
 from betahat.data.labels import Labels, factorize, locate, spell
 from betahat.data.lags import Timeline
 from betahat.errors import BetahatError, Option
-from betahat.formula.dates import as_dates
+from betahat.formula.dates import as_times
 from betahat.sources.tables.column import join_labels
 
 _LATEST = 2**52  # engines hold periods as floats
@@ -18,10 +18,7 @@ _CELLS_PER_ROW = 8  # up to this many, rows are found in a table of units by per
 
 def periods_of(time: str, batch: Batch) -> Labels:
     """The times as labels, whose levels are sorted dates or integers."""
-    column = batch.values[time]
-    if isinstance(column, Labels) and column.levels.dtype.kind in "iuf":  # categories of numbers
-        column = np.append(column.levels, np.nan)[column.codes]
-    times = as_dates(time, column, batch.where)
+    times = as_times(time, batch.values[time], batch.where)
     missing = np.isnan(times) if times.dtype.kind in "fM" else None
     if times.dtype.kind == "M":
         days = times.astype("M8[D]")

@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat.data.fold import State
+from betahat.data.labels import as_text
 from betahat.data.rows import Rows
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, Option
 from betahat.scores.sample import Sample, Visitor
 
 _FOR_A_PANEL = (
-    "Newey-West errors need one row for each time. For a panel, name its units with panel."
+    "Newey-West errors need one row for each time. For a panel, name its units with ",
+    Option("panel", "unit"),
+    ".",
 )
 
 
@@ -69,8 +72,9 @@ def in_time_order(
     state, rising = as_they_lie(ordered, lambda rows, errors: start(visit(rows, errors)), merge)
     if not rising:
         raise BetahatError(
-            f"Column {name!r} has some time more than once, or is text that does not sort by date. "
-            + _FOR_A_PANEL
+            f"Column {name!r} has some time more than once, or is text that does not sort by "
+            "date. ",
+            *_FOR_A_PANEL,
         )
     return state
 
@@ -81,8 +85,8 @@ def _sorted_in_memory(sample: Sample, visit: Visitor[np.ndarray], name: str) -> 
     order = np.argsort(times, kind="stable")
     repeated = np.flatnonzero(times[order[1:]] == times[order[:-1]])
     if len(repeated):
+        (time,) = as_text(times[order[repeated[:1]]])
         raise BetahatError(
-            f"Column {name!r} has the time {times[order[repeated[0]]]} more than once, and "
-            + _FOR_A_PANEL
+            f"Column {name!r} has the time {time} more than once, and ", *_FOR_A_PANEL
         )
     return np.concatenate([values for _, values in batches])[order]

@@ -41,7 +41,13 @@ class Lagged(Vcov):
         nearest = round(4 * (count / 100) ** (2 / 9))
         default = int(nearest - (nearest**9 * 100**2 > 4**9 * count**2))
         lags = default if self.lags is None else self.lags
-        if max(lags, 1) >= count:
+        if count < 2:
+            raise BetahatError(
+                f"{self.kind} errors need two or more {steps}, and only one is used. Use ",
+                Option("vcov", "HC1"),
+                ".",
+            )
+        if lags >= count:
             raise BetahatError(
                 Option("lags", lags), f" needs more than the {count:,} {steps} used."
             )

@@ -38,8 +38,15 @@ class Conley(Vcov):
             raise BetahatError(
                 Option("vcov", "Conley"), needs, Option("coords", ("lat", "lon")), "."
             )
-        if not isinstance(self.cutoff, Real) or not 0 <= self.cutoff < math.inf:
-            needs = " needs the distance in km within which errors may be related: pass "
+        if names[0] == names[1]:
+            raise BetahatError(
+                Option("coords", tuple(names)),
+                " names one column twice. Give the latitude, and then the longitude.",
+            )
+        number = isinstance(self.cutoff, Real) and not isinstance(self.cutoff, bool)
+        if not number or not 0 <= self.cutoff < math.inf:
+            needs = " needs the distance in km within which errors may be related, as a number "
+            needs += "that is zero or more: pass "
             raise BetahatError(Option("vcov", "Conley"), needs, Option("cutoff", 100), ".")
         object.__setattr__(self, "coords", tuple(names))
         object.__setattr__(self, "cutoff", float(self.cutoff))
@@ -101,7 +108,7 @@ def _near_products(points: np.ndarray, scores: np.ndarray, chord: float) -> np.n
         others = np.arange(sizes[near].sum()) + (
             starts[near] - sizes[near].cumsum() + sizes[near]
         ).repeat(sizes[near])
-        # About the leaf's centre, squared distances keep their digits at any cutoff.
+        # About the leaf's centre, squared distances keep more of their digits.
         own, rest = points[leaf] - centres[at], points[others] - centres[at]
         reachable = np.vecdot(rest, rest) <= (chord + radii[at]) ** 2
         neighbours = _within(own, rest[reachable], chord) @ scores[others[reachable]]
@@ -111,7 +118,11 @@ def _near_products(points: np.ndarray, scores: np.ndarray, chord: float) -> np.n
 
 def _within(first: np.ndarray, second: np.ndarray, chord: float) -> np.ndarray:
     """1 for each pair of points at most `chord` apart, and else 0. A point is near itself."""
-    lengths = [np.vecdot(each, each) * (1 - 1e-14) for each in (first, second)]
+    lengths = [np.vecdot(each, each) for each in (first, second)]
+    if lengths[0].max() > 1e5 * chord**2:  # |a|^2 + |b|^2 - 2 a'b would cancel too many digits
+        from scipy.spatial.distance import cdist
+
+        return (cdist(first, second, "sqeuclidean") <= chord**2).astype(np.float64)
     left = np.column_stack([2 * first, chord**2 - lengths[0], np.ones(len(first))])
     room = left @ np.column_stack([second, np.ones(len(second)), -lengths[1]]).T
     return np.greater_equal(room, 0, out=room, casting="unsafe")

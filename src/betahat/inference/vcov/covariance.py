@@ -41,7 +41,8 @@ _NEGATIVE = Failure(
 _ONLY_NOISE = Failure(
     "Zero variance",
     "its scores cancel, so the estimate of its variance is zero whatever the data. That happens "
-    "where a term is constant within clusters and rests on one of them, or on a single row.",
+    "where a term is constant within clusters and rests on one of them, on a single row, or on "
+    "places that are all within the cutoff of each other.",
 )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from betahat.data.labels import Labels, as_text, concatenate, factorize
 from betahat.data.rows import Rows
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, warn
 from betahat.estimators.regression import Regression
 from betahat.inference.vcov.bartlett import BartlettSums
 from betahat.numerics import tuning
@@ -41,48 +41,61 @@ def within_units(
         lags = lags_among(len(periods))
         if pieces:
             units, times, scores = zip(*pieces, strict=True)
-            keys = _keys(concatenate(units), np.concatenate(times), periods, lags)
-            meat += _sums(keys, np.concatenate(scores), lags, panel, np.concatenate(times)).meat
+            joined = concatenate(units), np.concatenate(times), np.concatenate(scores)
+            meat += _sums(*joined, periods, lags, panel).meat
+    if lags and (step := _gaps(periods).min()) > lags:
+        warn(
+            f"No two times are within {lags} of each other, so these Newey-West errors allow for "
+            "no serial correlation. Whole numbers step by 1, and the closest differ by "
+            f"{step:,.0f}. Number the periods 1, 2, 3, or give them as dates."
+        )
     return meat, lags, len(periods)
 
 
 def _gather(panel: str, share: int, shares: int, rows: Rows, scores: np.ndarray) -> _Gathered:
-    # A frequency repeats a row's unit and time, and two copies are enough to show that.
-    copies = np.ones(rows.size, int) if rows.frequency is None else rows.frequency.clip(max=2)
+    if rows.frequency is not None and (copied := rows.frequency > 1).any():
+        raise BetahatError(
+            f"The frequency at {rows.where(int(copied.argmax()))} gives a unit its time more than "
+            "once, and Newey-West errors need one row for each unit and time. Pass that column as "
+            "weights, or cluster by the units."
+        )
     units, times = rows.labels(panel), np.asarray(rows.times)
+    periods = factorize(times).levels
     if shares > 1:
         from pandas.util import hash_array
 
-        copies = copies * (hash_array(as_text(units.levels)) % shares == share)[units.codes]
-    periods = factorize(times).levels
-    if (copies != 1).any():
-        chosen = np.arange(rows.size).repeat(copies.astype(int))
+        chosen = np.flatnonzero((hash_array(as_text(units.levels)) % shares == share)[units.codes])
         units, times, scores = units.take(chosen), times[chosen], scores[chosen]
     return _Gathered(periods, [(units, times, scores)] if len(times) else [])
 
 
-def _keys(units: Labels, times: np.ndarray, periods: np.ndarray, lags: int) -> np.ndarray:
-    """Numbers that differ by the distance in time up to `lags`, and by more between units.
-
-    Whole numbers step by one. Other times, such as dates, step through those that occur.
-    """
+def _gaps(periods: np.ndarray) -> np.ndarray:
+    """Whole numbers step by one. Other times, such as dates, step through those that occur."""
     whole = periods.dtype.kind in "iu" or (periods.dtype.kind == "f" and not (periods % 1).any())
-    gaps = np.diff(periods).clip(max=lags + 1) if whole else np.ones(len(periods) - 1)
+    return np.diff(periods) if whole else np.ones(len(periods) - 1)
+
+
+def _keys(units: Labels, times: np.ndarray, periods: np.ndarray, lags: int) -> np.ndarray:
+    """Numbers that differ by the distance in time up to `lags`, and by more between units."""
+    gaps = _gaps(periods).clip(max=lags + 1)
     steps, own = np.append(0, gaps.astype(np.int64).cumsum()), factorize(times)
     within = steps[periods.searchsorted(own.levels)][own.codes]
     return units.codes.astype(np.int64) * (steps[-1] + lags + 1) + within
 
 
 def _sums(
-    keys: np.ndarray, scores: np.ndarray, lags: int, panel: str, times: np.ndarray
+    units: Labels, times: np.ndarray, scores: np.ndarray, periods: np.ndarray, lags: int, panel: str
 ) -> BartlettSums:
     """Of all units as one series, in which a gap is a run of zeros."""
+    keys = _keys(units, times, periods, lags)
     ranked = factorize(keys)
     if len(ranked.levels) < len(keys):
-        repeated = times[(np.bincount(ranked.codes)[ranked.codes] > 1).argmax()]
+        row = [(np.bincount(ranked.codes)[ranked.codes] > 1).argmax()]
+        (unit,), (time,) = as_text(units.levels[units.codes[row]]), as_text(times[row])
         raise BetahatError(
-            f"A unit of {panel!r} has the time {repeated} more than once, and Newey-West errors "
-            "need one row for each unit and time. Name the units more finely, or cluster by them."
+            f"The unit {unit!r:.80} of {panel!r} has the time {time} more than once, and "
+            "Newey-West errors need one row for each unit and time. Name the units more finely, or "
+            "cluster by them."
         )
     order = np.empty(len(keys), np.intp)
     order[ranked.codes] = np.arange(len(keys))
