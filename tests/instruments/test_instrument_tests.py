@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy.linalg import eigh, null_space
 from textbook import Textbook, panel, residuals_of
 
@@ -109,3 +110,19 @@ def test_a_first_stage_is_a_whole_fit_on_the_same_rows(endogenous, term, column,
     assert first.nobs == fit.nobs
     np.testing.assert_allclose(first.tidy(), want.tidy(), 1e-8)
     np.testing.assert_allclose(first.predict(data), want.predict(data), 1e-8)
+
+
+@pytest.mark.parametrize(
+    "right", ["a | x ~ z1 + z2", "g + a:g | x + q ~ z1 + judge", "0 + center(a) | exp(x) ~ z1 * g"]
+)
+@pytest.mark.parametrize("method", ["2sls", "liml"])
+def test_a_classical_first_stage_needs_no_rows(right, method, tmp_path):
+    data, options = panel(0), {"weights": "w", "subset": "b < 1", "method": method}
+    fit = bh.ols(f"y ~ {right}", data, **options)
+    fit.save(tmp_path / "fit.json")
+    for other in (bh.load(tmp_path / "fit.json"), bh.ols(fit.formula, iter([data]), **options)):
+        for term, want in fit.first_stage.items():
+            other.first_stage[term].save(tmp_path / "first.json")
+            got = bh.load(tmp_path / "first.json")
+            assert_allclose(got.tidy(), want.tidy(), 1e-8)
+            assert_allclose([got.r2, *got.predict(data)], [want.r2, *want.predict(data)])

@@ -1,5 +1,7 @@
 """Anderson-Rubin's set and LIML, against their definitions."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -80,3 +82,34 @@ def test_liml_takes_more_rows_and_needs_instruments():
     assert_allclose(bh.ols(exact, data, method="liml").tidy(), bh.ols(exact, data).tidy())
     with pytest.raises(bh.BetahatError, match="needs instruments"):
         bh.ols("y ~ a", data, method="liml")
+
+
+@pytest.mark.parametrize(
+    ("right", "options", "said"),
+    [
+        ("x ~ lat + lon", {}, "the first-stage F is under 10 .* The interval of"),
+        ("x ~ lat + lon", {"vcov": "HC1"}, "the effective F is under 10"),
+        ("x + q ~ z2 + lat", {}, "the conditional F is under 10 .* The test of"),
+        ("x ~ lat + lon", {"vcov": "Conley", "coords": ("lat", "lon"), "cutoff": 9e3}, "be judged"),
+        ("x ~ z1 + z2", {"method": "liml", "cluster": "judge"}, "'CR2', under method='2sls'"),
+    ],
+)
+def test_the_summary_names_the_deciding_f_and_a_remedy_that_works(right, options, said):
+    assert re.search(said, " ".join(str(bh.ols(f"y ~ a | {right}", panel(0), **options)).split()))
+
+
+def test_anderson_rubin_says_why_it_has_no_answer(tmp_path):
+    fit = bh.ols("y ~ a | x ~ z1 + z2 + z3", panel(0), cluster="g")
+    with pytest.warns(bh.BetahatWarning, match="too few rows, clusters or periods"):
+        assert np.isnan(fit.anderson_rubin().pvalue)
+    fit.save(tmp_path / "fit.json")
+    with pytest.raises(bh.BetahatError, match=r"anderson_rubin\(\) needs the rows"):
+        bh.load(tmp_path / "fit.json").anderson_rubin()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_perfect_first_stage_has_a_bounded_set():
+    data = panel(0).assign(x=lambda d: d.z1)
+    fit = bh.ols("y ~ a | x ~ z1 + z2", data.assign(y=data.x + data.e), vcov="HC1")
+    ((lower, upper),) = fit.anderson_rubin().intervals
+    assert 0 < lower < fit.coef["x"] < upper < 2

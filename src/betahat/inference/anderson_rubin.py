@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, warn
 from betahat.estimators.instruments import TwoStageFit, with_instruments
 from betahat.inference.distributions import check_level, p_equals
 from betahat.inference.instrument_tests import wald_of_last
@@ -59,12 +59,20 @@ class AndersonRubin:
 def anderson_rubin(model: Model, level: float) -> AndersonRubin:
     check_level(level)
     fit, vcov = with_instruments(model.fit), model.covariance.vcov
+    if vcov.needs_rows:
+        fit.variables.data(f"Under {vcov.label} errors, anderson_rubin()")
     stages = fit.stages
     response = stages.combinations_of(stages.columns.responses)[fit.response]
     reduced = fit.on_instruments(response)
     covariance = vcov.of(reduced)
     test, intervals = wald_of_last(reduced, covariance, len(stages.columns.exogenous)), None
-    if len(stages.endogenous) == 1 and not math.isnan(test.statistic):
+    if math.isnan(test.statistic):
+        warn(
+            "The Anderson-Rubin test is NaN, because the covariance of the instruments' "
+            "coefficients has no inverse: there are too few rows, clusters or periods for so many "
+            "instruments, or the response does not vary."
+        )
+    elif len(stages.endogenous) == 1:
         intervals = _confidence_set(fit, vcov, response, _critical(fit, covariance, level))
     terms = tuple(fit.names[column] for column in stages.endogenous)
     figures = test.statistic, test.pvalue, test.df, test.df_denominator
@@ -128,8 +136,8 @@ def _where_positive(
     reach = math.sqrt(np.abs(constant).max() / np.abs(quadratic).max()) if quadratic.any() else 1.0
     one = np.abs(constant).max() * np.eye(len(constant))
     companion = np.block([[0 * one, one], [-constant, -reach * linear]])
-    roots = reach * eigvals(companion, block_diag(one, reach**2 * quadratic))
-    ends = np.unique(roots.real[np.isfinite(roots) & (roots.imag == 0)]).tolist()
+    roots = eigvals(companion, block_diag(one, reach**2 * quadratic))
+    ends = np.unique(reach * roots.real[np.isfinite(roots) & (roots.imag == 0)]).tolist()
     far = 2 * max(map(abs, ends), default=0) + reach
     found: list[tuple[float, float]] = []
     for lower, upper in pairwise([-math.inf, *ends, math.inf]):

@@ -6,7 +6,7 @@ import numpy as np
 
 from betahat.data.dataset import Dataset
 from betahat.data.labels import spell
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, DataChanged
 from betahat.estimators.instruments import with_instruments
 from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import by_name
@@ -17,14 +17,15 @@ from betahat.formula.syntax import Formula, read
 from betahat.formula.tokens import quote
 from betahat.inference.fitting import fit_models
 from betahat.inference.model import Model
+from betahat.inference.updating import Measured
 from betahat.sums.layout import layout_of
+from betahat.sums.narrowing import narrowed_moments
 
 
 def first_stages(model: Model) -> dict[str, Model]:
     """By endogenous term. Each is fitted afresh, under the model's kind of covariance."""
     fit, design = with_instruments(model.fit), by_name(model.design)
-    source, parsed = fit.variables.data("first_stage").source, design.parsed
-    fit.sample("first_stage").check()
+    parsed = design.parsed
     roles, right = replace(design.roles, method=None), _right_side(parsed)
     if complete := _same_rows(model, design):
         roles = replace(roles, subset=complete, expressions=(*roles.expressions, complete))
@@ -32,8 +33,21 @@ def first_stages(model: Model) -> dict[str, Model]:
     for name in (fit.names[column] for column in fit.stages.endogenous):
         formula = read(f"{_as_response(model, design, name)} ~ {right}", (), parsed.edition)
         own = FormulaDesign(formula, design.kinds, roles, design.states, False, design.spelling)
-        (models[name],) = fit_models(Dataset(source, own), model.covariance.vcov)
+        (models[name],) = _fitted(model, own)
     return models
+
+
+def _fitted(model: Model, design: FormulaDesign) -> list[Model]:
+    """Where the rows are gone, the moments hold the classical first stage of a numeric term."""
+    vcov = model.covariance.vcov
+    try:
+        model.fit.sample("first_stage").check()
+    except BetahatError as error:
+        held = set(design.structure.numerics) <= set(model.moments.structure.numerics)
+        if isinstance(error, DataChanged) or vcov.needs_rows or model.absorbed or not held:
+            raise
+        return Measured(design, narrowed_moments(model.moments, design.structure)).fit("drop")
+    return fit_models(Dataset(model.fit.variables.data("first_stage").source, design), vcov)
 
 
 def _right_side(parsed: Formula) -> str:

@@ -8,7 +8,13 @@ from typing import NamedTuple
 from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import by_name
 from betahat.inference.distributions import degrees
-from betahat.inference.instrument_tests import CONDITIONAL, FIRST_STAGE, WEAK_F
+from betahat.inference.instrument_tests import (
+    CONDITIONAL,
+    EFFECTIVE,
+    FIRST_STAGE,
+    WEAK_F,
+    Instrumented,
+)
 from betahat.inference.model import Model
 from betahat.views.markup import Name
 from betahat.views.numbers import (
@@ -144,7 +150,8 @@ def _method_notes(model: Model) -> list[Note]:
 
 def _cluster_notes(model: Model) -> list[Note]:
     covariance = model.covariance
-    if not (few := covariance.few_clusters) or not model.fit.residual_squares:
+    few = {t: count for t, count in covariance.few_clusters.items() if model.se[t] > 0}
+    if not few:
         return []
     least, most = (f"{end(few.values()):.0f}" for end in (min, max))
     terms = some_of([model.names[term] for term in few])
@@ -154,7 +161,8 @@ def _cluster_notes(model: Model) -> list[Note]:
     said = f"in effect {count} for {terms}, so p-values may be far too small."
     if remedies:
         one_way = ", with one column of clusters" * (len(covariance.clusters) > 1)
-        said += f" Use {' or '.join(remedies)}{one_way}."
+        two_stages = ", under method='2sls'" * (model.design.roles.method == "liml")
+        said += f" Use {' or '.join(remedies)}{one_way}{two_stages}."
     if least == "1" or covariance.vcov.kind != "cluster":
         said += " Even CR2 and CR3 fail where one cluster decides a term."
     return [Note("Few clusters", said, True)]
@@ -188,11 +196,23 @@ def _instrument_notes(model: Model) -> list[Note]:
         elif len(first_stages) == 1 and value == statistic(first_stages[0]):
             continue  # it only repeats the first stage's F
         found.append(Note(shorten(test.name, LONGEST_NAME), f"{value} ({instrumented.label})."))
+    return found + _strength_notes(instrumented)
+
+
+def _strength_notes(instrumented: Instrumented) -> list[Note]:
+    found, several = [], len(instrumented.endogenous) > 1
+    deciding = instrumented.named(CONDITIONAL if several else EFFECTIVE)
     if instrumented.weak:
-        said = f"the first-stage F is under {WEAK_F:g} for {some_of(instrumented.weak)}."
+        apart = deciding and len(instrumented.instruments) > 1 and instrumented.covariance != "iid"
+        kind = "conditional" if several else "effective" if apart else "first-stage"
+        said = f"the {kind} F is under {WEAK_F:g} for {some_of(instrumented.weak)}."
         risk = "The estimates may be badly biased, and their intervals too narrow."
-        risk += " The interval of anderson_rubin() holds regardless."
+        risk += f" The {'test' if several else 'interval'} of anderson_rubin() holds regardless."
         found.append(Note("Weak instruments", f"{said} {risk}", True))
+    if any(math.isnan(test.statistic) for test in deciding):
+        said = "it cannot be judged, so they may be weak. The first stage's covariance has no "
+        said += "estimate, as with too few rows, clusters or periods, or a wide cutoff."
+        found.append(Note("Strength of the instruments", said, True))
     return found
 
 
