@@ -113,5 +113,11 @@ def test_few_cluster_methods_take_slopes_that_are_nested_and_refuse_others():
         assert_allclose(fit.tidy().loc["a"], want.tidy().loc["a"], 1e-7)
     assert fit.bootstrap("a = 1", reps=99).pvalue == want.bootstrap("a = 1", reps=99).pvalue
     for options in ({"vcov": "HC3"}, {"vcov": "CR2", "cluster": "wave"}):
-        with pytest.raises(bh.BetahatError, match="takes absorbed slopes only"):
+        with pytest.raises(bh.BetahatError, match="absorbed slopes do not give"):
             bh.ols("y ~ a | unit[year] + wave", data, **options)
+
+
+def test_a_level_with_no_slope_says_why_it_has_no_prediction():
+    fit = bh.ols("y ~ a | unit[year]", table())
+    with pytest.warns(bh.BetahatWarning, match="value of 'year' that the fitted slopes do not"):
+        assert np.isnan(fit.predict({"a": [0.0], "unit": [5], "year": [2004]})).all()

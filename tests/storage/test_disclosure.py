@@ -55,3 +55,11 @@ def test_a_pickle_holds_only_the_columns_in_use(formula, shape):
     content = pickle.dumps(fit)
     assert b"confidential" not in content and np.float64(1234.5).tobytes() not in content
     np.testing.assert_array_equal(pickle.loads(content).residuals(), fit.residuals())
+
+
+@pytest.mark.parametrize(("effects", "rows"), [("unit", 1), ("unit[period]", 2)])
+def test_saving_tells_of_an_absorbed_level_that_is_fitted_exactly(effects, rows, tmp_path):
+    data = DATA[(DATA.unit != 3) | (DATA.groupby("unit").cumcount() < rows)]
+    fit = bh.ols(f"y ~ a | {effects}", data, singletons="keep")
+    with pytest.warns(bh.BetahatWarning, match="gives away the rows of 1 of the absorbed levels"):
+        fit.save(tmp_path / "model.json")

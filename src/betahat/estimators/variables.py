@@ -40,6 +40,7 @@ class Absorbed:
     iterations: int  # of the solver; 0 where the effects came from a direct solution
     tolerance: float  # the error left in the demeaned columns, against their norms
     slopes: int = 0  # what absorbed slopes add to the rank
+    fitted_exactly: int = 0  # levels with no more rows than parameters; a loaded model has lost it
 
     @property
     def parameters(self) -> int:

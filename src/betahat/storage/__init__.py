@@ -30,6 +30,12 @@ def save_models(models: list[Model], path: str | PathLike[str]) -> None:
     states = [fit_state(part) for part in parts]
     write_document(states[0] if len(states) == 1 else {"kind": "fits", "parts": states}, path)
     _warn_of_rows((part[0].moments for part in parts), max(map(of_leverage_one, models)))
+    if levels := max(model.absorbed.fitted_exactly if model.absorbed else 0 for model in models):
+        warn(
+            f"The saved file gives away the rows of {levels:,} of the absorbed levels, which have "
+            "no more rows than parameters: each one's effect is its response less its terms. If "
+            "the rows are private, leave those out, and save again."
+        )
 
 
 def _warn_of_rows(moments: Iterable[Moments], outlying: int = 0) -> None:

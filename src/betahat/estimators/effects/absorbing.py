@@ -70,8 +70,12 @@ def absorb(data: Dataset, estimator: Callable[[Variables], list[LinearFit]]) -> 
 
     redundant = 1 + sum(panel.sizes) - len(panel.sizes) + panel.slopes - panel.parameters()
     tolerance = float((last.errors / np.where(norms.shifted > 0, norms.shifted, 1)).max())
+    parameters = np.ones(len(counts), int)
+    for slope in demeaning.slopes:
+        parameters[coded.numbering.spans[slope.effect]] += slope.scale > 0
+    exact = int(np.count_nonzero(counts == parameters))
     absorbed = Absorbed(
-        design.effects, panel.sizes, redundant, last.iterations, tolerance, panel.slopes
+        design.effects, panel.sizes, redundant, last.iterations, tolerance, panel.slopes, exact
     )
     simple = isinstance(effect_equations, EffectEquations) and len(effect_equations.others) < 2
     tables = EffectTables(

@@ -27,9 +27,9 @@ def effect_hat(demeaned: DemeanedData, panel: Panel, purpose: str, use: HatUse) 
         return NO_EFFECTS
     if len(sloped) > 1 or not nested.issuperset(sloped):
         raise BetahatError(
-            f"{purpose} takes absorbed slopes only in CR2, CR3 or a bootstrap whose clusters they "
-            "are nested in, and on one effect. Write the slopes as terms, as in "
-            "y ~ x + C(firm):year | firm."
+            f"{purpose} needs leverages, which these absorbed slopes do not give. Write the slopes "
+            "as terms, as in y ~ x + C(firm):year | firm. CR2, CR3 and the bootstrap also take "
+            "the slopes of one effect that is nested in the clusters."
         )
     candidates = sloped or [e for e in effects if e in nested or use != "cluster blocks"]
     eliminated = sorted(candidates, key=lambda effect: -panel.sizes[effect])[:1]

@@ -38,6 +38,10 @@ def find_gaps(
         yield _unseen_level(design, name, _over_batch(complete, unseen), complete)
     if (apart := rows.disconnected()) is not None and apart.any():
         cause = f"levels of {listing(design.effects)} that no fitted rows connect"
+        if design.slopes:
+            variables = listing(dict.fromkeys(variable for _, variable in design.slopes))
+            unfitted = f"a value of {variables} that the fitted slopes do not reach"
+            cause = f"{unfitted}, or {cause}" if design.effects[1:] else unfitted
         yield Gap(cause, _over_batch(complete, apart))
     if broken is not None and broken.any():
         cause = f"values unlike any fitted row's in the aliased {listing(aliased)}"

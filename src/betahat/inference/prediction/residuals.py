@@ -18,7 +18,7 @@ from betahat.scores.sample import Totals
 def own_rows(model: Model, residuals: bool, scale: str = "model") -> Any:
     """One value for each input row, NaN where it is incomplete. Zero weights still get theirs."""
     name = "residual" if residuals else "fitted"
-    data = model.fit.variables.data(f"{name.capitalize()} values")
+    data = model.fit.variables.data(f"Each {name} value")
     values, found = values_by_row(model, residuals, scale)
     results = data.source.per_row(data.design.request, values, (name,))
     if not data.source.distributed:
