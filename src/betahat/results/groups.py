@@ -152,7 +152,7 @@ class Groups(ManyFits, Mapping[Any, Fit]):
     def __repr__(self) -> str:
         models = self.models
         groups, rows = counted(len(self._index), "group"), counted(int(self.nobs.sum()), "row")
-        heading = f"{models.design.formula}, by {', '.join(models.keys.by)}: {groups}, {rows}"
+        heading = f"{models.whole_design.formula}, by {', '.join(models.keys.by)}: {groups}, {rows}"
         return self._describe(heading)
 
 

@@ -21,7 +21,7 @@ from betahat.many.fits import BatchedFits, doubt_swamped, warn_of_troubles
 from betahat.many.groups.keys import GroupKeys
 from betahat.many.groups.models import GroupModels
 from betahat.many.groups.pooling import LOG_WEIGHTS, NOBS, Counts, gather_groups
-from betahat.many.groups.separate import fit_separately, one_group
+from betahat.many.groups.separate import fit_separately
 from betahat.many.groups.source import GroupSource, Partition
 from betahat.many.groups.summing import across_groups
 from betahat.numerics import tuning
@@ -91,9 +91,9 @@ class SummedGroups(GroupModels):
     def _separately(self) -> GroupModels:
         """The same frames, beside models from one more pass."""
         assert self.source is not None
-        design = self.design.with_roles(replace(self.design.roles, by=self.keys.by))
+        data = Dataset(self.source, self.whole_design)
         with collected_warnings():  # the user has had them
-            again = fit_separately(Dataset(self.source, design), self.vcov, None)[self.position]
+            again = fit_separately(data, self.vcov, None)[self.position]
         same = len(again.keys) == len(self.keys)
         if not same or (again.fits.nobs != self.fits.nobs)[again.fitted].any():
             raise DataChanged
@@ -179,7 +179,7 @@ def _fit_summed(dataset: Dataset, vcov: Vcov, threads: int | None) -> list[Summe
         BatchedFits(names, shape, response, table[:, response], exponents, nobs, log_weights)
         for response in range(design.structure.responses)
     ]
-    design, sums = one_group(design), (counts, moments, order, data.precision)
+    sums = counts, moments, order, data.precision
     return [
         SummedGroups(design, at, vcov, keys, each, dropped, {}, dataset.source, *sums)
         for at, each in enumerate(fits)

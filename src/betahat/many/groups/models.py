@@ -1,7 +1,7 @@
 """One response's regressions by group, however they were fitted."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,11 +14,15 @@ from betahat.many.fits import BatchedFits, StackedFits
 from betahat.many.groups.keys import GroupKeys
 
 
+def one_group(design: Design) -> Design:
+    return design.with_roles(replace(design.roles, by=()))
+
+
 @dataclass(frozen=True, eq=False)
 class GroupModels(ABC):
     """Every array has a row for each group, in the order of `keys`."""
 
-    design: Design  # of one group
+    whole_design: Design  # which may read the groups' labels too
     position: int  # of the response, among the design's
     vcov: Vcov
     keys: GroupKeys
@@ -27,9 +31,13 @@ class GroupModels(ABC):
     failed: dict[int, str]  # the groups that could not be fitted, each with its cause
     source: Source | None  # None after loading
 
+    @cached_property
+    def design(self) -> Design:
+        return one_group(self.whole_design)
+
     @property
     def response(self) -> str:
-        return self.design.structure.response_names[self.position]
+        return self.whole_design.structure.response_names[self.position]
 
     def column(self, name: str) -> np.ndarray:
         """One of the results by its name, with a row for each group."""

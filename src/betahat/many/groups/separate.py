@@ -1,13 +1,12 @@
 """Any fit for each group: the rows are dealt out once, and each group's are fitted as by `ols`."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from betahat.data.dataset import Dataset
-from betahat.data.design import Design
 from betahat.data.rows import NoRowsLeft
 from betahat.errors import BetahatError, BetahatWarning, Option, collected_warnings, warn
 from betahat.inference.fitting import fit_models
@@ -17,7 +16,7 @@ from betahat.inference.vcov.covariance import Vcov
 from betahat.many.fits import LACKS_LEVEL, in_some
 from betahat.many.groups.dealing import DealtRows
 from betahat.many.groups.keys import GroupKeys
-from betahat.many.groups.models import GroupModels
+from betahat.many.groups.models import GroupModels, one_group
 from betahat.many.groups.source import GroupSource, Partition
 from betahat.many.groups.stacking import stack
 from betahat.sums.equations import require_some
@@ -78,10 +77,6 @@ def fit_separately(dataset: Dataset, vcov: Vcov, threads: int | None) -> list[Se
     warned += [(group, (f"{LACKS_LEVEL}.",)) for group in np.flatnonzero(lacks_level).tolist()]
     _warn_once(keys, failed, warned)
     return results
-
-
-def one_group(design: Design) -> Design:
-    return design.with_roles(replace(design.roles, by=()))
 
 
 def _fit(data: Dataset, vcov: Vcov) -> list[Model]:
