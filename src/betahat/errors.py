@@ -27,6 +27,21 @@ class Option:
         return f"{self.name}={' or '.join(map(repr, self.values))}"
 
 
+class InPython(str):
+    """A piece of advice that only Python can follow, which the command line leaves out."""
+
+
+class Advice(str):
+    """A sentence made of text and options, as a message is."""
+
+    parts: tuple[str | Option, ...]
+
+    def __new__(cls, *parts: str | Option) -> "Advice":
+        advice = super().__new__(cls, "".join(map(str, parts)))
+        advice.parts = parts
+        return advice
+
+
 class _Message(Exception):
     """Made of text and options, as in `BetahatError("Pass ", Option("vcov", "HAC"), ".")`."""
 

@@ -80,7 +80,7 @@ def test_the_summary_explanation_and_csv(betahat):
 def test_a_report_from_standard_input(betahat):
     pytest.importorskip("matplotlib")
     betahat("fit", "-", FORMULA, "--report", "r.html", stdin=Path("penguins.csv").read_bytes())
-    bh.ols(FORMULA, "penguins.csv").report("expected.html")
+    betahat("fit", "penguins.csv", FORMULA, "--report", "expected.html")
     assert len(Path("r.html").read_bytes()) == len(Path("expected.html").read_bytes())
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 import betahat as bh
 from betahat.storage.document import checksum
+from betahat.views.explain import explain
 
 
 def table(rows=120, seed=0):
@@ -68,7 +69,7 @@ def answers(fit, data):
     """Everything that needs no rows, as bytes or text. A refusal is an answer too."""
     calls = {
         "summary": fit.summary,
-        "explain": fit.explain,
+        "explain": lambda: explain(fit.model, with_rows=False),
         "tidy": fit.tidy,
         "cov": lambda: fit.cov,
         "numbers": lambda: [fit.rss, fit.r2, fit.fstat, fit.loglik, fit.condition, fit.digits],

@@ -81,6 +81,63 @@ def test_each_level_has_a_line_with_the_other_columns_at_their_means():
     close(points(bh.ols(X=DATA[["x"]].to_numpy(), y=DATA.y), "line"), [DATA.x, DATA.y])
 
 
+def test_every_cycle_of_a_fast_wave_is_drawn():
+    fit = bh.ols("y ~ sin(2 * np.pi * days(day) / 7) + cos(2 * np.pi * days(day) / 7)", frame(1401))
+    rises = np.diff(layers(fit, "line", Line)[0].y) > 0
+    assert np.count_nonzero(rises[:-1] & ~rises[1:]) == 200
+
+
+@pytest.mark.parametrize("rows", [120, 2000])
+@pytest.mark.parametrize("term", ["C(days(day) % 7)", "weekday(zoned)", "C(count % 5)"])
+def test_a_line_steps_through_the_values_that_a_factor_has(term, rows):
+    data = frame(rows).assign(count=np.arange(rows) * 2)
+    data["zoned"] = data.day.dt.tz_localize("Asia/Tokyo")
+    fit = bh.ols(f"y ~ {term}", data)
+    (line,) = layers(fit, "line", Line)
+    if rows == 120:
+        close(line.y, fit.fitted())
+    assert line.y.min() == pytest.approx(fit.fitted().min())
+    assert line.y.max() == pytest.approx(fit.fitted().max())
+
+
+def test_an_interaction_has_its_lines_however_many_rows_there_are():
+    data = frame(4000)
+    fit = bh.ols("y ~ flag + x * g", data)
+    for level, line in zip("abc", layers(fit, "line", Line), strict=True):
+        slope = fit.coef.x + fit.coef.get(f"x:g[T.{level}]", 0)
+        close(np.diff(line.y) / np.diff(line.x), slope)
+    assert [c.counts.sum() for c in layers(fit, "line", Cloud)] == list(data.groupby("g").size())
+    fit = bh.ols("y ~ x * flag", data)
+    slopes = [np.diff(line.y)[0] / np.diff(line.x)[0] for line in layers(fit, "line", Line)]
+    close(slopes, [fit.coef.x, fit.coef.x + fit.coef["x:flag"]])
+
+
+def test_the_most_important_number_is_plotted():
+    fit = bh.ols("y ~ month(day) + q + z + huge", DATA)
+    assert [fit.plot(kind).axes[0].get_xlabel() for kind in ("line", "partial")] == [
+        "huge",
+        "huge | others",
+    ]
+    x, _ = points(fit, "coefficients")
+    assert x[-1] > 0.8 and x[-2] < -0.8  # though one is 1e160 times the other
+
+
+def test_actual_and_fitted_over_time_are_means_of_the_rows_used():
+    data = frame(600).assign(day=lambda rows: rows.day[np.arange(600) % 50].to_numpy())
+    fit = bh.ols("y ~ gaps + offset(r) | firm", [data[:77], data[77:]], weights="w")
+    used = data.assign(fitted=np.asarray(fit.fitted())).dropna()
+    means = used[["y", "fitted"]].mul(used.w, axis=0).groupby(used.day).sum()
+    means = means.div(used.groupby("day").w.sum(), axis=0)
+    close([line.y for line in layers(fit, "time", Line)], means.T)
+    close(points(bh.ols("log(size) ~ x", DATA.set_index("day")), "time")[1], DATA["size"])
+    long = frame(9000)
+    whole, batched = (points(bh.ols("y ~ x", d), "time") for d in (long, [long[:9], long[9:]]))
+    close(whole, batched)
+    assert 1000 <= len(whole[0]) <= 2000 and whole[1].mean() == pytest.approx(long.y.mean(), 0.01)
+    with pytest.raises(bh.BetahatError, match="exactly"):
+        bh.ols("y ~ x | day", data).plot("time")
+
+
 def test_rings_are_contours_of_the_loss_with_the_others_refitted():
     fit = fitted("weights")
     for ring, rise in zip(layers(fit, "loss", Line), (16, 9, 4, 1), strict=True):
@@ -190,7 +247,8 @@ def test_rolling_coefficients_by_group_and_the_ridge_path():
         ("aliased", "line", {}, "no estimate"),
         ("exact", "qq", {}, "exact"),
         ("one effect", "leverage", {}, "absorbed effects"),
-        ("instruments", "loss", {}, "Two-stage"),
+        ("instruments", "loss", {}, "two-stage"),
+        ("simple", "time", {"column": "g"}, "not a date"),
     ],
 )
 def test_refusals(case, kind, options, words):

@@ -4,6 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from betahat.api.arguments import Inputs, prepare
+from betahat.cli.messages import with_flags
 from betahat.cli.paths import check_outputs, data_of
 from betahat.cli.printing import print_models
 from betahat.data.dataset import Dataset
@@ -97,4 +98,4 @@ def _write_files(models: list[Model], options: Namespace) -> None:
     if options.report:
         from betahat.views.report import write_report
 
-        write_report(models[0], options.report)
+        write_report(models[0], options.report, with_flags)

@@ -3,17 +3,22 @@
 import shlex
 import sys
 
-from betahat.errors import BetahatError, BetahatWarning, Option
+from betahat.errors import Advice, BetahatError, BetahatWarning, InPython, Option
 from betahat.views.text import visible
 
 _QUOTED_LINE = "\n    "  # a formula under its refusal, and then a caret
 
 
 def say(kind: str, message: Exception | str) -> None:
-    parts = message.parts if isinstance(message, BetahatError | BetahatWarning) else [str(message)]
-    text = "".join(_as_flags(part) if isinstance(part, Option) else part for part in parts)
-    lines = f"{kind}: {text}".split(_QUOTED_LINE)
+    lines = f"{kind}: {with_flags(message)}".split(_QUOTED_LINE)
     print(_QUOTED_LINE.join(map(visible, lines)), file=sys.stderr)
+
+
+def with_flags(message: Exception | str) -> str:
+    if not isinstance(message, BetahatError | BetahatWarning | Advice):
+        return str(message)
+    parts = (part for part in message.parts if not isinstance(part, InPython))
+    return "".join(_as_flags(part) if isinstance(part, Option) else part for part in parts)
 
 
 def _as_flags(option: Option) -> str:

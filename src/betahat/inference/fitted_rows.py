@@ -59,9 +59,3 @@ class FittedRows:
             return visit(batch, rows, equation.unit * residuals), totals
 
         return start
-
-
-def observed(rows: Rows, response: int) -> np.ndarray:
-    """The numeric column `response`, with any offset put back."""
-    values, offset = rows.numeric(response), rows.block.offset
-    return values if offset is None else values + rows.take(offset)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from betahat.errors import Advice, InPython, Option
 from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import by_name
+from betahat.formula.nodes import PRODUCT
 from betahat.inference.distributions import degrees
 from betahat.inference.instrument_tests import (
     CONDITIONAL,
@@ -55,6 +57,13 @@ def formula(model: Model) -> str:
 
 def named_design(model: Model) -> FormulaDesign:
     return by_name(model.design)
+
+
+def modelled(model: Model) -> str:
+    """What the terms account for: the response, less any offsets."""
+    parsed = named_design(model).parsed
+    offsets = (node.operands[0].spelled(PRODUCT) for node in parsed.variables_in([parsed.offsets]))
+    return " - ".join([model.response, *offsets])
 
 
 def short_name(text: str) -> Name:
@@ -156,16 +165,18 @@ def _cluster_notes(model: Model) -> list[Note]:
     least, most = (f"{end(few.values()):.0f}" for end in (min, max))
     terms = some_of([model.names[term] for term in few])
     count = f"only {least}" if least == most else f"{least} to {most}"
-    remedies = ["vcov='CR2'"] * (covariance.vcov.kind == "cluster" and most != "1")
-    remedies += ["bootstrap()"] * (not model.instrumented)
-    said = f"in effect {count} for {terms}, so p-values may be far too small."
-    if remedies:
-        one_way = ", with one column of clusters" * (len(covariance.clusters) > 1)
-        two_stages = ", under method='2sls'" * (model.design.roles.method == "liml")
-        said += f" Use {' or '.join(remedies)}{one_way}{two_stages}."
+    said: list[str | Option] = [f"in effect {count} for {terms}, so p-values may be far too small."]
+    one_way = ", with one column of clusters" * (len(covariance.clusters) > 1)
+    if covariance.vcov.kind == "cluster" and most != "1":
+        bootstrap = InPython(" or bootstrap()" * (not model.instrumented))
+        said += [" Use ", Option("vcov", "CR2"), bootstrap, one_way]
+        liml = model.design.roles.method == "liml"
+        said += [", under ", Option("method", "2sls"), "."] if liml else ["."]
+    elif not model.instrumented:
+        said.append(InPython(f" Use bootstrap(){one_way}."))
     if least == "1" or covariance.vcov.kind != "cluster":
-        said += " Even CR2 and CR3 fail where one cluster decides a term."
-    return [Note("Few clusters", said, True)]
+        said.append(" Even CR2 and CR3 fail where one cluster decides a term.")
+    return [Note("Few clusters", Advice(*said), True)]
 
 
 def _effect_notes(model: Model) -> list[Note]:
@@ -207,8 +218,8 @@ def _strength_notes(instrumented: Instrumented) -> list[Note]:
         kind = "conditional" if several else "effective" if apart else "first-stage"
         said = f"the {kind} F is under {WEAK_F:g} for {some_of(instrumented.weak)}."
         risk = "The estimates may be badly biased, and their intervals too narrow."
-        risk += f" The {'test' if several else 'interval'} of anderson_rubin() holds regardless."
-        found.append(Note("Weak instruments", f"{said} {risk}", True))
+        remedy = f" The {'test' if several else 'interval'} of anderson_rubin() holds regardless."
+        found.append(Note("Weak instruments", Advice(f"{said} {risk}", InPython(remedy)), True))
     if any(math.isnan(test.statistic) for test in deciding):
         said = "it cannot be judged, so they may be weak. The first stage's covariance has no "
         said += "estimate, as with too few rows, clusters or periods, or a wide cutoff."
@@ -249,8 +260,8 @@ def _term_notes(model: Model) -> list[Note]:
         risk = "These coefficients rest on the last digits of the data."
         found.append(Note("Near duplicates", f"{said} {risk}", True))
     if any(isinstance(term, range) for term in shown_terms(model.names)):
-        said = f"{len(model.names):,}, not all shown. tidy() and --json list every one."
-        found.append(Note("Terms", said))
+        said = f"{len(model.names):,}, not all shown. Every one is listed by "
+        found.append(Note("Terms", Advice(said, InPython("tidy() and "), "--json.")))
     return found
 
 

@@ -7,44 +7,86 @@ from betahat.formula.needs import factor_operand
 from betahat.formula.nodes import Node
 from betahat.inference.model import Model
 from betahat.sums.layout import layout_of
-from betahat.views.facts import named_design, relations, short_name
+from betahat.views.facts import modelled, named_design, relations, short_name
 from betahat.views.numbers import brief, counted
 
 Sentence = list[str]  # a Name in it comes from the data
 _MOST_PARTNERS = 3
-_LOGARITHMS = {"log": math.e, "log2": 2.0, "log10": 10.0}
+_NATURAL_LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
+LARGE_CHANGE = 5.0  # too large for a percentage
+SMALL_CHANGE = 0.25  # in a natural logarithm: up to this, it is nearly a share of the quantity
 
 
-def _logarithm(node: Node) -> tuple[Node, float]:
-    """What a variable is the logarithm of, and the natural log of its base; else itself and 0."""
-    if node.operation == "function" and len(node.operands) == 1:
-        base = _LOGARITHMS.get(str(node.value).rpartition(".")[2])
-        if base:
-            return node.operands[0], math.log(base)
-    return node, 0.0
+def _logarithm(node: Node) -> tuple[str, float]:
+    """What a variable is the logarithm of, and the natural log of its base; else its name and 0."""
+    if node.operation == "I":
+        return found if (found := _logarithm(node.operands[0]))[1] else (node.name, 0.0)
+    if node.operation == "function" and node.value in _NATURAL_LOG_OF_BASE:
+        added = "1 + " * (node.value == "log1p")
+        return added + node.operands[0].name, _NATURAL_LOG_OF_BASE[node.value]
+    return node.name, 0.0
 
 
 def _percent(share: float) -> str:
     return f"{brief(100 * share, 3)}%"
 
 
+class Response:
+    """The words for a response and its changes: in per cent, where it is a logarithm.
+
+    Coefficients describe it less any offset. Predictions, and so slopes and means, include that.
+    """
+
+    def __init__(self, model: Model, less_offset: bool = True) -> None:
+        parsed = named_design(model).parsed
+        quantity, self.base = _logarithm(parsed.variables[parsed.responses[model.fit.response]])
+        offsets = parsed.variables_in([parsed.offsets]) if less_offset else []
+        if offsets and self.base:
+            exposure, base = _logarithm(offsets[0].operands[0])
+            simple = " " not in quantity + exposure  # no sum, which would need brackets
+            rate = len(offsets) == 1 and base == self.base
+            quantity += f" / {exposure}" if rate and simple else " relative to the offset"
+        self.name = short_name(modelled(model) if offsets else model.response)
+        self.quantity = short_name(quantity) if self.base else self.name
+
+    def difference(self, change: float) -> Sentence:
+        if self.base and abs(change * self.base) < LARGE_CHANGE:
+            size, name = _percent(abs(math.expm1(change * self.base))), self.quantity
+        else:
+            size, name = brief(abs(change)), self.name
+        return [name, f" that is {size} {'lower' if change < 0 else 'higher'} on average"]
+
+    def size(self, change: float, per_cent: bool) -> str:
+        return _percent(math.expm1(change * self.base)) if per_cent else brief(change, 3)
+
+    def miss(self, sigma: float) -> str:
+        if self.base and sigma * self.base < SMALL_CHANGE:
+            return f"{brief(100 * sigma * self.base, 2)}%"
+        if self.base and sigma * self.base < LARGE_CHANGE:
+            return f"a factor of {brief(math.exp(sigma * self.base), 3)}, up or down"
+        return brief(sigma, 3)
+
+
 def overall(model: Model) -> Sentence:
     """How much the model explains, and how far it misses."""
     said: Sentence = []
+    response, roles = Response(model), model.design.roles
     if 0 <= model.r2 <= 1 and not model.instrumented:
         share = "more than 99.9%" if 0.9995 < model.r2 < 1 else _percent(model.r2)
         what = "variation in" if model.fit.centred else "sum of squares, about zero, of"
         terms = "terms and effects" if model.absorbed else "terms"
-        said += [
-            f"The {terms} account for {share} of the {what} ",
-            short_name(model.response),
-            ". ",
-        ]
+        said += [f"The {terms} account for {share} of the {what} ", response.name, ". "]
+        if 0 <= model.within_r2 <= 1:
+            said.append(
+                f"Of what the effects leave, the terms account for {_percent(model.within_r2)}. "
+            )
     if model.sigma > 0:
-        weight = " for a row of weight one" if model.design.roles.weights else ""
-        said.append(f"A typical miss is about {brief(model.sigma, 3)}{weight}. ")
-    unit = "observation" if model.design.roles.frequency else "row"
-    return [*said, f"The fit rests on {counted(model.nobs, unit)}."]
+        weight = ", for a row of weight one" if roles.weights else ""
+        said.append(f"A typical miss is about {response.miss(model.sigma)}{weight}. ")
+    said.append(
+        f"The fit rests on {counted(model.nobs, 'observation' if roles.frequency else 'row')}"
+    )
+    return [*said, *([" where ", short_name(roles.subset)] if roles.subset else []), "."]
 
 
 class Meanings:
@@ -56,7 +98,7 @@ class Meanings:
         self.first = int(bool(model.absorbed) and layout.structure.intercept)  # an absorbed one
         self.nodes = {node.name: node for node in self.parsed.variables.values()}
         self.lower, self.upper = model.confint(0.95)
-        self.response, self.base = _logarithm(self.nodes[model.response])
+        self.response = Response(model)
         self.parts = list(zip(layout.structure.parts, layout.spans, strict=True))
         self.terms = [
             self.parsed.variables_in([term])
@@ -86,7 +128,7 @@ class Meanings:
             return self._interaction(part, term, position)
         if isinstance(axis := part.axes[0], FactorAxis):
             return self._level(axis, node, term, position)
-        if len(axis) > 1 or any(len(each) == 1 for each in self._terms_sharing_columns(node)):
+        if len(axis) > 1 or self._moves_with_others(node):
             return [
                 "One part of a curve in ",
                 short_name(", ".join(dict.fromkeys(node.columns()))),
@@ -94,18 +136,22 @@ class Meanings:
             ]
         return self._slope(node, term)
 
-    def _terms_sharing_columns(self, node: Node) -> list[list[Node]]:
-        """The other terms that are made from any of this variable's columns."""
-        columns = set(node.columns())
-        return [
-            term
-            for term in self.terms
-            if term != [node] and any(columns.intersection(each.columns()) for each in term)
-        ]
+    def _moves_with_others(self, node: Node) -> bool:
+        """Whether another number in the model must change when this one does.
+
+        A factor made from the same column need not: a trend can pass within a month.
+        """
+        factors = {factor.name for factor in self.layout.structure.factors}
+        others = [each for term in self.terms for each in term if each.name not in factors]
+        others += [self.parsed.variables[text] for _, text in self.parsed.slopes]
+        return node.operation != "isna" and any(
+            each is not node and each.operation != "isna" and {*node.columns()} & {*each.columns()}
+            for each in others
+        )
 
     def _held_fixed(self, node: Node) -> Sentence:
         """What the comparison holds fixed. A term that interacts holds its partners at a base."""
-        sharing = self._terms_sharing_columns(node)
+        sharing = [term for term in self.terms if node in term]
         partners = {each.name: None for term in sharing for each in term if each is not node}
         said: Sentence = []
         for name in list(partners)[:_MOST_PARTNERS]:
@@ -116,6 +162,8 @@ class Meanings:
             said.append(", other terms being equal")
         if self.model.absorbed:
             said += [", within the same ", short_name(" and ".join(self.model.absorbed.names))]
+        if slopes := list(dict.fromkeys(name for _, name in self.model.design.slopes)):
+            said += [", apart from each one's own slope in ", short_name(" and ".join(slopes))]
         return [*said, "."]
 
     def _base(self, name: str) -> str:
@@ -128,21 +176,9 @@ class Meanings:
                 return short_name(" or ".join(self.layout.spelled(at)[level] for level in left_out))
         return "0"
 
-    def _difference(self, change: float) -> Sentence:
-        """A change in the response: in per cent, where that is a logarithm."""
-        if self.base and abs(change * self.base) < 5:
-            change = math.expm1(change * self.base)
-            size, name = _percent(abs(change)), self.response.name
-        else:
-            size, name = brief(abs(change)), self.model.response
-        return [
-            short_name(name),
-            f" that is {size} {'lower' if change < 0 else 'higher'} on average",
-        ]
-
     def _intercept(self) -> Sentence:
-        response = short_name(self.model.response)
-        if len(self.model.names) == 1 and not self.parsed.offsets:
+        response = self.response.name
+        if len(self.model.names) == 1:
             return [
                 f"The {'weighted ' * bool(self.model.design.roles.weights)}mean of ",
                 response,
@@ -159,16 +195,16 @@ class Meanings:
         boolean = (
             node.operation == "column" and named_design(self.model).kinds[node.value] == "boolean"
         )
-        if boolean or node.operation in ("comparison", "logic", "not"):
+        if boolean or node.operation in ("comparison", "logic", "not", "isna"):
             subject = ["Rows where ", short_name(node.name), " is true have "]
         elif base:
             change *= math.log(1.01) / base
-            subject = ["Each 1% more ", short_name(inner.name), " goes with "]
+            subject = ["Each 1% more ", short_name(inner), " goes with "]
         elif node.operation == "days":
             subject = ["Each day later in ", short_name(node.operands[0].name), " goes with "]
         else:
             subject = ["Each unit more of ", short_name(node.name), " goes with "]
-        return [*subject, *self._difference(change), *self._held_fixed(node)]
+        return [*subject, *self.response.difference(change), *self._held_fixed(node)]
 
     def _level_of(self, axis: FactorAxis, position: int) -> Sentence:
         factor, node = axis.factor, self.nodes[self.layout.structure.factors[axis.factor].name]
@@ -185,9 +221,9 @@ class Meanings:
     def _level(self, axis: FactorAxis, node: Node, term: int, position: int) -> Sentence:
         where = self._level_of(axis, position)
         if not axis.reduced:
-            response = short_name(self.model.response)
+            response = self.response.name
             return ["The expected ", response, *where, " and any other term is zero."]
-        difference = self._difference(float(self.model.coef[term]))
+        difference = self.response.difference(float(self.model.coef[term]))
         start = ["Compared with ", self._against(axis), ", rows"]
         return [*start, *where, " have ", *difference, *self._held_fixed(node)]
 
@@ -198,7 +234,8 @@ class Meanings:
         factors = [axis for axis in part.axes if isinstance(axis, FactorAxis)]
         if len(factors) != 1 or len(numbers) != 1 or len(numbers[0]) != 1:
             return ["An interaction: what this combination adds, beyond the terms for its parts."]
-        slope = ["The slope of ", short_name(numbers[0][0]), *self._level_of(factors[0], position)]
+        what = "The gap that goes with " if part.term.startswith("i(") else "The slope of "
+        slope = [what, short_name(numbers[0][0]), *self._level_of(factors[0], position)]
         if not factors[0].reduced:
             return [*slope, "."]
         change = self.model.coef[term]

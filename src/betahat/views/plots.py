@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from betahat.many.windows.fitting import WindowModels
     from betahat.selection.ridge import RidgeModels
 
-_OVERVIEW = ("line", "coefficients", "residuals", "qq", "scale_location", "leverage", "loss")
+_OVERVIEW = ("coefficients", "residuals", "qq", "scale_location", "leverage", "loss")
 _MOST_PANELS = 6
 
 
@@ -44,9 +44,12 @@ def _chart(model: Model, kind: str, options: Mapping[str, Any]) -> Chart:
 def _overview(model: Model, options: Mapping[str, Any]) -> list[Chart]:
     for name in options:
         raise BetahatError(f"The overview has no option {name!r}. Name a kind, as in plot('line').")
-    reasons: list[str] = []
-    kinds = ("partial", *_OVERVIEW[1:]) if model.absorbed else _OVERVIEW
-    plans = gallery.possible([partial(gallery.KINDS[kind], model) for kind in kinds], reasons)
+    reasons: list[BetahatError] = []
+    first = gallery.possible(
+        [partial(plan, model) for plan in (gallery.line, gallery.partial)], reasons
+    )
+    others = [partial(gallery.KINDS[kind], model) for kind in _OVERVIEW]
+    plans = first[:1] + gallery.possible(others, reasons)
     scatter = gallery.gather(model, plans)
     charts = gallery.possible([partial(plan.make, scatter) for plan in plans], reasons)
     if not charts:

@@ -2,28 +2,27 @@
 
 import math
 import os
-from collections.abc import Iterable
-from functools import cache, partial
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from betahat.files import check_page_name, replacing
-from betahat.inference.diagnostics import Diagnosis, Finding, Specification
+from betahat.inference.diagnostics import Finding
+from betahat.inference.diagnostics.findings import INFLUENCE
 from betahat.inference.model import Model
 from betahat.views import facts
-from betahat.views.charts import gallery
-from betahat.views.charts.layers import Chart
-from betahat.views.charts.scatter import MOST_DOTS, Scatter
+from betahat.views.charts.scatter import MOST_DOTS
 from betahat.views.charts.svg import to_svg
+from betahat.views.examination import NO_ROWS, examine
 from betahat.views.explain import explain
 from betahat.views.markup import Name, to_html
-from betahat.views.meaning import Meanings, overall
+from betahat.views.meaning import Meanings, Response, overall
 from betahat.views.numbers import brief, p_equals, statistic, typeset
 from betahat.views.text import shorten, visible
 
-_MOST_PARTIALS = 4
 _QUESTIONS = {
     "Breusch-Pagan": "Is the spread even?",
     "Durbin-Watson": "Are neighbouring rows independent?",
@@ -31,72 +30,42 @@ _QUESTIONS = {
     "RESET": "Is the shape right?",
     "Influence": "Does the fit rest on many rows?",
 }
-_NO_ROWS = "The rows are not at hand, as after saving or merging a model, or reading a stream."
+
+Spelling = Callable[[Any], str]  # of advice, for Python or for the command line
 
 
-def write_report(model: Model, path: str | os.PathLike[str]) -> None:
+def write_report(model: Model, path: str | os.PathLike[str], spell: Spelling = str) -> None:
     check_page_name(path)
     # Opened first, so that a path that cannot be written is refused before the rows are read.
     with replacing(path) as file:
-        file.write(page(model).encode())
+        file.write(page(model, spell).encode())
 
 
-def page(model: Model) -> str:
-    charts, left_out, scatter, diagnosis = _examine(model)
-    notes, meaning = facts.notes(model), Meanings(model)
+def page(model: Model, spell: Spelling = str) -> str:
+    found, meaning = examine(model), Meanings(model)
+    notes = [note._replace(text=spell(note.text)) for note in facts.notes(model)]
     statistics = [(label, typeset(value)) for label, value in facts.statistics(model)]
     remarks = [(note.topic, note.text) for note in notes]
     return _template().render(
         method=facts.method(model),
-        response=facts.short_name(model.response),
+        response=Response(model, less_offset=False).quantity,
         formula=facts.formula(model),
         overall=overall(model),
         notes=notes,
         instrumented=bool(model.instrumented),
-        absorbed=bool(model.absorbed),
+        found=found,
         coefficients=[
             (cells, [] if isinstance(term, range) else meaning(term))
             for term, cells in facts.coefficient_rows(model).items()
         ],
-        charts=charts,
-        scatter=scatter,
         most_dots=f"{MOST_DOTS:,}",
-        left_out=left_out,
-        cards=[_card(finding) for finding in diagnosis.values()] if diagnosis else [],
-        no_rows=_NO_ROWS,
+        left_out=list(dict.fromkeys(map(spell, found.reasons))),
+        cards=[_card(finding, spell) for finding in (found.diagnosis or {}).values()],
+        no_rows=NO_ROWS,
         statistics=[*statistics, ("Certain digits", brief(model.digits))],
         remarks=remarks if model.dropped else [*remarks, ("Dropped", "no rows.")],
-        derivation=explain(model, with_rows=False).to_html(),
+        derivation=explain(model, with_rows=False).to_html(),  # the page is sent on
     )
-
-
-def _examine(model: Model) -> tuple[list[Chart], list[str], Scatter | None, Diagnosis | None]:
-    """The charts, why others are left out, and the tests, which share a pass over the rows."""
-    reasons: list[str] = []
-    at_hand = model.source is not None and model.source.replayable
-    if not at_hand:
-        attempts = [partial(gallery.coefficients, model), partial(gallery.loss, model)]
-        reasons.append(_NO_ROWS)
-    else:
-        kinds = (plan for kind, plan in gallery.KINDS.items() if kind != "partial")
-        attempts = [partial(plan, model) for plan in kinds]
-        # With one slope and no effects, the partial plot is the fitted line again.
-        terms = gallery.identified_slopes(model) if model.df_model > 1 or model.absorbed else []
-        attempts += [
-            partial(gallery.partial, model, model.names[j]) for j in terms[:_MOST_PARTIALS]
-        ]
-    plans, diagnosis = gallery.possible(attempts, reasons), None
-    if not (at_hand and model.fit.plain):
-        scatter = gallery.gather(model, plans)
-    else:
-        scatterer, tests = gallery.scatterer_for(model, plans), Specification(model)
-        scatter, evidence = model.fit.sample("The report").fold(
-            lambda rows, residuals: (scatterer(rows, residuals), tests.visit(rows, residuals)),
-            lambda a, b: (a[0].merge(b[0]), tests.merge(a[1], b[1])),
-        )
-        diagnosis = tests.finish(model, evidence)
-    charts = gallery.possible([partial(plan.make, scatter) for plan in plans], reasons)
-    return charts, list(dict.fromkeys(reasons)), scatter, diagnosis
 
 
 class _Card(NamedTuple):
@@ -109,15 +78,15 @@ class _Card(NamedTuple):
     figures: str
 
 
-def _card(finding: Finding) -> _Card:
+def _card(finding: Finding, spell: Spelling) -> _Card:
     kind, verdict = ("flagged", "Take care") if finding.flagged else ("passed", "Looks fine")
     figures = f"{finding.name} {statistic(finding.statistic)}"
-    if math.isnan(finding.statistic):
+    if math.isnan(finding.statistic if finding.name == INFLUENCE else finding.pvalue):
         kind, verdict, figures = "untested", "Not tested", finding.name
     elif not math.isnan(finding.pvalue):
         figures += f", {p_equals(finding.pvalue)}"
     question = _QUESTIONS.get(finding.name, finding.name)
-    return _Card(kind, question, verdict, finding.meaning, figures)
+    return _Card(kind, question, verdict, spell(finding.meaning), figures)
 
 
 @cache

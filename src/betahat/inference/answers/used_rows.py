@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from betahat.data.batch import Batch
-from betahat.data.fold import Fold, State
-from betahat.data.rows import Rows, complete_rows
+from betahat.data.batch import Batch, Request
+from betahat.data.fold import State
+from betahat.data.rows import Rows
 from betahat.inference.answers.predictors import Predictors
+from betahat.inference.fitted_rows import FittedRows
 from betahat.inference.model import Model
-from betahat.scores.sample import Totals
 
 
 def fold_used_rows(
@@ -25,31 +25,10 @@ def fold_used_rows(
 
     A batch's labels include the computed factors, by name, and the columns `labelled`.
     """
-    data, equation = model.fit.variables.data(purpose), model.equation
-    design, size, finite, source = data.design, data.size, data.finite, data.source
-    request = design.request
-    if more := [name for name in labelled if name not in (*predictors.levels, *request.labels)]:
-        request = replace(request, labels=(*request.labels, *more))
-        source = source.find(request.names)
-
-    def visit(batch: Batch) -> tuple[State, Totals]:
-        rows = complete_rows(design.encode(batch), design, not finite)
-        encoded = equation.basis.encode(rows, size, refuse_unseen=False)
-        with np.errstate(all="ignore"):
-            squares = encoded.times_vector(equation.residual).high ** 2
-        if encoded.working.weights is not None:
-            squares *= encoded.working.weights
-        if encoded.unseen:  # singletons
-            used = np.flatnonzero(~np.logical_or.reduce(list(encoded.unseen.values())))
-            rows, squares = rows.subset(used), squares[used]
-        state = start(_of_predictors(batch, rows, predictors), rows.frequency)
-        return state, Totals(rows.nobs, float(squares.sum()))
-
-    state, totals = source.run(
-        request, Fold(visit, lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])))
+    more = Request(labels=tuple(name for name in labelled if name not in predictors.levels))
+    return FittedRows(model, purpose, more).fold(
+        lambda batch, rows, _: start(_of_predictors(batch, rows, predictors), rows.frequency), merge
     )
-    model.fit.expected.check([totals])
-    return state
 
 
 def _of_predictors(batch: Batch, rows: Rows, predictors: Predictors) -> Batch:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from betahat.errors import Advice, InPython, Option
 from betahat.inference.distributions import chi2_pvalue, f_pvalue, p_equals
 from betahat.inference.model import Model
 
@@ -16,6 +17,7 @@ BREUSCH_PAGAN, DURBIN_WATSON = "Breusch-Pagan", "Durbin-Watson"
 JARQUE_BERA, RESET, INFLUENCE = "Jarque-Bera", "RESET", "Influence"
 FAR = 1.0  # a larger Cook's distance is flagged
 _LEVEL = 0.05
+_SERIAL = {"HAC": "Newey-West", "DK": "Driscoll-Kraay"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,9 +88,11 @@ def breusch_pagan(model: Model, statistic: float, df: int) -> Finding:
     if pvalue >= _LEVEL:
         meaning = f"There is no sign that the {spread} changes with the regressors."
     elif kind == "iid":
-        meaning = (
+        meaning = Advice(
             f"The {spread} changes with the regressors, so the classical standard errors may "
-            "mislead: use vcov='HC3'."
+            "mislead: use ",
+            Option("vcov", "HC3"),
+            ".",
         )
     else:
         meaning = (
@@ -96,6 +100,11 @@ def breusch_pagan(model: Model, statistic: float, df: int) -> Finding:
             "already allow for."
         )
     return Finding(BREUSCH_PAGAN, statistic, (df,), pvalue, pvalue < _LEVEL, meaning)
+
+
+def without_order(time: str) -> Finding:
+    reason = f"Several rows have the same {time}, as in a panel, so the rows have no one order."
+    return _untested(DURBIN_WATSON, reason)
 
 
 def durbin_watson(model: Model, statistic: float, mean: float, pvalue: float) -> Finding:
@@ -109,24 +118,28 @@ def durbin_watson(model: Model, statistic: float, mean: float, pvalue: float) ->
     if model.absorbed:
         meaning = (
             f"Neighbouring residuals have a correlation of about {1 - statistic / 2:.2g}. Absorbed "
-            "effects make some of that, so there is no test. In a panel, cluster by unit."
-        )
+            "effects make some of that, so there is no test."
+        ) + " In a panel, cluster by unit." * (not model.covariance.clusters)
         return Finding(DURBIN_WATSON, statistic, (), math.nan, False, meaning)
     if math.isnan(pvalue):
         return _untested(DURBIN_WATSON, "The terms leave too few rows to show dependence.")
     flagged, kind, time = pvalue < _LEVEL, model.covariance.vcov.kind, model.design.roles.time
     order = "In the order of the rows" if time is None else f"In the order of {time}"
+    verdict: tuple[str | Option, ...]
     if not flagged:
-        verdict = "so there is no sign of dependence"
-    elif kind == "HAC":
-        verdict = "which this fit's Newey-West standard errors already allow for"
+        verdict = ("so there is no sign of dependence",)
+    elif kind in _SERIAL:
+        verdict = (f"which this fit's {_SERIAL[kind]} standard errors already allow for",)
     elif model.covariance.clusters:
-        verdict = "which this fit's standard errors allow for only within clusters"
+        verdict = ("which this fit's standard errors allow for only within clusters",)
     else:
-        verdict = "so the standard errors may mislead: use vcov='HAC' for a series, or cluster"
-    meaning = (
+        choices = Option("vcov", "HAC"), " for a series, or cluster"
+        verdict = ("so the standard errors may mislead: use ", *choices)
+    meaning = Advice(
         f"{order}, neighbouring residuals have a correlation of about {1 - statistic / 2:.2g} "
-        f"(independent errors would give {round(1 - mean / 2, 2) + 0.0:g}), {verdict}."
+        f"(independent errors would give {round(1 - mean / 2, 2) + 0.0:g}), ",
+        *verdict,
+        ".",
     )
     return Finding(DURBIN_WATSON, statistic, (), pvalue, flagged, meaning)
 
@@ -164,7 +177,7 @@ def reset(statistic: float, added: int, left: int) -> Finding:
 
 def influence(distance: float, row: str, alone: int, first_alone: str) -> Finding:
     """The statistic is the largest Cook's distance, and infinite where some leverage is one."""
-    said = []
+    said: list[str] = []
     if alone:
         more = (
             f", and so are {alone - 1:,} more"
@@ -176,11 +189,13 @@ def influence(distance: float, row: str, alone: int, first_alone: str) -> Findin
             f"on that row alone. It is of leverage one{more}."
         )
     if distance > FAR:
-        said.append(
-            f"Leaving out {row} would move the coefficients far: its Cook's distance is "
-            f"{distance:.3g}. Check that row, and see influence() for the others."
-        )
+        said += [
+            f"{' ' * len(said)}Leaving out {row} would move the coefficients far: its Cook's "
+            f"distance is {distance:.3g}. Check that row",
+            InPython(", and see influence() for the others"),
+            ".",
+        ]
     meaning = (
-        " ".join(said) or f"No single row decides the fit: no Cook's distance is above {FAR:g}."
+        Advice(*said) or f"No single row decides the fit: no Cook's distance is above {FAR:g}."
     )
     return Finding(INFLUENCE, math.inf if alone else distance, (), math.nan, bool(said), meaning)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.data.rows import Rows
+from betahat.errors import BetahatError, DataChanged
 from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.ols import solve
 from betahat.estimators.variables import Variables
@@ -106,12 +107,17 @@ class Specification:
         """Rows that are out of `time` order take one more pass."""
         steps, neighbours = evidence.steps, self._neighbours
         if not evidence.span.rising:
-            steps = in_time_order(
-                _sample(model),
-                lambda rows, errors: neighbours.values(rows, self._residuals(rows, errors)),
-                neighbours.start,
-                neighbours.merge,
-            )
+            try:
+                steps = in_time_order(
+                    _sample(model),
+                    lambda rows, errors: neighbours.values(rows, self._residuals(rows, errors)),
+                    neighbours.start,
+                    neighbours.merge,
+                )
+            except DataChanged:
+                raise
+            except BetahatError:
+                return findings.without_order(str(model.design.roles.time))
         statistic = float(steps.residual_squares) / evidence.powers.about(0.0)[2]
         if model.absorbed:
             return findings.durbin_watson(model, statistic, math.nan, math.nan)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.views.charts.layers import Cloud
+from betahat.views.charts.layers import BLUE, Cloud
 
 MOST_CELLS = 128  # along each axis; at least half as many are in use
 _NARROWEST = 2.0**-1000
@@ -85,8 +85,8 @@ class Histogram:
             counts[tuple(places)] += part
         return Histogram(x, y, counts)
 
-    def cloud(self) -> Cloud:
-        return Cloud(_drawn_edges(self.x), _drawn_edges(self.y), self.counts)
+    def cloud(self, colour: int = BLUE) -> Cloud:
+        return Cloud(_drawn_edges(self.x), _drawn_edges(self.y), self.counts, colour)
 
 
 def _drawn_edges(axis: Bins) -> np.ndarray:
@@ -120,9 +120,11 @@ def count(
     return Histogram(across, up, sums.reshape(across.cells, up.cells).astype(float))
 
 
-def histogram_of(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Histogram | None:
+def histogram_of(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, compiled: bool = False
+) -> Histogram | None:
     across, up = Bins.of(x), Bins.of(y)
-    return count(x, y, (across, up), weights) if across and up else None
+    return count(x, y, (across, up), weights, compiled) if across and up else None
 
 
 def trend(histogram: Histogram) -> tuple[np.ndarray, np.ndarray]:

@@ -165,6 +165,6 @@ def _draw_layer(layer: Layer, ax: Axes, epoch: float) -> None:
                 zorder=3 if layer.solid else 1.5,
             )
         case Cloud():
-            pixels = np.tile(to_rgba(PALETTE[0]), (*layer.counts.T.shape, 1))
+            pixels = np.tile(to_rgba(PALETTE[layer.colour]), (*layer.counts.T.shape, 1))
             pixels[..., 3] = layer.opacities.T
             ax.pcolormesh(layer.x + epoch, layer.y, pixels, rasterized=True, antialiased=False)

@@ -1,4 +1,4 @@
-"""The column of the data that a fitted line is drawn against, and the factor that splits it."""
+"""The column of the data that a fitted line is drawn against, and what splits it into several."""
 
 from dataclasses import dataclass
 
@@ -10,20 +10,46 @@ from betahat.data.lags import is_variable
 from betahat.data.rows import Rows
 from betahat.formula.dates import days
 from betahat.formula.needs import factor_operand
+from betahat.formula.nodes import Node
 from betahat.inference.model import Model
+from betahat.sums.layout import layout_of
 from betahat.views.facts import named_design
+from betahat.views.importance import Driver, drivers
 
 _MOST_GROUPS = 6
 
 
 @dataclass(frozen=True, slots=True)
+class Group:
+    """What gets a line for each of its levels: a factor, or a number cut in three."""
+
+    column: str
+    interacts: bool
+    factor: bool
+    place: int  # among the structure's factors, or its numerics
+    levels: np.ndarray  # for a number, the two values that part its rows
+
+    @property
+    def count(self) -> int:
+        return len(self.levels) + (not self.factor)
+
+    def positions(self, rows: Rows) -> np.ndarray:
+        """Each row's group."""
+        if not self.factor:
+            return np.searchsorted(self.levels, rows.numeric(self.place))
+        labels = rows.take_labels(rows.block.factors[self.place])
+        return locate(self.levels, labels.levels)[labels.codes]
+
+
+@dataclass(frozen=True, slots=True)
 class Focus:
-    """The column on the x axis, and the factor that gets a line for each level."""
+    """The column on the x axis."""
 
     column: str
     dates: bool
     numeric: int | None  # its place among the structure's numerics, if it is used as it is
-    group: tuple[str, int, np.ndarray] | None  # a column, its factor's position, and the levels
+    group: Group | None
+    stepped: bool  # it decides a factor or a condition, which may have no value between the data's
 
     def values(self, rows: Rows) -> np.ndarray:
         """The column's value in each row. Dates count days since 1970."""
@@ -32,14 +58,6 @@ class Focus:
         assert rows.block.batch is not None
         values = rows.take(np.asarray(rows.block.batch.values[self.column]))
         return days(values).high if self.dates else np.array(values, np.float64)
-
-    def groups(self, rows: Rows) -> np.ndarray:
-        """Each row's position among the group's levels."""
-        if self.group is None:
-            return np.zeros(rows.size, np.intp)
-        _, factor, levels = self.group
-        labels = rows.take_labels(rows.block.factors[factor])
-        return locate(levels, labels.levels)[labels.codes]
 
     @staticmethod
     def as_batch(rows: Rows) -> Batch:
@@ -58,12 +76,15 @@ class Focus:
 
 
 def focus_columns(model: Model) -> list[str]:
-    """The columns of numbers or dates that the terms are made from; instrumented ones first."""
+    """The columns of numbers or dates that the terms are made from; the most important first."""
     design = named_design(model)
     parsed, request = design.parsed, design.for_prediction().request
+    ranked = [driver.name for driver in drivers(model) if driver.factor is None]
     return [
         name
-        for name in parsed.columns_in(parsed.endogenous + parsed.regressors)
+        for name in dict.fromkeys(
+            [*ranked, *parsed.columns_in(parsed.endogenous + parsed.regressors)]
+        )
         if design.kinds[name] in ("number", "labelled", "date")
         and is_variable(name)
         and name in request.values
@@ -81,12 +102,40 @@ def plain_numerics(model: Model) -> dict[str, int]:
 
 
 def focus_on(model: Model, column: str) -> Focus:
-    design, group = named_design(model), None
-    parsed = design.parsed
-    nodes = {node.name: node for node in parsed.variables_in(parsed.regressors)}
-    for at, factor in enumerate(design.structure.factors):
-        levels, node = model.fit.layout.levels[at], nodes.get(factor.name)
-        if node and factor_operand(node).operation == "column" and 1 < len(levels) <= _MOST_GROUPS:
-            group = factor_operand(node).value, at, levels
-            break
-    return Focus(column, design.kinds[column] == "date", plain_numerics(model).get(column), group)
+    ranked, dates = drivers(model), named_design(model).kinds[column] == "date"
+    stepped = any(
+        column in part.columns() and (driver.factor is not None or _is_step(part))
+        for driver in ranked
+        for node in driver.nodes
+        for part in node.walk()
+    )
+    group = group_for(model, ranked, column)
+    return Focus(column, dates, plain_numerics(model).get(column), group, stepped)
+
+
+def _is_step(node: Node) -> bool:
+    return node.operation == "comparison" or (node.operation == "arithmetic" and "%" in node.value)
+
+
+def group_for(model: Model, ranked: list[Driver], name: str) -> Group | None:
+    """The most important partner in an interaction with `name`, or else any small factor."""
+    partners = {partner for driver in ranked if driver.name == name for partner in driver.partners}
+    plain, moments = plain_numerics(model), model.moments
+    for driver in sorted(ranked, key=lambda each: each.name not in partners):
+        interacts = driver.name in partners
+        if driver.name == name:
+            continue
+        if driver.factor is not None:
+            levels = layout_of(moments).levels[driver.factor]
+            if (
+                factor_operand(driver.nodes[0]).operation == "column"
+                and 1 < len(levels) <= _MOST_GROUPS
+            ):
+                return Group(driver.name, interacts, True, driver.factor, levels)
+        elif interacts and (at := plain.get(driver.name)):
+            (total, sum_), (_, squares) = moments.gram.high[np.ix_([0, at], [0, at])]
+            spread = moments.scaling.unit(at) * max(squares / total - (sum_ / total) ** 2, 0) ** 0.5
+            return Group(
+                driver.name, True, False, at, moments.means[at] + spread * np.array([-0.5, 0.5])
+            )
+    return None

@@ -13,7 +13,9 @@ from betahat.views.charts import fitted_line, of_estimates, of_rows
 from betahat.views.charts.event import event as event_chart
 from betahat.views.charts.focus import Focus, focus_columns, focus_on
 from betahat.views.charts.layers import Chart
-from betahat.views.charts.scatter import Pair, Scatter, Scatterer
+from betahat.views.charts.over_time import over_time, time_column
+from betahat.views.charts.scatter import Pair, Scatter, Scatterer, reads_own_rows
+from betahat.views.importance import drivers, squares_by_term
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +57,15 @@ def identified_slopes(model: Model) -> list[int]:
     return [term for term in slopes(model) if term not in shared]
 
 
+def separate_slopes(model: Model) -> list[int]:
+    """Those of numbers that are in no other term, the most important first."""
+    allowed = set(identified_slopes(model))
+    numbers = (driver.terms for driver in drivers(model) if driver.factor is None)
+    return [
+        *dict.fromkeys(terms[0] for terms in numbers if len(terms) == 1 and terms[0] in allowed)
+    ]
+
+
 def positions(known: Sequence[str], names: Any) -> list[int]:
     """The positions in `known` of one term's name, or of a list of them."""
     names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
@@ -82,11 +93,10 @@ def _require(condition: object, refusal: str) -> None:
 def line(model: Model, term: str | None = None, level: float = 0.95) -> Plan:
     check_level(level)
     _require(
-        not model.absorbed,
+        reads_own_rows(model, "The fitted line"),
         "With absorbed effects every level has a line of its own. The partial regression plot "
         "shows the slope that they share.",
     )
-    model.fit.variables.data("The fitted line")
     columns = focus_columns(model)
     _require(columns, "The fitted line needs a column of numbers or dates among the terms.")
     if term is not None and term not in columns:
@@ -132,10 +142,14 @@ def leverage(model: Model) -> Plan:
 
 
 def partial(model: Model, term: str | None = None) -> Plan:
-    _require(not model.instrumented, "Two-stage least squares has no partial regression plot.")
+    model.fit.require_projection("A partial regression plot")
     model.fit.variables.data("A partial regression plot")
     allowed = identified_slopes(model)
-    chosen = allowed[:1] if term is None else _estimated_positions(model, [term])
+    chosen = (
+        (separate_slopes(model) or allowed)[:1]
+        if term is None
+        else _estimated_positions(model, [term])
+    )
     _require(
         chosen and chosen[0] in allowed,
         "A partial regression plot needs a term that is not the intercept and not aliased.",
@@ -147,13 +161,22 @@ def coefficients(model: Model, terms: Sequence[str] | None = None, level: float 
     check_level(level)
     if terms is None:
         every = slopes(model) or list(range(model.rank))
-        chosen = every[: of_estimates.MOST_INTERVALS]
+        first, squares = set(separate_slopes(model)), squares_by_term(model)
+        ranked = sorted(every, key=lambda term: (term not in first, -squares[term]))
+        chosen = sorted(ranked[: of_estimates.MOST_INTERVALS])
     else:
         every = chosen = _estimated_positions(model, terms)
     _require(chosen, "There is no coefficient to plot.")
     names = [model.names[term] for term in chosen]
     fits = {"": of_estimates.TermEstimates.of(model, chosen, names)}
     return Plan(lambda _: of_estimates.coefficients(fits, level, len(every) - len(chosen)))
+
+
+def time(model: Model, column: str | None = None) -> Plan:
+    """It takes a pass of its own, because it needs the response with any effects left in."""
+    _require(isinstance(column, str | None), "column is the name of a column of dates or numbers.")
+    found = time_column(model) if column is None else column
+    return Plan(lambda _: over_time(model, found))
 
 
 def event(model: Model, term: str | None = None, level: float = 0.95) -> Plan:
@@ -163,12 +186,9 @@ def event(model: Model, term: str | None = None, level: float = 0.95) -> Plan:
 
 
 def loss(model: Model, terms: Sequence[str] | None = None) -> Plan:
-    _require(
-        not model.instrumented,
-        "Two-stage least squares does not minimise the squared errors, so they have no plot.",
-    )
-    allowed, constant = identified_slopes(model), model.fit.equations.constant_column
-    undefined = model.fit.undefined
+    model.fit.require_projection("The plot of the squared errors")
+    allowed = list(dict.fromkeys(separate_slopes(model) + identified_slopes(model)))
+    constant, undefined = model.fit.equations.constant_column, model.fit.undefined
     if constant is not None and not model.fit.minimum_norm and constant not in undefined:
         allowed = [constant, *allowed] if len(allowed) < 2 else [*allowed, constant]
     chosen = allowed[:2] if terms is None else _estimated_positions(model, terms)
@@ -181,16 +201,27 @@ def loss(model: Model, terms: Sequence[str] | None = None) -> Plan:
 
 KINDS: dict[str, Callable[..., Plan]] = {
     plan.__name__: plan
-    for plan in (line, coefficients, residuals, qq, scale_location, leverage, partial, event, loss)
+    for plan in (
+        line,
+        time,
+        coefficients,
+        residuals,
+        qq,
+        scale_location,
+        leverage,
+        partial,
+        event,
+        loss,
+    )
 }
 
 
-def possible(attempts: Sequence[Callable[[], Any]], reasons: list[str]) -> list[Any]:
+def possible(attempts: Sequence[Callable[[], Any]], reasons: list[BetahatError]) -> list[Any]:
     """The results of the attempts that are not refused. The refusals are added to `reasons`."""
     results = []
     for attempt in attempts:
         try:
             results.append(attempt())
         except BetahatError as refusal:
-            reasons.append(str(refusal))
+            reasons.append(refusal)
     return results

@@ -37,6 +37,7 @@ class Cloud:
     x: np.ndarray
     y: np.ndarray
     counts: np.ndarray
+    colour: int = BLUE
 
     @property
     def opacities(self) -> np.ndarray:
@@ -96,6 +97,7 @@ class Chart:
     legend: dict[int, str] = field(default_factory=dict)  # by colour
     rows: list[str] | None = None  # names for y = 0, -1, -2, ...
     ticks: dict[float, str] | None = None  # names along x
+    wide: bool = False  # it wants the whole width of a page
     dates: bool = False  # x counts days since 1970
     beside: dict[float, tuple[str, int]] = field(default_factory=dict)  # text and colour, by y
 

@@ -1,5 +1,6 @@
 """The charts that need no rows: coefficients with intervals, and the loss around them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -50,12 +51,14 @@ class TermEstimates:
 def coefficients(fits: Mapping[str, TermEstimates], level: float, more: int = 0) -> Chart:
     """A row for each term, with an interval for each fit. `more` counts terms that had no room.
 
-    Where one axis would squeeze some term onto zero, each row is drawn to its own scale.
+    Where one axis would squeeze some term onto zero, each term is drawn to its own scale.
     """
     names = list(next(iter(fits.values())).names)
     coef = np.array([each.coef for each in fits.values()])
     reach = np.array([t_multiplier(level, each.df) * each.se for each in fits.values()])
     sizes = np.nan_to_num(np.abs(coef) + np.nan_to_num(reach)).max(0)
+    terms = np.array([re.sub(r"\[.*?\]", "", name) for name in names])  # levels share a scale
+    sizes = np.array([sizes[terms == term].max() for term in terms])
     own_scales = bool(((sizes > 0) & (sizes < sizes.max() / _UNEVEN)).any())
     scales = np.where(sizes > 0, sizes, 1) if own_scales else 1.0
     layers: list[Layer] = [Rule(vertical=True)]
@@ -69,14 +72,14 @@ def coefficients(fits: Mapping[str, TermEstimates], level: float, more: int = 0)
             if not np.isnan(value):
                 figure = typeset(brief(value, 3))
                 beside[height] = f"{shorten(heading, 20)}: {figure}" if heading else figure, colour
-    remark = "Each row has its own scale. " * own_scales
+    remark = "Each term has its own scale. " * own_scales
     return Chart(
         "Coefficients",
         f"Estimate and {100 * level:g}% interval",
         "",
         layers,
-        "An interval that crosses the dashed line includes zero. Each term has its own units, so "
-        "a larger coefficient need not matter more.",
+        "An interval that crosses the dashed line includes zero. Units differ, so a larger "
+        "coefficient need not matter more.",
         remark + f"{len(names)} of {len(names) + more:,} terms are shown." * bool(more),
         rows=names,
         ticks={0.0: "0"} if own_scales else None,

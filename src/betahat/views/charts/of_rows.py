@@ -6,7 +6,8 @@ from betahat.inference.diagnostics.plotted_values import partial_names
 from betahat.inference.model import Model
 from betahat.views.charts.density import trend
 from betahat.views.charts.layers import BLUE, GREY, Chart, Dots, Layer, Line, Rule, Tag
-from betahat.views.charts.scatter import EXTREMES, Columns, Pair, Scatter, largest
+from betahat.views.charts.scatter import EXTREMES, Columns, Pair, Scatter, largest, reads_own_rows
+from betahat.views.facts import modelled
 from betahat.views.numbers import brief
 
 PAIRS = {
@@ -26,7 +27,7 @@ def _points(scatter: Scatter, pair: Pair) -> list[Layer]:
 
 def _tags(model: Model, kept: Columns, pair: Pair, score: str) -> list[Layer]:
     """Row numbers for the most extreme rows, unless demeaning has lost the rows' positions."""
-    if model.absorbed and model.dropped:
+    if model.dropped and not reads_own_rows(model, "A plot"):
         return []
     x, y, rows = (kept[name] for name in (*pair, "row"))
     top = largest(np.abs(kept[score]), _TAGGED).tolist()
@@ -64,8 +65,7 @@ def scale_location(model: Model, scatter: Scatter) -> Chart:
         _fitted(model),
         f"\N{SQUARE ROOT}|{_standardised(model)}|",
         _with_trend(model, scatter, PAIRS["scale_location"]),
-        "The size of each miss. A level trend means that the spread is the same throughout, as "
-        "classical standard errors assume.",
+        "The size of each miss. A level trend means that the spread is the same throughout.",
     )
 
 
@@ -133,7 +133,7 @@ def partial(model: Model, scatter: Scatter, term: int) -> Chart:
     return Chart(
         f"Partial regression: {name}",
         f"{name} | others",
-        f"{model.response} | others",
+        f"{modelled(model)} | others",
         [*_points(scatter, pair), Line(ends, slope * ends)],
         f"Both axes show what the {others} leave unexplained. The line's slope is the "
         f"coefficient, {brief(slope)}.",

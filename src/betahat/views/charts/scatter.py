@@ -4,7 +4,7 @@ Every row is counted in a histogram for each plot. While the rows are few they a
 and after that only the extreme ones.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ from betahat.data.batch import Batch
 from betahat.inference.diagnostics.plotted_values import PlottedValues, partial_names
 from betahat.inference.model import Model
 from betahat.sums.basis import DesignRows
-from betahat.views.charts.density import Bins, Histogram, count
+from betahat.views.charts.density import Bins, Histogram, count, histogram_of
 from betahat.views.charts.focus import Focus
 
 MOST_DOTS = 1500
@@ -33,6 +33,7 @@ class Scatter:
     kept: Columns  # "row" is the position in the input
     histograms: Mapping[Pair, Histogram]
     central: tuple[float, Batch] | None  # the least leverage, and the row that has it
+    group_sums: np.ndarray  # of each group of a number: its rows, and their total of it
 
     @property
     def complete(self) -> bool:
@@ -50,7 +51,14 @@ class Scatter:
             histograms[pair] = self.histograms[pair].merge(later.histograms[pair])
         centrals = (each for each in (self.central, later.central) if each)
         central = min(centrals, key=lambda each: each[0], default=None)
-        return Scatter(self.rows + later.rows, used, kept, histograms, central)
+        sums = self.group_sums + later.group_sums
+        return Scatter(self.rows + later.rows, used, kept, histograms, central, sums)
+
+
+def reads_own_rows(model: Model, purpose: str) -> bool:
+    """Whether a pass meets the data's own rows and columns, and not what effects leave of them."""
+    observations = model.fit.variables.observations(purpose)
+    return observations is observations.data
 
 
 def _extreme_rows(columns: Columns) -> np.ndarray:
@@ -100,11 +108,31 @@ class Scatterer:
         kept = {name: values[chosen] for name, values in columns.items()}
         kept["row"] = chosen if rows.kept is None else rows.kept[chosen]
         kept["count"] = np.ones(len(chosen)) if rows.frequency is None else rows.frequency[chosen]
-        central = None
-        if self.focus:
-            kept["group"] = self.focus.groups(rows.subset(chosen))
-            if rows.size:
-                least = int(columns["leverage"].argmin())
-                batch = self.focus.as_batch(rows.subset(np.array([least])))
-                central = float(columns["leverage"][least]), batch
-        return Scatter(rows.block.size, rows.size, kept, histograms, central)
+        central, sums = None, np.zeros((2, 0))
+        if self.focus and rows.size:
+            least = int(columns["leverage"].argmin())
+            batch = self.focus.as_batch(rows.subset(np.array([least])))
+            central = float(columns["leverage"][least]), batch
+        if self.focus and (group := self.focus.group):
+            groups = group.positions(rows)
+            kept["group"] = groups[chosen]
+            histograms |= _by_group(groups, group.count, columns, rows.frequency, compiled)
+            if not group.factor:
+                summed = (None, rows.numeric(group.place))
+                sums = np.array([np.bincount(groups, each, group.count) for each in summed])
+        return Scatter(rows.block.size, rows.size, kept, histograms, central, sums)
+
+
+def group_pair(group: int) -> Pair:
+    """The name of one group's histogram of residuals against the focus."""
+    return "x", f"residual {group}"
+
+
+def _by_group(
+    groups: np.ndarray, number: int, columns: Columns, frequency: np.ndarray | None, compiled: bool
+) -> Iterator[tuple[Pair, Histogram]]:
+    for group in range(number):
+        own = np.flatnonzero(groups == group)
+        weights = None if frequency is None else frequency[own]
+        if found := histogram_of(columns["x"][own], columns["residual"][own], weights, compiled):
+            yield group_pair(group), found

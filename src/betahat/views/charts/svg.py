@@ -1,5 +1,6 @@
 """A chart as inline SVG. Its colours are classes, so the page's own styles light or darken it."""
 
+import math
 from html import escape
 
 import numpy as np
@@ -9,9 +10,11 @@ from betahat.views.charts.layers import GREY, Band, Chart, Cloud, Dots, Layer, L
 from betahat.views.text import shorten, visible, width
 
 _WIDTH, _HEIGHT = 420, 250  # of the whole picture, and of its plotting area
+_WIDE = 880
 _TOP, _RIGHT, _BOTTOM = 6, 14, 42
 _LETTER = 6.9  # a generous width for one column of text
 _ROW = 22
+_SHORTEST = 8  # letters in a name that is cut
 _SHADES = 16
 _FAR = 10_000  # pixels; a guide is cut here
 
@@ -27,7 +30,8 @@ def to_svg(chart: Chart) -> str:
         28 if chart.y_label else 10
     )
     right = round(_LETTER * max((width(text) for text, _ in chart.beside.values()), default=0))
-    frame = _Frame(chart, _WIDTH - left - right - _RIGHT, height)
+    whole = _WIDE if chart.wide else _WIDTH
+    frame = _Frame(chart, whole - left - right - _RIGHT, height)
     x_ticks = _ticks_across(chart, frame)
     xs, ys = frame.x(np.array(x_ticks.places)), frame.y(np.array(y_ticks.places))
     grid = "".join(
@@ -35,7 +39,11 @@ def to_svg(chart: Chart) -> str:
     )
     parts = [
         f'<path class="grid" d="{grid}"/>',
-        *(_text(x, height + 16, t, "middle") for x, t in zip(xs, x_ticks.labels, strict=True)),
+        *(
+            _text(x, height + 16, text, "middle")
+            for x, text in zip(xs, x_ticks.labels, strict=True)
+            if chart.ticks or x + width(text) * _LETTER / 2 <= whole - left
+        ),
         *(_text(-6, y + 4, t, "end") for y, t in zip(ys, y_ticks.labels, strict=True)),
         *(
             _text(frame.width + 8, float(frame.y(y)) + 4, text, "start")
@@ -53,15 +61,22 @@ def to_svg(chart: Chart) -> str:
         parts.append(_text(x, y, tag.text, "end" if leftward else "start"))
     return (
         f'<svg class="chart" role="img" aria-label="{escape(visible(chart.title))}" '
-        f'viewBox="{-left} {-_TOP} {_WIDTH} {height + _TOP + _BOTTOM}">{"".join(parts)}</g></svg>'
+        f'viewBox="{-left} {-_TOP} {whole} {height + _TOP + _BOTTOM}">{"".join(parts)}</g></svg>'
     )
 
 
 def _ticks_across(chart: Chart, frame: "_Frame") -> Ticks:
     if chart.ticks is not None:
-        return Ticks(list(chart.ticks), [shorten(visible(n), 30) for n in chart.ticks.values()])
+        # Names are cut to the room that each has; where that leaves too little, some are left out.
+        room, longest = (
+            frame.width / _LETTER / len(chart.ticks),
+            max(map(width, chart.ticks.values())),
+        )
+        step = math.ceil(min(longest, _SHORTEST) / room) or 1
+        names = [shorten(visible(name), int(room * step)) for name in chart.ticks.values()]
+        return Ticks(list(chart.ticks)[::step], names[::step])
     choose = date_ticks if chart.dates else ticks
-    marks = choose(frame.across, round(frame.width / 50))
+    marks = choose(frame.across, round(frame.width / (80 if chart.dates else 50)))
     crowded = sum(map(len, marks.labels)) * _LETTER > 0.8 * frame.width
     return choose(frame.across, 3) if crowded else marks
 
@@ -139,4 +154,4 @@ class _Frame:
         x, y = self.x(cloud.x[[0, -1]]), self.y(cloud.y[[0, -1]])
         wide, tall = (x[1] - x[0]) / across, (y[1] - y[0]) / up
         placing = f"matrix({wide:.5f} 0 0 {tall:.5f} {x[0] + wide / 2:.2f} {y[0]:.2f})"
-        return f'<g class="cloud c0" transform="{placing}">{"".join(paths)}</g>'
+        return f'<g class="cloud c{cloud.colour}" transform="{placing}">{"".join(paths)}</g>'
