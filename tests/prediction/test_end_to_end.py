@@ -1,6 +1,10 @@
-"""Whole projects, from data to predictions that can be used, across processes."""
+"""Whole projects, from data to predictions that can be used, across processes.
+
+They run in the Python that BETAHAT_TEST_PYTHON names, which `.ci/run` makes a clean install.
+"""
 
 import json
+import os
 import subprocess
 import sys
 from datetime import datetime
@@ -18,6 +22,8 @@ from pyarrow import parquet
 
 import betahat as bh
 
+PYTHON = os.environ.get("BETAHAT_TEST_PYTHON", sys.executable)
+FIT = "import sys, betahat as bh; bh.ols(sys.argv[1], 'train.parquet').save('model.json')"
 SCORE = """
 import json, betahat as bh, pandas as pd
 model, houses = bh.load("model.json"), pd.read_parquet("test.parquet")
@@ -38,7 +44,7 @@ def in_a_folder(tmp_path, monkeypatch):
 
 
 def python(*arguments):
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    done = subprocess.run([PYTHON, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done
 
@@ -49,8 +55,9 @@ def test_house_prices_from_a_log_model_in_another_process():
     held |= ames.Gr_Liv_Area == ames.Gr_Liv_Area.max()
     train, test = ames[~held], ames[held]
     formula = "np.log(Sale_Price) ~ bs(Gr_Liv_Area, df=5) + Year_Built + Neighborhood + Bldg_Type"
-    bh.ols(formula, train).save("model.json")
+    train.to_parquet("train.parquet")
     test.to_parquet("test.parquet")
+    python("-c", FIT, formula)
     done = python("-c", SCORE)
 
     unseen = ~test.Neighborhood.isin(train.Neighborhood)
