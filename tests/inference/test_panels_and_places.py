@@ -107,3 +107,23 @@ def test_arrays_take_a_frame_of_coordinates_or_clusters():
         columns = {name: DATA[list(options[name])]}
         got = bh.ols(X=DATA[["a"]], y=DATA.y, **options | columns)
         assert_allclose(got.se, bh.ols("y ~ a", DATA, **options).se)
+
+
+def test_other_lags_keep_the_panel():
+    fit = bh.ols("y ~ a", DATA, **WITHIN)
+    for options in [
+        WITHIN | {"lags": 3},
+        {"vcov": "DK", "time": "period"},
+        {"cluster": "state"},
+    ]:
+        rest = {name: value for name, value in options.items() if name not in ("panel", "time")}
+        assert_allclose(fit.with_vcov(**rest).se, bh.ols("y ~ a", DATA, **options).se)
+
+
+@pytest.mark.parametrize("options", [WITHIN, {"vcov": "DK", "time": "period"}])
+@pytest.mark.parametrize("formula", ["y ~ a", "y ~ a | unit"])
+def test_a_panel_has_every_diagnostic_but_that_of_one_series(formula, options):
+    fit = bh.ols(formula, DATA, **options)
+    got, want = fit.diagnose(), bh.ols(formula, DATA).diagnose()
+    assert "as in a panel" in got["Durbin-Watson"].meaning
+    assert got["RESET"].pvalue == pytest.approx(want["RESET"].pvalue)

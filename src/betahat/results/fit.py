@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, ov
 
 import numpy as np
 
+from betahat.data.lags import Timeline
 from betahat.errors import check_choice
 from betahat.inference import loss
 from betahat.inference.fitting import with_vcov
@@ -255,9 +256,12 @@ class Fit:
         cutoff: float | None = None,
     ) -> Fit:
         """The same regression with another covariance. The options are those of `ols`."""
+        timeline, roles = self.model.design.timeline, self.model.design.roles
+        if roles.panel is not None and time is None:  # a panel stays one
+            timeline = Timeline(panel=roles.panel, time=roles.time)
         chosen = choose(
             vcov,
-            self.model.design.timeline,
+            timeline,
             cluster=cluster,
             lags=lags,
             time=time,
