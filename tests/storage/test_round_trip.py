@@ -130,3 +130,8 @@ def test_version_one_files_with_effects_and_instruments_still_load():
         classical = fresh.with_vcov("iid").instrument_tests.statistic
         for name in ("First-stage F (flipper_length_mm)", "Wu-Hausman"):
             assert loaded.instrument_tests.statistic[name] == pytest.approx(classical[name])
+        rows = [row for row in str(bh.table([loaded, fresh])).splitlines() if "-stage F" in row]
+        assert [row.split()[:-1] for row in rows] == [
+            ["First-stage", "F"],
+            ["Classical", "first-stage", "F"],
+        ]

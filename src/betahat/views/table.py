@@ -209,6 +209,8 @@ def _described(model: Model, label: Callable[[str], str], style: Style) -> dict[
 
     centred, covariance, roles = model.fit.centred, model.covariance, model.design.roles
     offset, mean = named_design(model).parsed.offsets, _mean_response(model)
+    # A file of version 1 has classical tests, whatever its errors.
+    classical = model.instrumented and model.instrumented.covariance != covariance.vcov.kind
     return {
         "Instrumented": names(model.instrumented.endogenous if model.instrumented else ()),
         "Method": Cell((roles.method or "").upper()),
@@ -225,7 +227,8 @@ def _described(model: Model, label: Callable[[str], str], style: Style) -> dict[
         "Adj. R-squared": figure(model.adj_r2, style.share, centred),
         "Uncentred R-squared": figure(model.r2, style.share, not centred),
         "Within R-squared": figure(model.within_r2, style.share),
-        "First-stage F": figure(_weakest_first_stage(model), statistic),
+        "First-stage F": figure(_weakest_first_stage(model), statistic, not classical),
+        "Classical first-stage F": figure(_weakest_first_stage(model), statistic, classical),
         "Residual std. error": figure(model.sigma, style.figure),
         "F": figure(model.fstat, statistic),
         "AIC": figure(model.aic, statistic),
