@@ -6,6 +6,7 @@ import numpy as np
 
 from betahat.data.batch import Batch
 from betahat.data.rows import Rows
+from betahat.inference.answers.predictors import term_columns
 from betahat.inference.fitted_rows import FittedRows
 from betahat.inference.model import Model
 from betahat.numerics.double import Double
@@ -38,8 +39,7 @@ class Excerpt(NamedTuple):
 def excerpt(model: Model, terms: list[int]) -> Excerpt:
     """Of the terms at these positions. Only the start of large data is read."""
     layout = layout_of(model.moments)
-    first = layout.names.index(model.names[0]) if model.names else 0  # after an absorbed intercept
-    columns = np.array([*(first + term for term in terms), layout.terms + model.fit.response])
+    columns = np.append(term_columns(model, layout)[terms], layout.terms + model.fit.response)
     basis = Basis(layout, Scaling(np.zeros(len(layout.structure.numerics))))
     picks = basis.prepare(Double((columns[:, None] == np.arange(layout.size)).astype(float)), False)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from betahat.formula.needs import factor_operand
 from betahat.formula.nodes import Node
+from betahat.inference.answers.predictors import term_columns
 from betahat.inference.model import Model
 from betahat.sums.layout import layout_of
 from betahat.views.facts import named_design
@@ -64,7 +65,7 @@ def _terms(model: Model) -> Iterator[tuple[list[Node], list[int]]]:
     parsed, layout = named_design(model).parsed, layout_of(model.moments)
     terms = (parsed.variables_in([term]) for term in parsed.regressors + parsed.endogenous)
     by_name = {":".join(node.name for node in nodes): nodes for nodes in terms}
-    first = layout.names.index(model.names[0]) if model.names else 0  # after an absorbed intercept
+    first = int(term_columns(model, layout)[0]) if model.names else 0
     for part, span in zip(layout.structure.parts, layout.spans, strict=True):
         if part.axes and part.role != "instrument" and span.stop > span.start:
             yield by_name[part.term], list(range(span.start - first, span.stop - first))

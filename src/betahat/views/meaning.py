@@ -6,13 +6,13 @@ from betahat.data.structure import FactorAxis, Part
 from betahat.formula.needs import factor_operand
 from betahat.formula.nodes import Node
 from betahat.inference.model import Model
+from betahat.inference.prediction.log_scale import NATURAL_LOG_OF_BASE
 from betahat.sums.layout import layout_of
 from betahat.views.facts import modelled, named_design, relations, short_name
 from betahat.views.numbers import brief, counted
 
 Sentence = list[str]  # a Name in it comes from the data
 _MOST_PARTNERS = 3
-_NATURAL_LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
 LARGE_CHANGE = 5.0  # too large for a percentage
 SMALL_CHANGE = 0.25  # in a natural logarithm: up to this, it is nearly a share of the quantity
 
@@ -21,9 +21,9 @@ def _logarithm(node: Node) -> tuple[str, float]:
     """What a variable is the logarithm of, and the natural log of its base; else its name and 0."""
     if node.operation == "I":
         return found if (found := _logarithm(node.operands[0]))[1] else (node.name, 0.0)
-    if node.operation == "function" and node.value in _NATURAL_LOG_OF_BASE:
+    if node.operation == "function" and node.value in NATURAL_LOG_OF_BASE:
         added = "1 + " * (node.value == "log1p")
-        return added + node.operands[0].name, _NATURAL_LOG_OF_BASE[node.value]
+        return added + node.operands[0].name, NATURAL_LOG_OF_BASE[node.value]
     return node.name, 0.0
 
 

@@ -17,7 +17,7 @@ from betahat.formula.nodes import Node
 from betahat.inference.model import Model
 from betahat.sums.basis import DesignRows
 
-_NATURAL_LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
+NATURAL_LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ class Logarithm:
     added: float
 
     def natural(self, logs: np.ndarray) -> np.ndarray:
-        return _NATURAL_LOG_OF_BASE[self.name] * logs
+        return NATURAL_LOG_OF_BASE[self.name] * logs
 
     @np.errstate(over="ignore")
     def undo(self, logs: np.ndarray, factor: float = 1.0) -> np.ndarray:
@@ -51,7 +51,7 @@ def response_of(design: Design, position: int) -> Node:
 
 
 def logarithm_in(response: Node) -> Logarithm | None:
-    if response.operation != "function" or response.value not in _NATURAL_LOG_OF_BASE:
+    if response.operation != "function" or response.value not in NATURAL_LOG_OF_BASE:
         return None
     quantity, added = response.operands[0], float(response.value == "log1p")
     if quantity.operation == "arithmetic" and quantity.value in (("+",), ("-",)):
