@@ -1,5 +1,7 @@
 """Calendar functions, fillna, isna and cut give the columns that pandas does."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,12 +78,41 @@ def test_dates_are_in_the_columns_zone_from_every_source(kind, tmp_path):
     assert_allclose(bh.ols("y ~ hour(at) + weekday(at)", source).coef, want.coef, rtol=1e-8)
 
 
-def test_offsets_that_change_within_a_file_need_their_zone(tmp_path):
-    DATA.to_csv(path := tmp_path / "data.csv", index=False)
+@pytest.mark.parametrize(
+    "terms", ["hour(at) + weekday(at)", "I(at >= '2024-03-10T12:00')", "I(at == '2024-03-11')"]
+)
+def test_offsets_that_change_within_a_file_give_each_row_its_own_clock(tmp_path, terms):
+    hours = pd.date_range("2024-03-07", periods=200, freq="h", tz="America/New_York")
+    typed = pd.DataFrame({"at": hours.insert(9, pd.NaT), "y": np.sin(np.arange(201))})
+    typed = typed.sample(frac=1, random_state=0)
+    typed.to_csv(path := tmp_path / "data.csv", index=False)
+    for data in (path, pd.read_csv(path)):
+        assert_allclose(bh.ols(f"y ~ {terms}", data).coef, bh.ols(f"y ~ {terms}", typed).coef)
+
+
+def test_groups_keep_the_clocks_and_the_day_order_of_the_whole(tmp_path):
+    hours = pd.date_range("2024-03-01", periods=200, freq="5h", tz="America/New_York")
+    typed = pd.DataFrame({"at": hours, "y": np.sin(np.arange(200)), "g": np.arange(200) // 50})
+    typed["d"] = hours.tz_localize(None).normalize()
+    written = typed.assign(at=hours.astype(str), d=hours.strftime("%d/%m/%Y"))
+    for at in range(5):
+        written[at * 40 : at * 40 + 40].to_csv(tmp_path / f"{at}.csv", index=False)
+    for data, term in (
+        (tmp_path, "sin(hour(at)) + I(at < '2024-03-10T12:00')"),
+        (written, "days(d)"),
+    ):
+        with warnings.catch_warnings(action="ignore"):  # the cut-off is aliased in most groups
+            got, want = (
+                bh.ols_by(f"y ~ {term}", each, by="g", vcov="HC1") for each in (data, typed)
+            )
+        assert_allclose(got.se, want.se)
+
+
+def test_one_moment_with_two_offsets_needs_a_zone():
+    times = ["2024-01-01T12:00+01:00", "2024-01-01T13:00+02:00", "2024-01-01T15:00+02:00"]
     with pytest.raises(bh.BetahatError, match="zone="):
-        bh.ols("y ~ hour(at)", path)
-    got = bh.ols("y ~ hour(at, zone='America/New_York')", path)
-    assert_allclose(got.coef, bh.ols("y ~ hour(at)", DATA).coef)
+        bh.ols("y ~ hour(at)", {"at": times, "y": [1, 2, 4]})
+    assert bh.ols("y ~ hour(at, zone='UTC')", {"at": times, "y": [1, 2, 4]}).rank == 2
 
 
 def test_labels_are_right_past_the_first_piece_of_a_batch():

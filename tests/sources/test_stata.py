@@ -132,3 +132,16 @@ def test_labels_in_one_part_and_codes_in_another_are_not_more_levels(tmp_path):
         with pytest.raises(bh.BetahatError, match="'union' has a label for every value in one"):
             bh.moments("y ~ C(union)", first) + bh.moments("y ~ C(union)", second)
     assert bh.ols("y ~ C(I(union))", whole).update(partly).rank == 2
+
+
+def test_a_reworded_label_is_not_another_level(tmp_path):
+    first = bh.moments("y ~ union", write(tmp_path / "1.dta"))
+    first.save(tmp_path / "first.json")
+    reworded = write(tmp_path / "2.dta", labels={"union": {0: "no", 1: "member"}})
+    longer = write(tmp_path / "3.dta", labels={"union": {0: "no", 1: "yes", 2: "unsure"}})
+    for earlier in (first, bh.load(tmp_path / "first.json")):
+        with pytest.raises(bh.BetahatError, match=r"'yes' in one part .* 'member' in the other"):
+            earlier.fit().update(reworded)
+        with pytest.raises(bh.BetahatError, match="may be one code"):
+            bh.moments("y ~ union", reworded) + earlier
+        assert earlier.fit().update(longer).rank == 2

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from text_reading import shrink_chunks, write
 
 import betahat as bh
+from betahat.numerics import tuning
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.errors.BetahatWarning")
 
@@ -135,6 +136,31 @@ def test_a_day_and_month_that_could_be_swapped_are_refused_in_a_frame():
     frame = {"d": ["01/02/2024", "03/04/2024", "05/04/2024"], "y": [1, 2, 4]}
     with pytest.raises(bh.BetahatError, match=r"'01/02/2024' in row 0.* day or the month"):
         bh.ols("y ~ days(d)", frame)
+
+
+def test_the_whole_column_of_a_frame_settles_day_and_month(monkeypatch):
+    for name in ("THREADED_CELLS", "FEWEST_BATCH_ROWS", "MOST_BATCH_ROWS"):
+        monkeypatch.setattr(tuning, name, 10)
+    dates = pd.date_range("2024-01-01", periods=30)
+    typed = pd.DataFrame({"d": dates, "y": np.sin(np.arange(30))})
+    frame = typed.assign(d=dates.strftime("%d/%m/%Y"))
+    for data in (frame, [frame[:10], frame[10:]]):
+        assert_allclose(bh.ols("y ~ days(d)", data).coef, bh.ols("y ~ days(d)", typed).coef)
+    mixed = pd.concat([frame, typed.assign(d=dates.strftime("%m/%d/%Y"))])
+    with pytest.raises(bh.BetahatError, match=r"'01/13/2024' in row 42.* day or the month"):
+        bh.ols("y ~ days(d)", mixed)
+    with pytest.raises(bh.BetahatError, match="a stream"):
+        bh.ols("y ~ days(d)", iter([frame]))
+
+
+def test_a_word_above_the_numbers_makes_no_dummy_of_each(tmp_path):
+    cells = ["withheld"] * 1500 + [at / 8 for at in range(40)]
+    frame = pd.DataFrame({"x": list(map(str, cells)), "y": np.sin(np.arange(1540))})
+    path = write(tmp_path, frame.to_csv(index=False))
+    for data in (frame, path):
+        with pytest.raises(bh.BetahatError, match="'withheld'"):
+            bh.ols("y ~ x", data)
+    assert bh.ols("y ~ x", bh.read(path, na_values=["withheld"])).nobs == 40
 
 
 def test_months_are_levels_in_their_own_order(tmp_path):

@@ -86,6 +86,9 @@ REFUSED = {
     "a late total of a few rows": (with_row(summary("West total", ROWS[495:500])), "502"),
     "a late total of many rows": (with_row(summary("West total", ROWS[100:500])), "502"),
     "a late unlabelled total": (with_row(summary("", ROWS[:500])), "502"),
+    "a small unlabelled total": (with_row(summary("", ROWS[296:300]), 300), "302"),
+    "a lone mean": (with_row(summary("Mean so far", ROWS[:300], np.mean), 300), "302"),
+    "a lone average": (with_row(summary("Average", ROWS[:300], np.mean), 300), "302"),
     "a leading total": ([summary("Total", ROWS), *ROWS], "2"),
     "a leading total of rates": ([["Total", 40, 3.1], *ROWS], "2"),
     "a leading nation": ([summary("United States", ROWS), *ROWS], "2"),
@@ -111,6 +114,17 @@ def test_the_refusal_names_the_line_to_skip(columns, name):
     rows, line = REFUSED[name]
     with pytest.raises(BetahatError, match=f"(line|row) {line.rstrip('-')} of .*skip='{line}'"):
         columns(rows)
+
+
+@pytest.mark.parametrize("late", ["1.000", "0x1F"])
+def test_one_late_cell_among_whole_numbers_is_not_guessed(columns, late):
+    with pytest.raises(BetahatError, match=f"'{late}' in (line|row) 502"):
+        columns(with_row(["a", late, 2.5]))
+
+
+def test_late_fractions_settle_a_column_of_whole_numbers(columns):
+    rows = [*ROWS[:300], ["a", "2.5", 1], ["b", "1.000", 1], *ROWS[300:]]
+    assert columns(rows)["x"] == [float(row[1]) for row in rows]
 
 
 def test_each_refusal_adds_to_the_lines_already_skipped(columns):
@@ -141,6 +155,26 @@ def test_labels_that_only_sound_like_summaries(columns, last):
     rows = [[names[at % 7], x, y] for at, (_, x, y) in enumerate(ROWS)] + [[last, 40, 2.5]]
     assert columns(rows) == clean(rows)
     assert columns([*rows[-1:] * 2, *ROWS]) == clean([*rows[-1:] * 2, *ROWS])
+
+
+def test_a_subtotal_need_not_be_the_largest_row(columns):
+    rows = with_row(summary("", ROWS[296:300]), 300)
+    rows[::40] = [["giant", 10**6 + at, 1e6 - at**2] for at in range(16)]
+    with pytest.raises(BetahatError, match="skip='302'"):
+        columns(rows)
+
+
+def test_missing_labels_make_no_subtotal(tmp_path):
+    rng = np.random.default_rng(0)
+    amounts, named = rng.integers(1, 3000, 20_000).tolist(), rng.random(20_000) < 0.8
+    rows = [["a" * int(name), x, x] for name, x in zip(named, amounts, strict=True)]
+    text = "".join(",".join(map(str, row)) + "\n" for row in [HEADER, *rows])
+    assert read(write(tmp_path, text), ["y"]) == {"y": amounts}
+
+
+def test_a_last_row_that_was_filled_with_means_is_an_observation(columns):
+    rows = [[*row, "yes"] for row in [*ROWS, summary("", ROWS, np.mean)]]
+    assert columns(rows, header=[*HEADER, "owner"]) == clean(rows)
 
 
 def test_a_state_above_the_total_stays(columns):

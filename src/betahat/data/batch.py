@@ -56,6 +56,8 @@ class Batch:
     # result by row.
     left_out: Mapping[str, int] = field(default_factory=dict)
     verbatim: Sequence[Any] = ()  # an Arrow array for each of the request's
+    # Whether a text column's dates start with the day, where the whole column can be searched.
+    dayfirst: Callable[[str], bool | None] | None = None
 
     def cut(self, request: Request) -> Iterable["Batch"]:
         """Even pieces of no more rows than the request allows."""
@@ -68,7 +70,13 @@ class Batch:
         """A copy of the rows at some positions."""
         values = {name: column.take(rows) for name, column in self.values.items()}
         labels = {name: column.take(rows) for name, column in self.labels.items()}
-        return Batch(len(rows), values, labels, lambda row: self.where(int(rows[row])))
+        return Batch(
+            len(rows),
+            values,
+            labels,
+            lambda row: self.where(int(rows[row])),
+            dayfirst=self.dayfirst,
+        )
 
     def _part(self, start: int, stop: int) -> "Batch":
         rows = np.arange(start, stop)
@@ -84,4 +92,6 @@ class Batch:
         left_out = {} if start else self.left_out
         verbatim = [column[start:stop] for column in self.verbatim]
         size, first = stop - start, self.start + start
-        return Batch(size, values, labels, where, first, self.device, left_out, verbatim)
+        return Batch(
+            size, values, labels, where, first, self.device, left_out, verbatim, self.dayfirst
+        )

@@ -4,14 +4,14 @@ Files and frames share these rules. Importing this imports pyarrow.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from betahat.data.strings import matches, select, strings, to_integers, trim
-from betahat.data.zones import ZONE_CHARACTERS, has_zone, written_zones
+from betahat.data.strings import first_proof, matches, select, strings, to_integers, to_mask, trim
+from betahat.data.zones import ZONE_CHARACTERS, Zone, has_zone, written_zones
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NAME = (
@@ -41,7 +41,7 @@ _MONTH_THEN_YEAR = f"(?:({_MONTH_NUMBER}|[1-9])[-/]|({_NAME})[-., ]*)({_FULL_YEA
 MONTH = f"(?i:{_YEAR_THEN_MONTH}|{_MONTH_THEN_YEAR})"
 NEEDS_ORDER = f"(?:{_YEAR_LAST})(?:[^0-9].*)?"
 _ABOVE_TWELVE = "(?:1[3-9]|2[0-9]|3[01])"
-ORDER_PROOFS = {
+_ORDER_PROOFS = {
     True: f"{_ABOVE_TWELVE}[-/.]{_SHORT}[-/.].*",
     False: f"{_SHORT}[-/.]{_ABOVE_TWELVE}[-/.].*",
 }
@@ -58,25 +58,41 @@ def are_months(cells: Collection[str]) -> bool:
     )
 
 
-def from_text(texts: Collection[str]) -> np.ndarray:
-    """The dates that texts spell. NaT marks any other, or a day and month that could be swapped."""
+def day_comes_first(parts: Iterable[pa.Array]) -> bool | None:
+    """Whether a column's dates start with the day, or None if none of them shows it."""
+    return first_proof(parts, _ORDER_PROOFS)
+
+
+def from_text(
+    texts: Collection[str], dayfirst: Callable[[], bool | None] | None = None
+) -> np.ndarray:
+    """The dates that texts spell. NaT marks any other, or a day and month that could be swapped.
+
+    `dayfirst` is asked only if the order matters. By default these texts alone must show it.
+    """
     text = trim(strings(texts))
     stamps = np.full(len(text), np.datetime64("NaT", "us"))
-    orders = [order for order, proof in ORDER_PROOFS.items() if matches(text, proof).any()]
-    days, months = matches(text, DATE), matches(text, MONTH)
-    if not orders:
-        days = days & ~matches(text, NEEDS_ORDER)
-    stamps[days] = parse_spelled(select(text, days), dayfirst=all(orders[:1]))
+    days, months, order = matches(text, DATE), matches(text, MONTH), None
+    if (ordered := matches(text, NEEDS_ORDER)).any():
+        order = dayfirst() if dayfirst else day_comes_first([text])
+    if order is None:
+        days = days & ~ordered
+    stamps[days] = parse_spelled(select(text, days), bool(order))
     stamps[months] = parse_months(select(text, months))
     return stamps
 
 
-def zones_in(text: pa.Array, present: np.ndarray) -> list[str]:
-    """The offsets that the dates among the cells are written with, if the first has one."""
+def zones_in(text: pa.Array, times: np.ndarray) -> list[Zone]:
+    """The zones that the cells' times are written in, if the first has one."""
+    present = ~np.isnat(times)
     if not present.any() or not has_zone(text[int(present.argmax())].as_py()):
         return []
-    ends = pc.utf8_slice_codeunits(select(text, present), -ZONE_CHARACTERS)
-    return written_zones(ends.unique().to_pylist())
+    text = select(text, present)
+    ends = pc.utf8_slice_codeunits(text, -ZONE_CHARACTERS).dictionary_encode()
+    # The end of a bare date, as in 2024-03-09, is no offset.
+    codes = np.where(to_mask(pc.match_substring(text, ":")), to_integers(ends.indices), -1)
+    spelled = ends.dictionary.to_pylist() + [""] * int(codes.min() < 0)
+    return written_zones(times[present], spelled, codes)
 
 
 def needs_order(texts: Collection[str]) -> np.ndarray:

@@ -11,6 +11,7 @@ from betahat.data.structure import MAX_COLUMNS, Factor, FactorAxis, Structure
 from betahat.errors import BetahatError, listing
 
 _NUMBER = re.compile(r"\s*[-+]?([\d,]*\.?\d+|\d+\.)([eE][-+]?\d+)?\s*")
+_FEW_NUMBERS = 10  # so many beside a commoner word may be a scale's steps
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,19 @@ class Tally:
             return replace(self, declared=self.declared[used])
         return replace(self, declared=self.declared[used], places=self._places()[used])
 
+    def rewording(self, other: "Tally") -> tuple[str, str] | None:
+        """Two labels, each of one tally alone, that may stand at one place of a declared order."""
+        if self.declared is None or other.declared is None:
+            return None
+        mine = np.flatnonzero(locate(other.declared, self.declared) < 0)
+        theirs = np.flatnonzero(locate(self.declared, other.declared) < 0)
+        if self.places is not None or other.places is not None:
+            _, *shared = np.intersect1d(self._places()[mine], other._places()[theirs], True, True)
+            mine, theirs = mine[shared[0]], theirs[shared[1]]
+        if not len(mine) or not len(theirs):
+            return None
+        return self.declared[mine[0]], other.declared[theirs[0]]
+
     def _places(self) -> np.ndarray:
         assert self.declared is not None
         return np.arange(len(self.declared)) if self.places is None else self.places
@@ -67,11 +81,12 @@ class Tally:
         return np.concatenate([listed, np.sort(self.levels[ranks < 0])])
 
     def refuse_numbers(self, factor: Factor) -> None:
-        """One stray word in a column of numbers must not make a dummy of every value."""
+        """A word among numbers, however often it stands, must not make a dummy of every value."""
         if self.levels.dtype.kind != "O":
             return
         numeric = np.array([bool(_NUMBER.fullmatch(text[:64])) for text in self.levels], bool)
-        if 2 * self.counts[numeric].sum() > self.counts.sum():
+        varied = numeric.sum() > max(_FEW_NUMBERS, (~numeric).sum())
+        if varied or 2 * self.counts[numeric].sum() > self.counts.sum():
             odd = self.levels[~numeric]
             found = f"mostly numbers, but also {odd[0]!r}" if len(odd) else "numbers stored as text"
             raise BetahatError(

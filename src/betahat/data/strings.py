@@ -1,13 +1,16 @@
 """Arrow string arrays beside NumPy masks. `pa.array` and `pa.scalar` would import pandas."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from betahat.data.padding import PADDING
+
+Answer = TypeVar("Answer")
 
 
 def strings(texts: Collection[str]) -> pa.Array:
@@ -68,6 +71,15 @@ def among(text: pa.Array, choices: Collection[str]) -> np.ndarray:
 def matches(text: pa.Array, pattern: str) -> np.ndarray:
     """Which cells match a regular expression from end to end."""
     return to_mask(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+
+
+def first_proof(parts: Iterable[pa.Array], proofs: Mapping[Answer, str]) -> Answer | None:
+    """The answer with most proofs in the first part that has any. The others are odd cells."""
+    for text in parts:
+        counts = {answer: matches(text, proof).sum() for answer, proof in proofs.items()}
+        if any(counts.values()):
+            return max(counts, key=counts.__getitem__)
+    return None
 
 
 def characters(text: pa.Array) -> bytes:

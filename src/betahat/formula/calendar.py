@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from betahat.data.zones import Zone, zones_of
+from betahat.data.zones import WrittenOffsets, Zone, zones_of
 from betahat.errors import BetahatError, listing
 
 
@@ -44,6 +44,8 @@ def calendar_field(field: str, times: np.ndarray, zone: str | None, column: str)
 
 def _on_clock(times: np.ndarray, zone: Zone) -> np.ndarray:
     """Times in UTC, as a clock in the zone shows them."""
+    if isinstance(zone, WrittenOffsets):
+        return times + zone.at(times)
     import pandas as pd
 
     try:

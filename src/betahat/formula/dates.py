@@ -1,12 +1,13 @@
 """Dates as days since 1970, from datetime64 or from text, which is read as in a file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from betahat.data.batch import Batch
 from betahat.data.labels import Labels
-from betahat.data.zones import Zone, has_zone, with_zones, written_zones
+from betahat.data.zones import WrittenOffsets, Zone, has_zone, with_zones, written_zones, zones_of
 from betahat.errors import BetahatError, listing
 from betahat.formula import precise
 from betahat.formula.precise import Number
@@ -23,32 +24,42 @@ def microseconds(text: object) -> int | None:
     return None if np.isnat(moment) else int(moment.view(np.int64))
 
 
-def microseconds_in(text: str, zones: Sequence[Zone]) -> int:
-    """Microseconds since 1970 of a constant, in a column's time zone unless it has its own."""
-    count = microseconds(text)
-    assert count is not None
+def moments_beside(text: str, times: np.ndarray) -> np.ndarray:
+    """A constant in the zone of `times`, unless it has its own: one moment, or one for each."""
+    moment, zones = _from_texts([text]), zones_of(times)
     if not zones or has_zone(text):
-        return count
+        return moment
+    first, *others = (_in_zone(moment, zone, times) for zone in zones)
+    if np.isnat(first).any() or any((other != first).any() for other in others):
+        raise BetahatError(
+            f"{text!r} could be more than one moment in the column's time zone ({listing(zones)}). "
+            f"Give its offset, as in '{moment[0].astype('datetime64[s]')}+01:00'."
+        )
+    return first
+
+
+def _in_zone(clock: np.ndarray, zone: Zone, times: np.ndarray) -> np.ndarray:
+    """When the zone's clocks show this, or NaT if they do twice."""
+    if isinstance(zone, WrittenOffsets):
+        return clock - zone.at(times)
     import pandas as pd
 
-    clock = pd.Timestamp(np.datetime64(count, "us"))
-    local = [clock.tz_localize(zone, "NaT", "shift_forward") for zone in zones]
-    if any(time is pd.NaT or time != local[0] for time in local):
-        raise BetahatError(
-            f"{text!r} could be more than one moment in the column's time zone "
-            f"({listing(zones)}). Give its offset, as in '{clock.isoformat()}+01:00'."
-        )
-    return int(local[0].as_unit("us").to_datetime64().astype(np.int64))
+    return (
+        pd.DatetimeIndex(clock)
+        .tz_localize(zone, "NaT", "shift_forward")
+        .tz_convert(None)
+        .to_numpy()
+    )
 
 
-def _from_texts(texts: list[str]) -> np.ndarray:
+def _from_texts(texts: list[str], dayfirst: Callable[[], bool | None] | None = None) -> np.ndarray:
     """Dates, or NaT. Python reads ISO 8601 itself, which spares importing the reader of files."""
     counts = [_iso_microseconds(text) for text in texts]
     dates = np.array(counts, np.int64).view("datetime64[us]")
     if (others := np.flatnonzero(np.isnat(dates))).size:
         from betahat.data.dates import from_text
 
-        dates[others] = from_text([texts[at] for at in others])
+        dates[others] = from_text([texts[at] for at in others], dayfirst)
     return dates
 
 
@@ -61,7 +72,7 @@ def _iso_microseconds(text: str) -> int:
 
 
 def as_dates(
-    name: str, column: np.ndarray | Labels, where: Callable[[int], str], others_too: bool = False
+    name: str, column: np.ndarray | Labels, batch: Batch, others_too: bool = False
 ) -> np.ndarray:
     """A column as datetime64, if it was text or categories. `others_too` makes other text NaT."""
     if not isinstance(column, Labels):
@@ -70,28 +81,35 @@ def as_dates(
     if labels.levels.dtype.kind == "M":
         return np.append(labels.levels, np.datetime64("NaT", "D"))[labels.codes]
     texts = list(map(str, labels.levels.tolist()))
-    dates = _from_texts(texts)
+    dates = _from_texts(texts, lambda: batch.dayfirst(name) if batch.dayfirst else None)
     if (odd := np.isnat(dates)).any():
         from betahat.data.dates import needs_order
 
         swappable = odd & needs_order(texts)
         if (odd := swappable if others_too else odd).any():
             row = int(np.append(odd, False)[labels.codes].argmax())
-            unclear = "and its column does not show whether the day or the month comes first"
+            unclear = "and {} whether the day or the month comes first".format(
+                "its column does not settle"
+                if batch.dayfirst
+                else "a stream, a query, Dask or Spark cannot be searched for"
+            )
             raise BetahatError(
-                f"Column {name!r} has {texts[labels.codes[row]][:80]!r} in {where(row)}, "
+                f"Column {name!r} has {texts[labels.codes[row]][:80]!r} in {batch.where(row)}, "
                 f"{unclear if swappable[labels.codes[row]] else 'which is not a date'}. "
                 "Write dates as 2024-03-31 or 2024-03-31T12:00:00."
             )
-    zones = written_zones(texts) if texts and has_zone(texts[0]) else ()
+    zones = []
+    if texts and has_zone(texts[0]):
+        ends = [text if ":" in text else "" for text in texts]
+        zones = written_zones(dates, ends, np.arange(len(ends)))
     return with_zones(np.append(dates, np.datetime64("NaT", "us"))[labels.codes], zones)
 
 
-def as_times(name: str, column: np.ndarray | Labels, where: Callable[[int], str]) -> np.ndarray:
+def as_times(name: str, column: np.ndarray | Labels, batch: Batch) -> np.ndarray:
     """A column of periods as numbers or dates. Categories that are numbers are those numbers."""
     if isinstance(column, Labels) and column.levels.dtype.kind in "iuf":
         return np.append(column.levels, np.nan)[column.codes]
-    return as_dates(name, column, where)
+    return as_dates(name, column, batch)
 
 
 def days(dates: np.ndarray) -> Number:

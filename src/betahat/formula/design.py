@@ -12,6 +12,7 @@ from betahat.data.batch import Batch, Kind
 from betahat.data.block import Block
 from betahat.data.design import Design, Roles
 from betahat.data.fold import Source
+from betahat.data.levels import Tally
 from betahat.data.spelling import UNSAID, Spelling
 from betahat.data.structure import Structure
 from betahat.errors import BetahatError, Option
@@ -180,6 +181,17 @@ class FormulaDesign(Design):
                     f"in one call, or write C(I({name})) to take the codes as levels."
                 )
 
+    def check_wording(self, first: Sequence[Tally], second: Sequence[Tally]) -> None:
+        """Refuse parts that word Stata's labels differently, since sums know no codes."""
+        for node, one, other in zip(self._factors, first, second, strict=True):
+            for name in (part.value for part in node.walk() if part.operation == "column"):
+                if self.kinds[name] == "labelled" and (labels := one.rewording(other)):
+                    raise BetahatError(
+                        f"Column {name!r} has the label {labels[0]!r} in one part of the data, and "
+                        f"{labels[1]!r} in the other, which may be one code. Read the files in "
+                        f"one call, or write C(I({name})) to take the codes as levels."
+                    )
+
     def check_kinds(self, kinds: Mapping[str, Kind]) -> None:
         for (name, reading), role in self._needs.columns.items():
             if reading != "label":
@@ -223,7 +235,7 @@ class FormulaDesign(Design):
             outside=outside,
             batch=batch,
             left_out=batch.left_out,
-            time=None if time is None else as_times(time, values[time], batch.where),
+            time=None if time is None else as_times(time, values[time], batch),
             coords=tuple(values[name] for name in roles.coords),
         )
 

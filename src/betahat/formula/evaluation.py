@@ -16,12 +16,11 @@ import numpy as np
 from betahat.data.batch import Batch, Kind
 from betahat.data.labels import Labels, factorize, locate
 from betahat.data.rows import BEYOND_BOUNDS
-from betahat.data.zones import Zone, zones_of
 from betahat.errors import BetahatError
 from betahat.formula import precise
 from betahat.formula.calendar import calendar_field
 from betahat.formula.calls import FUNCTIONS
-from betahat.formula.dates import as_dates, days, microseconds_in
+from betahat.formula.dates import as_dates, days, moments_beside
 from betahat.formula.factors import filled, interval_numbers, named
 from betahat.formula.needs import (
     NUMERIC,
@@ -57,6 +56,7 @@ _PLAIN: dict[str, Callable[[Any, Any], Any]] = {
     **dict.fromkeys(("&", "and"), np.logical_and),
     **dict.fromkeys(("|", "or"), np.logical_or),
 }
+_NO_TIMES = np.empty(0, "datetime64[us]")
 
 
 class Evaluator:
@@ -306,28 +306,30 @@ class Evaluator:
         table[-1] = np.nan
         matched = table[labels.codes]
         if constants := [node.value for node in others if is_date(node)]:
-            dates = as_dates(left.name, labels, self._batch.where, others_too=True)
-            moments = [microseconds_in(text, self._zones(dates)) for text in constants]
-            matched[np.isin(dates, np.array(moments, "datetime64[us]"))] = 1
+            dates = as_dates(left.name, labels, self._batch, others_too=True)
+            for text in constants:
+                matched[dates == self._moments(text, dates)] = 1
         return matched
 
     def _days(self, node: Node, beside: Node | None = None) -> Number:
         """Days since 1970. A constant is in the time zone of the column `beside` it."""
         if node.operation == "column":
             return days(self._values(node.value)[self._rows])
-        zones: Sequence[Zone] = ()
+        times = _NO_TIMES
         if beside and beside.operation == "column":
-            zones = self._zones(self._values(beside.value))
-        moment = days(np.array([microseconds_in(node.value, zones)], "datetime64[us]"))
-        return precise.constant(*(part[0] for part in moment if part is not None))
+            times = self._values(beside.value)[self._rows]
+        moments = days(self._moments(node.value, times))
+        if len(moments.high) != 1:
+            return moments
+        return precise.constant(*(part[0] for part in moments if part is not None))
 
-    def _zones(self, times: np.ndarray) -> Sequence[Zone]:
-        return zones_of(times) if self._edition > 1 else ()
+    def _moments(self, text: str, beside: np.ndarray) -> np.ndarray:
+        return moments_beside(text, beside if self._edition > 1 else _NO_TIMES)
 
     def _values(self, name: str) -> np.ndarray:
         """A column of numbers or dates. Only dates are ever read from text."""
         if name not in self._whole:
-            self._whole[name] = as_dates(name, self._batch.values[name], self._batch.where)
+            self._whole[name] = as_dates(name, self._batch.values[name], self._batch)
         return self._whole[name]
 
     def _missing(self, node: Node) -> Any:

@@ -57,7 +57,7 @@ class MatrixDesign(Design):
             weights=floats(values[roles.weights]) if roles.weights else None,
             frequency=floats(values[roles.frequency]) if roles.frequency else None,
             labels=batch.labels,
-            time=as_times(roles.time, values[roles.time], batch.where) if roles.time else None,
+            time=as_times(roles.time, values[roles.time], batch) if roles.time else None,
             coords=tuple(batch.device.fetch(values[name]) for name in roles.coords),
             outside=outside,
             device=batch.device,

@@ -170,6 +170,8 @@ def _refuse_differences(first: Measured, second: Measured) -> None:
             f"{other.kinds[min(changed)]!r} in the other. Give it one type in every part, or wrap "
             "it in C() to take its values as levels."
         )
+    if first.moments.nobs and second.moments.nobs:
+        one.check_wording(first.moments.tallies, second.moments.tallies)
 
 
 def _refuse_lost_digits(fit: LinearFit) -> None:

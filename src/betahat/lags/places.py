@@ -18,7 +18,7 @@ _CELLS_PER_ROW = 8  # up to this many, rows are found in a table of units by per
 
 def periods_of(time: str, batch: Batch) -> Labels:
     """The times as labels, whose levels are sorted dates or integers."""
-    times = as_times(time, batch.values[time], batch.where)
+    times = as_times(time, batch.values[time], batch)
     missing = np.isnan(times) if times.dtype.kind in "fM" else None
     if times.dtype.kind == "M":
         days = times.astype("M8[D]")

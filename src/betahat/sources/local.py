@@ -3,11 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from functools import reduce
+from dataclasses import replace
+from functools import cache, reduce
 from typing import Any, NoReturn, Self
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Fold, Source, State
+from betahat.data.labels import Labels, spell
 from betahat.errors import BetahatError
 from betahat.numerics import tuning
 from betahat.sources.fingerprint import Coverage, Fingerprint, History
@@ -91,9 +93,10 @@ class LocalSource(Source):
         if history.begun and not self.replayable:
             raise already_read()
         history.begun = True
+        dayfirst = cache(self._dayfirst) if self.replayable and not self.is_query else None
 
         def work(numbered: tuple[int, Task]) -> tuple[int, State]:
-            batch = numbered[1]()
+            batch = replace(numbered[1](), dayfirst=dayfirst)
             if checksum:
                 history.check_batch(numbered[0], Fingerprint.in_order(batch, checksum))
             return batch.size, function(batch)
@@ -114,6 +117,15 @@ class LocalSource(Source):
                 tasks.close()
             bar.close(rows, finished)
         history.check_pass(Fingerprint(rows, {}))
+
+    def _dayfirst(self, name: str) -> bool | None:
+        """Whether a text column's dates start with the day, by its first rows that show it."""
+        from betahat.data.dates import day_comes_first
+        from betahat.data.strings import strings
+
+        columns = (task().values[name] for task in self.tasks(Request((name,))))
+        texts = (each.used().levels for each in columns if isinstance(each, Labels))
+        return day_comes_first(map(strings, map(spell, texts)))
 
     def run(self, request: Request, fold: Fold[Batch, State]) -> State:
         def start(batch: Batch) -> State:

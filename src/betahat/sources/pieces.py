@@ -15,7 +15,7 @@ from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source
 from betahat.data.labels import Labels
 from betahat.data.spelling import Separators
-from betahat.data.zones import with_zones, zones_of
+from betahat.data.zones import join_with_zones
 from betahat.numerics import tuning
 from betahat.sources.local import LocalSource, Task, batch_rows
 from betahat.sources.names import locate_columns
@@ -244,7 +244,7 @@ def join_columns(parts: list) -> np.ndarray | Labels:
     """Consecutive batches' values of one column, end to end."""
     if isinstance(parts[0], Labels):
         return join_labels(parts)
-    return with_zones(np.concatenate(parts), (zone for part in parts for zone in zones_of(part)))
+    return join_with_zones(parts)
 
 
 def _where(starts: list[int], places: list[Place], row: int) -> str:

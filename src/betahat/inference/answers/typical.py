@@ -77,12 +77,12 @@ def _labels(batch: Batch, name: str) -> Labels:
         return batch.labels[name]
     if name not in batch.values:
         raise BetahatError(f"The model has only lags of {name!r}. Give its values with at=.")
-    return factorize(as_dates(name, batch.values[name], batch.where))
+    return factorize(as_dates(name, batch.values[name], batch))
 
 
 def _total(batch: Batch, name: str, counts: np.ndarray | None) -> tuple[float, float]:
     """The sum and the number of a column's values, with dates as days. fillna() allows gaps."""
-    values = as_dates(name, batch.values[name], batch.where)
+    values = as_dates(name, batch.values[name], batch)
     values = (
         days(values).high if values.dtype.kind == "M" else values.astype(np.float64, copy=False)
     )

@@ -49,6 +49,7 @@ def take_rows(batch: Batch, rows: np.ndarray, request: Request) -> Batch:
         {name: taken(batch.values[name]) for name in request.values},
         {name: taken(batch.labels[name]) for name in request.labels},
         partial(_among, batch.where, rows),
+        dayfirst=batch.dayfirst,
     )
 
 
@@ -128,7 +129,8 @@ class DealtRows:
         for batch, size, dropped in data.each(partial(_in_groups, by, request)):
             self.dropped += dropped
             positions = np.asarray(batch.values[_POSITION]) + start
-            waiting.append(_placed(replace(batch, values={**batch.values, _POSITION: positions})))
+            self._dayfirst, values = batch.dayfirst, {**batch.values, _POSITION: positions}
+            waiting.append(_placed(replace(batch, values=values, dayfirst=None)))
             start, held = start + size, held + batch.size
             if held > most:
                 if not (self._file or data.source.in_memory):
@@ -169,11 +171,11 @@ class DealtRows:
         for run, own in self._parts[slice(*self._ranges[group])].tolist():
             for piece in self._runs[run].pieces(own, self._most):
                 if held + piece.size > self._most:
-                    yield _joined(waiting)
+                    yield replace(_joined(waiting), dayfirst=self._dayfirst)
                     waiting, held = [], 0
                 waiting.append(piece)
                 held += piece.size
-        yield _joined(waiting)
+        yield replace(_joined(waiting), dayfirst=self._dayfirst)
 
 
 def _in_groups(

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 LONGEST_RUN = 1000  # of the rows near another that are tried
+_EXACT = 1e-13  # of a running total: what rounding can add to it
+_MOST_SUMS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +65,30 @@ def digits_of_agreement(
     if not mean:
         digits += np.where((ratio > 1) & (counts > 2), 0.5, 0)
     return np.where((error <= allowed) & (counts > 1) & (digits > 0), digits, 0)
+
+
+def sums_of_rows_above(columns: Sequence[np.ndarray]) -> list[int]:
+    """The few largest rows that equal the sum of a run just above them, in two columns or the one.
+
+    In a column of amounts the running total never falls, so a search finds where each run starts.
+    """
+    amounts = (each for each in columns if not (each < 0).any() and (each > 1).any())
+    if (values := next(amounts, None)) is None:
+        return []
+    values = np.fmax(values, 0)
+    last, before = values[1:-1], values[:-2]
+    rows = 2 + np.flatnonzero(((last + before) * (1 - _EXACT) <= values[2:]) & (last < values[2:]))
+    running = np.append(0, values.cumsum())
+    wanted, slack = running[rows] - values[rows], _EXACT * running[rows]
+    starts = np.searchsorted(running, wanted + slack, "right") - 1
+    found = (starts >= 0) & (running[starts] >= wanted - slack)
+    rows, runs = rows[found], np.column_stack([starts, rows])[found].ravel()
+    if not len(rows):
+        return []
+    sums = [(np.add.reduceat(each, runs)[::2], each[rows]) for each in columns]
+    agreeing = np.sum([(abs(total - own) < 1e-9 * abs(own)) for total, own in sums], axis=0)
+    rows = rows[agreeing >= min(len(columns), 2)]
+    return rows[np.argsort(-values[rows])[:_MOST_SUMS]].tolist()
 
 
 def _step(rows: np.ndarray) -> np.ndarray:

@@ -137,7 +137,7 @@ class Chunk:
         unnamed = range(len(self.dialect.header.cells), self.dialect.width)
         wanted = {*positions, *unnamed} or {0}
         mark = max(".,", key=list(plain.values()).count)  # the parsers take one
-        numeric = {position for position in plain if plain[position] == mark}
+        numeric = {position: given for position, given in plain.items() if given in (mark, "")}
         try:
             columns = self._scan(wanted, numeric, mark) or self._parse(wanted, numeric, mark)
         except pa.ArrowInvalid:
@@ -148,14 +148,14 @@ class Chunk:
     def read_all(self) -> CellRows:
         check_utf8(self.data, self.dialect.lines, self.first_line)
         try:
-            columns = self._parse(range(self.dialect.width), (), ".", careful=True)
+            columns = self._parse(range(self.dialect.width), {}, ".", careful=True)
         except pa.ArrowInvalid as error:
             self._check_quotes()
             raise self._ragged(error) from None
         return self._rows(columns).without_repeats(self.dialect.header)
 
     def _scan(
-        self, positions: Collection[int], numeric: Collection[int], mark: str
+        self, positions: Collection[int], numeric: Mapping[int, str], mark: str
     ) -> ParsedColumns | None:
         dialect = self.dialect
         if not self.compiled or dialect.padded or dialect.width == 1:
@@ -165,7 +165,11 @@ class Chunk:
         return scan(self.data, self.line_ends, dialect.sep, mark, dialect.width, positions, numeric)
 
     def _parse(
-        self, positions: Collection[int], numeric: Collection[int], mark: str, careful: bool = False
+        self,
+        positions: Collection[int],
+        numeric: Mapping[int, str],
+        mark: str,
+        careful: bool = False,
     ) -> ParsedColumns:
         dialect = self.dialect
 
@@ -173,7 +177,10 @@ class Chunk:
             return "error" if row.text.strip(PADDING + dialect.sep + '"') else "skip"
 
         data = unpad_quotes(self.data, dialect.sep) if careful or dialect.padded else self.data
-        types = {str(at): pa.float64() if at in numeric else pa.string() for at in positions}
+        if "" in numeric.values() and any(x in data and b"0" + x in data for x in (b"x", b"X")):
+            numeric = {at: mark for at in numeric if numeric[at]}  # Arrow would read 0x1F as 31
+        by_mark = {None: pa.string(), "": pa.int64(), mark: pa.float64()}
+        types = {str(at): by_mark[numeric.get(at)] for at in positions}
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data or b"\n"),
             pyarrow.csv.ReadOptions(
@@ -195,7 +202,9 @@ class Chunk:
             ),
         )
         return {
-            at: to_array(column) if at in numeric else column.combine_chunks()
+            at: to_array(column.cast(pa.float64(), safe=False))
+            if at in numeric
+            else column.combine_chunks()
             for at, column in zip(positions, table.columns, strict=True)
         }
 

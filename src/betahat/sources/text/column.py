@@ -92,7 +92,7 @@ class TextColumn:
             return flags if np.isnan(flags).any() else flags.astype(bool)
         if kind == "date":
             times = self._parse(Cells(cells.text), self._dates, _NO_DATE, rows)
-            return with_zones(times, dates.zones_in(cells.text, ~np.isnat(times)))
+            return with_zones(times, dates.zones_in(cells.text, times))
         return self.labels(cells, kind, rows)
 
     def _parse(

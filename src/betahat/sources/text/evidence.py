@@ -8,7 +8,7 @@ of None means that the file does not tell.
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from betahat.data import dates
 from betahat.data.batch import Kind
-from betahat.data.strings import among, characters, matches, select
+from betahat.data.strings import among, characters, first_proof, matches, select
 from betahat.numerics.strip import has_long_integers
 from betahat.sources.tables.arrow import to_array
 from betahat.sources.text import numbers
@@ -37,15 +37,6 @@ def cell_kind(cell: str) -> Kind:
     if numbers.looks_numeric(cell) or (cell[0] == "#" and re.fullmatch(SHEET_ERROR, cell)):
         return "number"
     return "date" if dates.looks_like_date(cell) else "text"
-
-
-def _first_proof(parts: Iterable[pa.Array], proofs: Mapping[Answer, str]) -> Answer | None:
-    """The answer with most proofs in the first part that has any. The others are odd cells."""
-    for text in parts:
-        counts = {answer: matches(text, proof).sum() for answer, proof in proofs.items()}
-        if any(counts.values()):
-            return max(counts, key=counts.__getitem__)
-    return None
 
 
 class TableEvidence:
@@ -168,16 +159,23 @@ class ColumnEvidence:
         return whole is not None and has_long_integers(to_array(whole))
 
     def plain_mark(self) -> str | None:
-        """The decimal mark with which the parser may be left to read this column by itself."""
+        """The decimal mark with which the parser may be left to read this column by itself.
+
+        It is "" while the column has shown only whole numbers, or a later 1.000 would pass for 1.
+        """
         if self.has_long_integers:
             return None
         if numbers.looks_numeric(self._table.header.cells[self._position]):
             return None  # a repeated header would pass for data
-        if numbers.marks_in(self._sample.written()):
-            mark = self.decimal(self._sample.written())
+        if self._sample_marks:
+            mark = self._once("plain", lambda: self.decimal(self._sample.written()))
         else:
-            mark = self._options.decimal or ("." if self._context.point_is_usual else None)
-        return mark if mark and self._is_plain(mark) else None
+            mark = self._options.decimal or self._answers.get("decimal") or ""
+        return mark if mark is not None and self._is_plain(mark or ".") else None
+
+    @cached_property
+    def _sample_marks(self) -> str:
+        return numbers.marks_in(self._sample.written())
 
     def decimal(self, text: pa.Array) -> str | None:
         """The decimal mark for these cells of the column."""
@@ -185,6 +183,8 @@ class ColumnEvidence:
         if self._options.decimal or not marks:
             return self._options.decimal or "."
         if marks == "." and self._is_plain(".") and self._context.point_is_usual:
+            if not self._sample_marks and self._proven_mark() == ".":
+                return "."
             return "." if not self._mixes_thousands(text) or self._proven_mark() == "." else None
         if marks == "," and self._may_list_choices(text):
             return None
@@ -203,7 +203,7 @@ class ColumnEvidence:
         return None
 
     def _proven_mark(self) -> str | None:
-        return self._once("decimal", lambda: _first_proof(self._written(), numbers.MARK_PROOFS))
+        return self._once("decimal", lambda: first_proof(self._written(), numbers.MARK_PROOFS))
 
     @cached_property
     def _sample_proves_point(self) -> bool:
@@ -213,17 +213,12 @@ class ColumnEvidence:
     def _mixes_thousands(self, text: pa.Array) -> bool:
         if self._sample_proves_point or matches(text, numbers.MARK_PROOFS["."]).any():
             return False
-        return numbers.mixes_thousands(
-            self._sample.written().to_pylist() + text.unique().to_pylist()
-        )
+        return numbers.mixes_thousands(self.sample + text.unique().to_pylist())
 
     def needs_text(self, values: np.ndarray) -> bool:
         """Whether numbers that the parser read could be 950 beside 1.200, unlike the sample."""
-        marks = self._once("marks", lambda: numbers.marks_in(self._sample.written()))
-        if self._options.decimal or "," in marks or self._sample_proves_point:
+        if self._options.decimal or self._sample_marks != "." or self._sample_proves_point:
             return False
-        if not marks:
-            return bool((np.floor(values) < values).any()) and self._proven_mark() != "."
         whole = values[np.floor(values) == values]
         return len(whole) > 0 and (
             len(whole) > len(values) / 100 or abs(whole).max() > self._largest
@@ -263,7 +258,7 @@ class ColumnEvidence:
     def dayfirst(self) -> bool | None:
         if self._options.dayfirst is not None:
             return self._options.dayfirst
-        return self._once("order", lambda: _first_proof(self._written(), dates.ORDER_PROOFS))
+        return self._once("order", lambda: dates.day_comes_first(self._written()))
 
     def blanks_may_repeat(self, labels: pa.Array) -> bool:
         """Whether each label stands once above empty cells, as merged cells and pivot tables do."""

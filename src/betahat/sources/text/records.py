@@ -4,8 +4,11 @@ Quotes are read as Arrow's parser reads them: one opens a cell only at the cell'
 elsewhere (5" pipe) it is an ordinary character.
 """
 
+import operator
 import re
 from collections.abc import Collection, Iterator
+from functools import reduce
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -150,21 +153,24 @@ def find_words(data: bytes | bytearray, words: Collection[str]) -> np.ndarray:
     not all there is ruled out at once; any other has its first or second pair of bytes at an even
     position, where pairs are compared as 16-bit numbers.
     """
-    codes, found = np.frombuffer(data, np.uint8), [np.empty(0, np.intp)]
-    for word in (word.encode().lower() for word in words):
-        if not all(letter in data or (letter & ~_LOWER_CASE) in data for letter in word[::-1]):
-            continue
-        letters = np.frombuffer(word, np.uint8) | _LOWER_CASE
-        for start in range(0, len(data) - 1, _CACHED_BYTES):
-            pairs = np.frombuffer(data, "<u2", min(len(data) - start, _CACHED_BYTES) // 2, start)
-            pairs = pairs | 0x2020
-            for offset in (0, 1):
-                at = np.flatnonzero(pairs == letters[offset : offset + 2].view("<u2"))
-                at = start + 2 * at - offset
-                at = at[(at >= 0) & (at <= len(data) - len(word))]
-                for index in reversed(range(len(word))):
-                    at = at[codes[index:][at] | _LOWER_CASE == letters[index]] if len(at) else at
-                found.append(at)
+    possible = [
+        np.frombuffer(word, np.uint8)
+        for word in (bytes(code | _LOWER_CASE for code in word.encode()) for word in words)
+        if all(code in data or (code & ~_LOWER_CASE) in data for code in word[::-1])
+    ]
+    wanted = [word[at : at + 2].view("<u2")[0] for word in possible for at in (0, 1)]
+    near = [np.empty(0, np.intp)]
+    for start in range(0, len(data) - 1, _CACHED_BYTES) if possible else ():
+        pairs = np.frombuffer(data, "<u2", min(len(data) - start, _CACHED_BYTES) // 2, start)
+        pairs = pairs | 0x2020
+        hits = reduce(operator.ior, (pairs == pair for pair in wanted))
+        near.append(start + 2 * np.flatnonzero(hits))
+    codes, even, found = np.frombuffer(data, np.uint8), np.concatenate(near), near[:1]
+    for word, starts in product(possible, (even, even[even > 0] - 1)):
+        at = starts[starts <= len(data) - len(word)]
+        for index in reversed(range(len(word))):
+            at = at[codes[index:][at] | _LOWER_CASE == word[index]] if len(at) else at
+        found.append(at)
     return np.concatenate(found)
 
 

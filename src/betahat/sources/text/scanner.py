@@ -3,7 +3,7 @@
 It gives exactly what Arrow's parser would, sooner, and declines any chunk that it is not sure of.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -17,7 +17,8 @@ from betahat.numerics.compiling import inline, kernel
 _QUOTE, _FEED, _RETURN, _SPACE, _PLUS, _MINUS, _ZERO, _N, _A, _E = b'"\n\r +-0NAe'
 _LOWER_CASE = 0x20
 _ONE, _TWO, _TEN = np.uint64(1), np.uint64(2), np.uint64(10)  # unsigned indices are not checked
-_SKIPPED, _NUMBER, _TEXT = range(3)
+_SKIPPED, _TEXT, _NUMBER, _WHOLE = range(4)
+_NO_MARK = 256  # no byte
 _MOST_DIGITS = 19  # that fit 64 bits
 _LARGEST_POWER = 250
 _EXACT_POWER = 22
@@ -128,10 +129,11 @@ def _scan(
             if quoted:
                 at += _ONE
             start = at
-            if role == _NUMBER:
+            if role >= _NUMBER:
                 while data[at] == _SPACE and sep != _SPACE:
                     at += _ONE
-                at, numbers[slots[column], row] = _number(data, at, mark)
+                point = mark if role == _NUMBER else _NO_MARK
+                at, numbers[slots[column], row] = _number(data, at, point)
             elif quoted:
                 at = _closing_quote(data, at, role == _SKIPPED)
             else:
@@ -166,15 +168,16 @@ def scan(
     mark: str,
     width: int,
     positions: Collection[int],
-    numeric: Collection[int],
+    numeric: Mapping[int, str],
 ) -> dict[int, np.ndarray | pa.Array] | None:
-    """The columns at `positions`: `numeric` ones as floats, the others as text."""
+    """The columns at `positions`: `numeric` ones as floats, and the others as text."""
     if not data.endswith((b"\n", b"\r")) or sep == mark:
         return None
     textual = [position for position in positions if position not in numeric]
     roles, slots = np.full(width, _SKIPPED), np.zeros(width, np.intp)
     for role, group in ((_NUMBER, list(numeric)), (_TEXT, textual)):
         roles[group], slots[group] = role, range(len(group))
+    roles[[position for position in numeric if not numeric[position]]] = _WHOLE
     codes = np.frombuffer(data, np.uint8)
     codes.flags.writeable = False  # one type, so one compilation
     capacity = min(lines, len(data) // width + 1)  # no row is shorter than its separators

@@ -79,21 +79,18 @@ class TextReader:
     def pieces(self, request: Request, kinds: Mapping[str, Kind], rows: int) -> Iterator[Task]:
         columns = {name: self.column(name) for name in request.interpreted}
         copied = self._positions(request.verbatim)
-        plain: dict[int, str] = {}
+        numeric = [name for name in request.values if kinds[name] == "number"]
+        parsed: list[TextColumn] = []
         if not self.table.whole:
             # Settling a doubt can take a pass. On this thread, Ctrl-C can interrupt it.
             _convert(self.table.sample, request, kinds, columns)
-            for name, column in columns.items():
-                as_numbers = kinds[name] == "number" and name not in request.labels
-                as_numbers &= column.position not in copied
-                if as_numbers and (mark := column.evidence.plain_mark()):
-                    plain[column.position] = mark
-        summaries = SummaryCheck()
+            parsed = [columns[name] for name in numeric if name not in request.labels]
+            parsed = [each for each in parsed if each.position not in copied]
+        summaries = SummaryCheck(self.table.sample)
 
         def make_batch(number: int, piece: TextPiece) -> Batch:
-            cells = _read(piece, columns.values(), plain, copied)
+            cells = _read(piece, columns.values(), _plain_marks(parsed), copied)
             batch = _convert(cells, request, kinds, columns)
-            numeric = [name for name in request.values if kinds[name] == "number"]
             if numeric and not self.table.lines.skip.only:
                 amounts = [np.asarray(batch.values[name]) for name in numeric[:COMPARED_COLUMNS]]
                 summaries.add(number, cells, amounts, list(batch.labels.values()))
@@ -101,6 +98,11 @@ class TextReader:
 
         for number, piece in enumerate(self.table.pieces()):
             yield partial(make_batch, number, piece)
+
+
+def _plain_marks(columns: Sequence[TextColumn]) -> dict[int, str]:
+    marks = {column.position: column.evidence.plain_mark() for column in columns}
+    return {position: mark for position, mark in marks.items() if mark is not None}
 
 
 def _read(

@@ -9,6 +9,7 @@ import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,18 +21,20 @@ from betahat.sources.text.agreement import (
     best_run,
     describes,
     digits_of_agreement,
+    sums_of_rows_above,
 )
 from betahat.sources.text.footer import SHORT_STATISTIC, STATISTIC, TOTAL, first_filled
 from betahat.sources.text.table import REPEATED_HEADER, CellRows
 
-# Searching costs time, and a table that has means by group has some in its first or last piece.
-_WORDS_ANYWHERE, _WORDS_NEAR_THE_ENDS = ("total",), ("total", "sum", "mean", "average")
+_WORDS = ("total", "sum", "mean", "average")
+_COMMON = 10  # rows of the sample with one of the words, which make it part of a name
 _SURELY_TOTAL = r"(?i)(grand |sub-? ?)totals?\W*"
 _SUM_LABEL = r"(?i)(.{0,40}\W)?((sub-?)?totals?|sum)\W*|((sub-?)?totals?|sum)\W.{0,40}"
 _MEAN_LABEL = r"(?i)(.{0,40}\W)?(mean|average)\W*|(mean|average)\W.{0,40}"
 
 COMPARED_COLUMNS = 6  # of those in use, since each costs time in every piece
 _MOST_EXAMINED = 12  # rows of each sort, in a piece
+_AROUND = 100  # rows on each side that show how often labels are missing
 _DIGITS_IF_LABELLED, _DIGITS_AT_AN_END, _DIGITS_ELSEWHERE = 2.0, 3.0, 4.0
 _DIGITS_OF_A_GROUP = 1.5  # at least, for a column that sums the rows between two labelled ones
 
@@ -49,6 +52,9 @@ class _NumberRows:
     rows: CellRows
     columns: Sequence[np.ndarray]
     labels: Sequence[Labels]
+    totals: ColumnTotals
+    mentions: np.ndarray  # the rows that have a word such as "total"
+    sums: list[int]  # rows that equal the sum of some just above them
 
     def block(self, start: int, stop: int) -> np.ndarray:
         return np.column_stack([column[max(start, 0) : stop] for column in self.columns])
@@ -64,6 +70,11 @@ class _NumberRows:
 
     def refusal(self, row: int, finding: str) -> BetahatError:
         return self.rows.written.lines.doubt(self.rows.line(row), finding)
+
+    def gaps_among_labels(self, row: int) -> list[bool]:
+        """For each cell that has a word in the row beside this one, whether it is empty here."""
+        cells, beside = self.rows.cells(row), self.rows.cells(row - 1 if row else 1)
+        return [not cell for cell, other in zip(cells, beside, strict=False) if other[:1].isalpha()]
 
     def is_lone_text(self, row: int) -> bool:
         filled = list(filter(None, self.rows.cells(row))) if np.isnan(self.row(row)).all() else []
@@ -105,7 +116,8 @@ def _check_titles_between(earlier: _NumberRows, later: _NumberRows) -> None:
 class SummaryCheck:
     """One pass over one table. Its pieces arrive from any thread, and are examined in order."""
 
-    def __init__(self) -> None:
+    def __init__(self, sample: CellRows) -> None:
+        self._sample = sample
         self._lock = threading.Lock()
         self._waiting: dict[int, _NumberRows] = {}
         self._examined = 0
@@ -113,37 +125,44 @@ class SummaryCheck:
         self._latest: _NumberRows | None = None
         self._totals = ColumnTotals(np.zeros(1), np.zeros(1))  # of the pieces examined
 
+    @cached_property
+    def _rare_words(self) -> list[str]:
+        """The words that are sought in every piece. Others are examined in the first only."""
+        return [word for word in _WORDS if len(self._sample.mentioning([word])) < _COMMON]
+
     def add(
         self, number: int, rows: CellRows, columns: Sequence[np.ndarray], labels: Sequence[Labels]
     ) -> None:
+        with np.errstate(all="ignore"):
+            mentions = rows.mentioning(self._rare_words if number else _WORDS)
+            totals, sums = ColumnTotals.of(columns), sums_of_rows_above(columns)
         with self._lock, np.errstate(all="ignore"):
-            self._waiting[number] = _NumberRows(rows, columns, labels)
+            self._waiting[number] = _NumberRows(rows, columns, labels, totals, mentions, sums)
             while piece := self._waiting.pop(self._examined, None):
                 if piece.rows.size:
-                    own = ColumnTotals.of(piece.columns)
-                    if (own.counts < piece.rows.size).any():
+                    if (piece.totals.counts < piece.rows.size).any():
                         _check_titles(piece)
                     if self._latest:
                         _check_titles_between(self._latest, piece)
-                    self._check_labelled(piece, own)
+                    self._check_labelled(piece)
                     self._check_largest(piece)
+                    self._check_unlabelled(piece)
                     self._first, self._latest = self._first or piece, piece
-                    self._totals = self._totals.plus(own)
+                    self._totals = self._totals.plus(piece.totals)
                 if piece.rows.last and self._first and self._latest:
                     self._check_end(self._latest, self._latest.rows.size - 1)
                     self._check_end(self._first, 0)
                 self._examined += 1
 
-    def _check_labelled(self, piece: _NumberRows, own: ColumnTotals) -> None:
+    def _check_labelled(self, piece: _NumberRows) -> None:
         """Rows such as "North Total" and "Average of 2020"."""
-        is_inside = self._examined and not piece.rows.last
-        mentions = piece.rows.mentioning(_WORDS_ANYWHERE if is_inside else _WORDS_NEAR_THE_ENDS)
+        mentions, is_inside = piece.mentions, self._examined and not piece.rows.last
         if not len(mentions):
             return
         sizes = np.fmax(abs(piece.columns[0]), 0)
         largest_other = np.delete(sizes, mentions).max(initial=0)
         found: list[tuple[float, int, str]] = []
-        # A common word has been examined in the first piece, and will be in the last.
+        # A word that is common in this piece is part of a name.
         some = [] if is_inside and len(mentions) > 100 else _some(mentions)
         for row in sorted({*some, int(mentions[sizes[mentions].argmax()])}):
             for cell in piece.rows.cells(row):
@@ -151,7 +170,7 @@ class SummaryCheck:
                     raise piece.refusal(row, f"{cell!r} marks a row of totals")
                 mean = not re.fullmatch(_SUM_LABEL, cell)
                 if not mean or re.fullmatch(_MEAN_LABEL, cell):
-                    digits = self._beside(piece, row, mentions, own, mean)
+                    digits = self._beside(piece, row, mean)
                     # A total's parts may lie in another piece, or not all be listed.
                     if not mean and piece.rows.size > 20 and sizes[row] > 5 * largest_other > 0:
                         digits = np.inf
@@ -167,14 +186,13 @@ class SummaryCheck:
             if digits >= _DIGITS_ELSEWHERE + np.log10(self._examined + 1):
                 raise piece.refusal(row, finding)
 
-    def _beside(
-        self, piece: _NumberRows, row: int, labelled: np.ndarray, own: ColumnTotals, mean: bool
-    ) -> float:
+    def _beside(self, piece: _NumberRows, row: int, mean: bool) -> float:
         """A row's agreement with those up to the next labelled row either way, or with all."""
+        labelled = piece.mentions
         first = int(labelled[labelled < row].max(initial=-1)) + 1
         stop = int(labelled[labelled > row].min(initial=piece.rows.size))
         above = ColumnTotals.of(piece.columns, slice(first, row))
-        others = own.plus(ColumnTotals.of(piece.columns, slice(row, row + 1)), -1)
+        others = piece.totals.plus(ColumnTotals.of(piece.columns, slice(row, row + 1)), -1)
         sides = (
             (piece.above(row, first), above if first else above.plus(self._totals)),
             (piece.below(row, stop), ColumnTotals.of(piece.columns, slice(row + 1, stop))),
@@ -204,6 +222,19 @@ class SummaryCheck:
             if digits >= _DIGITS_ELSEWHERE + np.log10(self._examined + 1):
                 raise piece.refusal(row, "the numbers are the sums of the rows beside them")
 
+    def _check_unlabelled(self, piece: _NumberRows) -> None:
+        """Subtotals of any size, which lack a label that the rows around them have."""
+        for row in piece.sums:
+            digits = best_run(digits_of_agreement(piece.row(row), piece.above(row), []))
+            if digits < _DIGITS_AT_AN_END or not any(piece.gaps_among_labels(row)):
+                continue
+            # Every row of the table that lacks a label has had this chance to agree.
+            around = range(max(row - _AROUND, 0), min(row + _AROUND, piece.rows.size))
+            share = np.mean([any(piece.gaps_among_labels(other)) for other in around])
+            tried = share * (self._totals.counts.max() + piece.rows.size)
+            if digits >= _DIGITS_AT_AN_END + np.log10(tried):
+                raise piece.refusal(row, "the numbers are the sums of the rows above them")
+
     def _check_end(self, piece: _NumberRows, row: int) -> None:
         """The table's first or last row, against all the others."""
         near = piece.above(row) if row else piece.below(row)
@@ -216,13 +247,11 @@ class SummaryCheck:
             raise piece.refusal(row, f"{label[:60]!r} may name a summary of the other rows")
         if re.fullmatch(SHORT_STATISTIC, label) and describes(piece.row(row), near):
             raise piece.refusal(row, f"the numbers beside {label[:60]!r} describe the other rows")
-        neighbours = [] if all(cells) else piece.rows.cells(row - 1 if row else 1)
-        unlabelled = any(
-            other[:1].isalpha() and not cell for cell, other in zip(cells, neighbours, strict=False)
-        )
+        gaps = [] if all(cells) else piece.gaps_among_labels(row)
         others = self._totals.plus(ColumnTotals.of(piece.columns, slice(row, row + 1)), -1)
-        for mean in (False, True) if unlabelled else (False,):
-            needed = _DIGITS_IF_LABELLED if unlabelled and not mean else _DIGITS_AT_AN_END
+        # An observation whose gaps were filled with means keeps some of its labels.
+        for mean in (False, True) if gaps and all(gaps) else (False,):
+            needed = _DIGITS_IF_LABELLED if any(gaps) and not mean else _DIGITS_AT_AN_END
             if best_run(digits_of_agreement(piece.row(row), near, [others], mean)[:1]) >= needed:
                 what = "means" if mean else "sums"
                 raise piece.refusal(row, f"the numbers are the {what} of all the other rows")

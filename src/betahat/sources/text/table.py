@@ -90,7 +90,10 @@ class TextPiece(Protocol):
     """Consecutive rows that any thread can read."""
 
     def read(self, positions: Collection[int], plain: Mapping[int, str]) -> "CellRows":
-        """The columns at `positions`. Those in `plain` may come as numbers, with that mark."""
+        """The columns at `positions`. Those in `plain` may come as numbers, with that mark.
+
+        A mark of "" allows whole numbers only.
+        """
 
 
 @dataclass(frozen=True, slots=True)

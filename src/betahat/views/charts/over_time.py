@@ -86,7 +86,7 @@ def _periods(model: Model, column: str | None) -> _Periods:
         if index is not None:
             times = index[batch.start : batch.start + batch.size]
         else:
-            times = as_dates(str(column), batch.values[str(column)], batch.where)
+            times = as_dates(str(column), batch.values[str(column)], batch)
         dates = times.dtype.kind == "M"
         times = rows.take(days(times).high if dates else times.astype(float))
         actual, offset = rows.numeric(response), rows.block.offset
