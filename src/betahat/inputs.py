@@ -56,7 +56,7 @@ def from_formula(
         stored = stored_names(parsed.columns)
         roles = roles.on(source.find(stored), stored)
     names = parsed.columns + read_options(roles).columns
-    if shifted_in(names):
+    if shifted_in(names) or None not in timeline:
         parsed, source = replace(parsed, timeline=timeline), with_lags(source, names, timeline)
         roles = roles.along(timeline)
     source = source.find(names + timeline.names)

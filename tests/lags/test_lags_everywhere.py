@@ -97,6 +97,28 @@ def test_a_declared_panel_changes_nothing():
         assert declared.summary() == bh.ols("y ~ x", data, **options).summary()
 
 
+@pytest.mark.parametrize("vcov", ["HAC", "DK"])
+def test_a_declared_panel_is_kept_for_another_covariance(vcov, tmp_path):
+    declared = bh.ols("y ~ x", DATA, **PANEL)
+    want = bh.ols("y ~ x", DATA, vcov=vcov, lags=2, **PANEL)
+    assert_allclose(declared.with_vcov("HC1").with_vcov(vcov, lags=2).se, want.se, 1e-10)
+    declared.save(tmp_path / "fit.json")
+    assert bh.load(tmp_path / "fit.json").update(DATA).nobs == 2 * declared.nobs
+
+
+@pytest.mark.parametrize("spelling", ["{0}Q{1}", "{0}q{1}", "{0}-Q{1}", "Q{1} {0}"])
+def test_quarters_written_as_text_are_periods(spelling, tmp_path):
+    data = DATA.dropna(subset="year")
+    steps = (data.year - data.year.min()).astype(int)
+    data = data.assign(quarter=[spelling.format(1990 + at // 4, at % 4 + 1) for at in steps])
+    data.to_csv(tmp_path / "data.csv", index=False)
+    starts = pd.to_datetime({"year": 1990 + steps // 4, "month": steps % 4 * 3 + 1, "day": 1})
+    want = bh.ols("y ~ lag(x)", data.assign(year=starts), **PANEL)
+    for source in (data, tmp_path / "data.csv"):
+        got = bh.ols("y ~ lag(x)", source, **PANEL | {"time": "quarter"})
+        assert_allclose(got.tidy(), want.tidy(), 1e-10)
+
+
 def test_a_series_is_diagnosed_in_the_order_of_time():
     series = firms(2, 1, 60)
     fits = [bh.ols("y ~ lag(x)", data, time="year") for data in (series, series.sort_values("z"))]

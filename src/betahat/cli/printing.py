@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from betahat.cli.formats import BY_TERM, by_term, json_number, print_json
+from betahat.cli.messages import with_flags
 from betahat.inference.bootstrap import Bootstrap
 from betahat.inference.model import Model
 from betahat.views.csv_text import csv_line
@@ -37,7 +38,7 @@ def print_models(
 
 
 def _text(model: Model, tests: list[Bootstrap], explained: bool) -> str:
-    parts = [summary(model), *map(repr, tests)]
+    parts = [summary(model, with_flags), *map(repr, tests)]
     if explained:
         from betahat.views.explain import explain
 

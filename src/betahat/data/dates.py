@@ -39,6 +39,7 @@ _FULL_YEAR, _MONTH_NUMBER = "(?:1[5-9]|2[01])[0-9]{2}", "(?:0[1-9]|1[0-2])"
 _YEAR_THEN_MONTH = f"({_FULL_YEAR})[-/ m]({_MONTH_NUMBER}|{_NAME})"
 _MONTH_THEN_YEAR = f"(?:({_MONTH_NUMBER}|[1-9])[-/]|({_NAME})[-., ]*)({_FULL_YEAR})"
 MONTH = f"(?i:{_YEAR_THEN_MONTH}|{_MONTH_THEN_YEAR})"
+_QUARTER = f"(?i:({_FULL_YEAR})[- ]?q([1-4])|q([1-4])[- ]?({_FULL_YEAR}))"
 NEEDS_ORDER = f"(?:{_YEAR_LAST})(?:[^0-9].*)?"
 _ABOVE_TWELVE = "(?:1[3-9]|2[0-9]|3[01])"
 _ORDER_PROOFS = {
@@ -79,6 +80,8 @@ def from_text(
         days = days & ~ordered
     stamps[days] = parse_spelled(select(text, days), bool(order))
     stamps[months] = parse_months(select(text, months))
+    quarters = matches(text, _QUARTER)
+    stamps[quarters] = _parse_quarters(select(text, quarters))
     return stamps
 
 
@@ -105,6 +108,13 @@ def parse_months(text: pa.Array) -> np.ndarray:
     text = pc.replace_substring_regex(pc.ascii_lower(text), f"^{_YEAR_THEN_MONTH}$", r"\1-\2-1")
     text = pc.replace_substring_regex(text, f"^{_MONTH_THEN_YEAR}$", r"\3-\1\2-1")
     return parse_spelled(text, dayfirst=False)
+
+
+def _parse_quarters(text: pa.Array) -> np.ndarray:
+    """The first day of each quarter."""
+    digits = pc.replace_substring_regex(text, f"^{_QUARTER}$", r"\1\4\2\3")
+    years, quarters = np.divmod(to_integers(digits.cast(pa.int64())), 10)
+    return (12 * (years - 1970) + 3 * (quarters - 1)).astype("M8[M]")
 
 
 def parse_iso(text: pa.Array) -> np.ndarray | None:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from betahat.data.batch import Batch, Request
 from betahat.data.block import Block
 from betahat.data.fold import Source
-from betahat.data.lags import NO_TIMELINE, Timeline
+from betahat.data.lags import NO_TIMELINE, Timeline, shifted_in
 from betahat.data.spelling import UNSAID, Spelling
 from betahat.data.structure import Structure
 from betahat.errors import BetahatError, Option
@@ -92,8 +92,12 @@ class Design(ABC):
     effects: tuple[str, ...] = ()  # absorbed effects, such as "firm^year"; each is in Block.labels
     slopes: tuple[tuple[str, str], ...] = ()  # absorbed slopes: each one's effect and variable
     learnt: tuple[str, ...] = ()  # variables whose state comes from the data: "scale(x)"
-    timeline: Timeline = NO_TIMELINE  # along which its lags are looked up, if it has any
+    timeline: Timeline = NO_TIMELINE  # of its lags, or of a panel that was declared
     spelling: Spelling = UNSAID  # of the files that were fitted, and so by default of new ones
+
+    @property
+    def has_lags(self) -> bool:
+        return bool(shifted_in(self.request.names))
 
     @property
     def unlearnt(self) -> bool:

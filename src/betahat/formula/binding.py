@@ -147,7 +147,7 @@ def _roles(saved: dict[str, Any]) -> Roles:
 def _timeline(names: list[Any], lagged: bool) -> Timeline:
     _require(len(names) == 2 and all(isinstance(name, str | None) for name in names), "timeline")
     timeline = Timeline(*names)
-    _require(timeline.time is not None if lagged else not timeline.names, "timeline")
+    _require(timeline.time is not None if lagged else len(timeline.names) != 1, "timeline")
     return timeline
 
 

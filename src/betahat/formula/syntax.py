@@ -29,7 +29,7 @@ class Formula:
     endogenous: tuple[Term, ...] = field(compare=False, default=())
     instruments: tuple[Term, ...] = field(compare=False, default=())
     edition: int = EDITION
-    timeline: Timeline = NO_TIMELINE  # set where it, or an option beside it, has lags
+    timeline: Timeline = NO_TIMELINE  # of its lags, or of a panel that was declared
 
     def variables_in(self, terms: Iterable[Term]) -> list[Node]:
         texts = dict.fromkeys(text for term in terms for text in term)

@@ -64,7 +64,7 @@ def measure(data: Dataset) -> Measured:
 def measured_by(model: Model) -> Measured:
     """A model's moments, provided that they are all that it rests on."""
     require_additive(model.design)
-    if model.design.timeline.time is not None:
+    if model.design.has_lags:
         raise BetahatError(
             "This model has lags, which reach from the rows of one part into another, and moments "
             "do not hold the old rows. Fit all the data in one call, as a list or folder of parts."

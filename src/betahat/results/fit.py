@@ -257,7 +257,9 @@ class Fit:
     ) -> Fit:
         """The same regression with another covariance. The options are those of `ols`."""
         timeline, roles = self.model.design.timeline, self.model.design.roles
-        if roles.panel is not None and time is None:  # a panel stays one
+        if time is not None and not self.model.design.has_lags:
+            timeline = Timeline()
+        elif roles.panel is not None:  # a panel stays one
             timeline = Timeline(panel=roles.panel, time=roles.time)
         chosen = choose(
             vcov,

@@ -1,7 +1,7 @@
 """What a reader must be told about a fit, worded once for every view."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -36,6 +36,8 @@ _MOST_TERMS = 120
 _MOST_LEVELS = 10
 _MOST_RELATIONS = 8
 _FULL_DIGITS = 12
+
+Wording = Callable[[str], str]  # of advice, for Python or for the command line
 
 
 class Note(NamedTuple):
@@ -136,10 +138,10 @@ def statistics(model: Model) -> list[tuple[str, str]]:
     ]
 
 
-def notes(model: Model) -> list[Note]:
+def notes(model: Model, spell: Wording = str) -> list[Note]:
     """How the fit was made, and whatever qualifies it."""
     kinds = (_method_notes, _effect_notes, _instrument_notes, _row_notes, _term_notes, _fit_notes)
-    return [note for kind in kinds for note in kind(model)]
+    return [note._replace(text=spell(note.text)) for kind in kinds for note in kind(model)]
 
 
 def _method_notes(model: Model) -> list[Note]:

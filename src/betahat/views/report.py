@@ -2,9 +2,9 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
@@ -31,19 +31,17 @@ _QUESTIONS = {
     "Influence": "Does the fit rest on many rows?",
 }
 
-Spelling = Callable[[Any], str]  # of advice, for Python or for the command line
 
-
-def write_report(model: Model, path: str | os.PathLike[str], spell: Spelling = str) -> None:
+def write_report(model: Model, path: str | os.PathLike[str], spell: facts.Wording = str) -> None:
     check_page_name(path)
     # Opened first, so that a path that cannot be written is refused before the rows are read.
     with replacing(path) as file:
         file.write(page(model, spell).encode())
 
 
-def page(model: Model, spell: Spelling = str) -> str:
+def page(model: Model, spell: facts.Wording = str) -> str:
     found, meaning = examine(model), Meanings(model)
-    notes = [note._replace(text=spell(note.text)) for note in facts.notes(model)]
+    notes = facts.notes(model, spell)
     statistics = [(label, typeset(value)) for label, value in facts.statistics(model)]
     remarks = [(note.topic, note.text) for note in notes]
     return _template().render(
@@ -78,7 +76,7 @@ class _Card(NamedTuple):
     figures: str
 
 
-def _card(finding: Finding, spell: Spelling) -> _Card:
+def _card(finding: Finding, spell: facts.Wording) -> _Card:
     kind, verdict = ("flagged", "Take care") if finding.flagged else ("passed", "Looks fine")
     figures = f"{finding.name} {statistic(finding.statistic)}"
     if math.isnan(finding.statistic if finding.name == INFLUENCE else finding.pvalue):

@@ -20,18 +20,22 @@ from betahat.views.text import (
 
 _Rows = list[list[str]]
 _Pairs = list[tuple[str, str]]
-_NO_INTERVALS = facts.Note("Intervals", "left out, to keep one line a term. confint() gives them.")
+_NO_INTERVALS = facts.Note(
+    "Intervals", "left out, to keep one line a term. confint() and --csv give them."
+)
 
 
 class Summary(Shown):
     """A table with its title and notes. It is a string, at most 80 columns wide."""
 
 
-def summary(model: Model) -> Summary:
+def summary(model: Model, spell: facts.Wording = str) -> Summary:
     which = f" for {model.response}" if model.design.structure.responses > 1 else ""
     title = f"{facts.method(model)}{which}: {facts.formula(model)}"
     rows = list(facts.coefficient_rows(model).values())
-    return summary_of(title, facts.COLUMNS, rows, facts.notes(model), facts.statistics(model))
+    return summary_of(
+        title, facts.COLUMNS, rows, facts.notes(model, spell), facts.statistics(model)
+    )
 
 
 def summary_of(
