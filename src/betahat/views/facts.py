@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from betahat.errors import Advice, InPython, Option
 from betahat.formula.design import FormulaDesign
@@ -37,7 +37,7 @@ _MOST_LEVELS = 10
 _MOST_RELATIONS = 8
 _FULL_DIGITS = 12
 
-Wording = Callable[[str], str]  # of advice, for Python or for the command line
+Wording = Callable[[Any], str]  # of advice, for Python or for the command line
 
 
 class Note(NamedTuple):
