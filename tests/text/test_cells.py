@@ -185,7 +185,7 @@ def test_a_list_of_choices_is_no_decimal(tmp_path):
     ["2021-03", "2021/03", "2021M03", "03/2021", "3/2021", "March 2021", "MAR-2021", "2021 Mar"],
 )
 def test_a_month_is_its_first_day(tmp_path, cell):
-    assert values(tmp_path, [cell, "NA"]) == [datetime(2021, 3, 1), None]
+    assert values(tmp_path, [cell, "NA"]) == [datetime(2021, 3, 1).date(), None]
 
 
 @pytest.mark.usefixtures("in_chunks")

@@ -165,4 +165,13 @@ def test_a_word_above_the_numbers_makes_no_dummy_of_each(tmp_path):
 
 def test_months_are_levels_in_their_own_order(tmp_path):
     path = write(tmp_path, "m,y\n" + "January 2021,1\nFebruary 2021,3\nApril 2021,4\n" * 2)
-    assert list(bh.ols("y ~ m", path).coef.index[1:]) == ["m[T.2021-02-01]", "m[T.2021-04-01]"]
+    assert list(bh.ols("y ~ m", path).coef.index[1:]) == ["m[T.2021-02]", "m[T.2021-04]"]
+
+
+def test_months_keep_their_names_between_a_file_and_a_frame(tmp_path):
+    frame = pd.DataFrame({"m": ["2021-01", "2021-02", "2021-04"] * 3, "y": np.arange(9.0) ** 2})
+    frame.to_csv(path := tmp_path / "months.csv", index=False)
+    fit = bh.ols("y ~ m", path)
+    for other in (bh.ols("y ~ m", frame), fit.update(frame)):
+        assert other.coef.to_dict() == pytest.approx(fit.coef.to_dict())
+    assert bh.ols_by("y ~ 1", path, "m")["2021-02"].coef.item() == pytest.approx(22)

@@ -18,6 +18,7 @@ from betahat.data.padding import tidied
 
 # Integers that span at most this many times their count are coded by a table, not by sorting.
 _DENSE_SPAN = 8
+MONTHS = np.dtype("datetime64[M]")  # such levels are named 2021-03, with no day
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +95,8 @@ def _positions_by_text(levels: np.ndarray) -> dict[str, int]:
 def spell(levels: np.ndarray) -> list[str]:
     """Each level as it appears in a term's name."""
     if levels.dtype.kind == "M":
-        return [str(text) for text in np.datetime_as_string(levels, unit="auto")]
+        months = levels.dtype == MONTHS
+        return [str(text) for text in np.datetime_as_string(levels, "M" if months else "auto")]
     return [str(level) for level in (levels if levels.dtype.kind == "f" else levels.tolist())]
 
 
@@ -138,6 +140,8 @@ def _as_dates(levels: np.ndarray) -> np.ndarray:
     from betahat.data.dates import from_text
 
     dates = from_text(levels.tolist())
+    if ((months := dates.astype(MONTHS)) == dates).all():
+        dates = months
     return levels if np.isnat(dates).any() or len(np.unique(dates)) < len(dates) else dates
 
 

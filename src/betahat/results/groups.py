@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from betahat.data.labels import MONTHS
 from betahat.errors import BetahatError
 from betahat.inference.distributions import t_multiplier
 from betahat.inference.prediction.predictor import Wanted
@@ -120,6 +121,9 @@ class Groups(ManyFits, Mapping[Any, Fit]):
             position = self._index.get_loc(label)
         except (KeyError, TypeError, InvalidIndexError):
             return None
+        months = [column.levels.dtype for column in self.models.keys.columns] == [MONTHS]
+        if months and isinstance(position, slice) and position.stop - position.start == 1:
+            return int(position.start)  # pandas takes "2021-03" for a range of days
         # A part of a label gives a range.
         return int(position) if isinstance(position, int | np.integer) else None
 

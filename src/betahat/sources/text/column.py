@@ -22,7 +22,7 @@ from betahat.sources.text.missing import DASHES, MISSING_TEXT, SHEET_ERROR, UNCA
 from betahat.sources.text.table import CellRows, Cells
 
 _TRUE, _BOOLEAN = "(?i:true)", "(?i:true|false)"
-_NO_DATE = np.datetime64("NaT", "us")
+_NO_DATE, _NO_MONTH = np.datetime64("NaT", "us"), np.datetime64("NaT", "M")
 _PLAIN_NUMBER = r"-?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?"
 _LONGEST_SHOWN = 60
 _MOST_COMPARED = 300  # more labels than this are identifiers, in which case may well matter
@@ -200,7 +200,7 @@ class TextColumn:
         if kind == "date":
             return factorize(self._parse(Cells(cells.text), self._dates, _NO_DATE, rows))
         if kind == "category":
-            return factorize(self._parse(Cells(cells.text), self._months, _NO_DATE, rows))
+            return factorize(self._parse(Cells(cells.text), self._months, _NO_MONTH, rows))
         text = _LocatedCells(cells.text, self.name, rows)
         if rows is self._table.sample and self.evidence.blanks_may_repeat(cells.text):
             text.refuse(
