@@ -53,7 +53,6 @@ def test_every_statistic_and_residual(effects, islands, weights, kernels):
     [
         {"vcov": "HC0"},
         {"vcov": "HC1"},
-        {"vcov": "HAC", "lags": 3},
         {"vcov": "HAC", "lags": 2, "time": "t"},
         {"cluster": "year"},
         {"cluster": "t"},

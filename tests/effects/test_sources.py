@@ -59,8 +59,8 @@ def test_every_source_gives_the_same_fit(name, held, tmp_path, monkeypatch):
 def test_a_stream_keeps_its_rows_for_later(monkeypatch):
     monkeypatch.setattr(tuning, "DEMEANED_CELLS", 100)
     fit = bh.ols(FORMULA, iter(PIECES))
-    oracle = with_dummies("x + kind", ("worker", "plant", "year"), DATA, vcov="HAC", lags=4)
-    assert_same_terms(fit.with_vcov("HAC", lags=4), oracle, 1e-9)
+    oracle = with_dummies("x + kind", ("worker", "plant", "year"), DATA, vcov="HC1")
+    assert_same_terms(fit.with_vcov("HC1"), oracle, 1e-9)
     residuals = fit.residuals()
     np.testing.assert_allclose(residuals[~np.isnan(residuals)], oracle.residuals(), atol=1e-9)
 

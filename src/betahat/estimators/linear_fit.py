@@ -119,12 +119,16 @@ class LinearFit(Regression):
     def _deviations(self) -> Unit:
         return Unit.near(np.sqrt(self.solution.variances))
 
-    def fitted_equation(self) -> FittedEquation:
+    def _residual_and_relations(self) -> Double:
+        """The combination of [X y] that gives the residual, then those that give zero."""
         relations = [relation.combination[None] for relation in self.solution.aliased]
         responses = Double.zeros(1, len(self.solution.rss))
         rows = [self.residual_combination, *(Double.join([r, responses], 1) for r in relations)]
-        variables = self.variables
-        basis, combinations = variables.original(self.response, self.in_basis(Double.join(rows)))
+        return Double.join(rows)
+
+    def fitted_equation(self) -> FittedEquation:
+        variables, combinations = self.variables, self.in_basis(self._residual_and_relations())
+        basis, combinations = variables.original(self.response, combinations)
         aliased = () if self.minimum_norm else self.solution.aliased
         root_weight = math.sqrt(variables.moments.gram.high[0, 0] / self.nobs)
         return FittedEquation(
