@@ -33,7 +33,7 @@ class Lengths:
         lengths = np.empty(rows.working.size)
         if self.inverse is None:
             for piece, whitened in rows.times(self.whitener):
-                lengths[piece] = np.vecdot(whitened, whitened)
+                lengths[piece] = np.einsum("ij,ij->i", whitened, whitened)
             return lengths
         dense = slice(len(self.whitener.raw), len(self.whitener.raw) + rows.working.width)
         for piece in rows.pieces(0):
