@@ -78,9 +78,7 @@ class Evaluator:
         self._batch, self._kinds, self._states = batch, kinds, states
         self._predicting, self._outside, self._edition = predicting, outside, edition
         self.beyond: dict[str, np.ndarray] = {}  # reason: rows of the batch
-        self._whole: dict[
-            object, np.ndarray
-        ] = {}  # dates and label matches, made once for the batch
+        self._whole: dict[object, np.ndarray] = {}  # dates and label matches, for the whole batch
         self._labelled: dict[str, Labels] = {}
         self._start(0)
 
@@ -127,7 +125,7 @@ class Evaluator:
     def factor(self, node: Node) -> Labels:
         """The labels of a term. In predicting, values beyond cut()'s breaks are in `beyond`."""
         labels = self.labels(node)
-        if not (self._predicting and node.operation == "cut"):
+        if not (self._predicting and node.operation == "cut" and (labels.codes < 0).any()):
             return labels
         outside = (labels.codes < 0) & ~np.isnan(self._defined(node.operands[0]))
         self.beyond[f"{BEYOND_BOUNDS} {node.text}"] = outside

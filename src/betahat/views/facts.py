@@ -9,7 +9,7 @@ from betahat.errors import Advice, InPython, Option
 from betahat.formula.design import FormulaDesign
 from betahat.formula.matrix import by_name
 from betahat.formula.nodes import PRODUCT
-from betahat.inference.distributions import degrees
+from betahat.inference.distributions import degrees, p_equals, probability
 from betahat.inference.instrument_tests import (
     CONDITIONAL,
     EFFECTIVE,
@@ -19,15 +19,7 @@ from betahat.inference.instrument_tests import (
 )
 from betahat.inference.model import Model
 from betahat.views.markup import Name
-from betahat.views.numbers import (
-    counted,
-    digits_to_resolve,
-    number,
-    p_equals,
-    probability,
-    share,
-    statistic,
-)
+from betahat.views.numbers import counted, digits_to_resolve, number, share, statistic
 from betahat.views.text import shorten
 
 COLUMNS = ("Term", "Estimate", "Std. error", "t", "p", "2.5%", "97.5%")

@@ -2,8 +2,6 @@
 
 import math
 
-from betahat.inference.distributions import p_equals as p_equals
-from betahat.inference.distributions import probability as probability
 from betahat.numerics.unit import Scaled
 
 _LONGEST = 12  # characters in a number that is written out

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from betahat.files import check_page_name, replacing
 from betahat.inference.diagnostics import Finding
 from betahat.inference.diagnostics.findings import INFLUENCE
+from betahat.inference.distributions import p_equals
 from betahat.inference.model import Model
 from betahat.views import facts
 from betahat.views.charts.scatter import MOST_DOTS
@@ -20,7 +21,7 @@ from betahat.views.examination import NO_ROWS, examine
 from betahat.views.explain import explain
 from betahat.views.markup import Name, to_html
 from betahat.views.meaning import Meanings, Response, overall
-from betahat.views.numbers import brief, p_equals, statistic, typeset
+from betahat.views.numbers import brief, statistic, typeset
 from betahat.views.text import shorten, visible
 
 _QUESTIONS = {
