@@ -3,8 +3,8 @@
 Read each as `tuning.NAME` where it is used, so that a test can reach a route with small data.
 """
 
-# Below this many values, loading numba would take longer than a peer needs for the fit.
-COMPILED_CELLS = 8_000_000
+# Below this many values NumPy takes under a millisecond, so numba is not worth its loading.
+COMPILED_CELLS = 60_000
 BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
 COMPILED_PRODUCTS = 1_000_000  # for groups and windows; NumPy takes about 50 ms over this many
 COMPILED_SPARSE_CELLS = 1_000_000  # a sparse matrix no larger than this is made dense instead
