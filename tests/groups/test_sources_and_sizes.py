@@ -107,8 +107,8 @@ def test_a_groups_fit_can_be_saved_and_updated(tmp_path):
 def test_small_jobs_import_neither_numba_nor_pandas():
     script = """if True:
         import sys, numpy as np, betahat as bh
-        values = np.random.default_rng(0).normal(size=(3, 1000))
-        data = dict(zip("yab", values), g=np.arange(1000) % 9)
+        values = np.random.default_rng(0).normal(size=(3, 500))
+        data = dict(zip("yab", values), g=np.arange(500) % 9)
         bh.ols_by("y ~ a + b", data, by="g").models.fits.summary, bh.rolling("y ~ a + b", data, 50)
         print([name for name in ("numba", "pandas") if name in sys.modules])"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

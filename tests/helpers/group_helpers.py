@@ -58,7 +58,9 @@ def sample(rows, seed=0, groups=6, gaps=False):
 @pytest.fixture(params=["plain", "compiled"])
 def kernels(request, monkeypatch):
     """Runs a test through NumPy and through the compiled kernels, whatever its size."""
-    monkeypatch.setattr(tuning, "COMPILED_PRODUCTS", 10**18 if request.param == "plain" else -1)
+    monkeypatch.setattr(
+        tuning, "COMPILED_CELLS_OF_MANY", 10**18 if request.param == "plain" else -1
+    )
 
 
 def quietly(call, *arguments, **options):

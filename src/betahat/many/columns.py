@@ -15,7 +15,7 @@ from betahat.data.rows import Rows
 from betahat.data.structure import FactorAxis, Structure
 from betahat.errors import BetahatError
 from betahat.numerics.batched.records import DenseRows, Shape
-from betahat.sums.layout import Layout
+from betahat.sums.layout import Layout, without_factors
 from betahat.sums.precision import Precision
 
 MAX_TERMS = 500
@@ -57,7 +57,8 @@ class DenseColumns:
 
     def __init__(self, structure: Structure, tallies: tuple[Tally, ...] = ()) -> None:
         pairs = zip(tallies, structure.factors, strict=True)
-        self.layout = layout = Layout(structure, tuple(t.ordered(factor) for t, factor in pairs))
+        levels = tuple(tally.ordered(factor) for tally, factor in pairs)
+        self.layout = layout = Layout(structure, levels) if levels else without_factors(structure)
         if layout.terms > MAX_TERMS:
             raise BetahatError(
                 f"The design has {layout.terms:,} terms, and the limit for groups and windows is "
@@ -65,12 +66,14 @@ class DenseColumns:
             )
         first = int(not structure.intercept)
         self.shape = Shape(first, first + layout.terms, first + layout.size)
-        self.names = layout.names
+        self.names = list(layout.names)
 
     def loadings(self, precision: Precision) -> np.ndarray:
         """How each of these columns was stored, as the sweep takes it."""
-        loadings = precision.loadings(self.layout.structure)[:, self.layout.numerics]
-        return np.pad(loadings, ((0, 0), (self.shape.first, 0)))
+        loadings = np.zeros((4, self.shape.width))
+        stored = precision.loadings(self.layout.structure)
+        loadings[:, self.shape.first :] = stored[:, self.layout.numerics]
+        return loadings
 
     def codes(self, block: Block, rows: slice) -> list[np.ndarray]:
         """Each factor's level in each row; -1 where it is missing or in no row that is used."""

@@ -133,9 +133,11 @@ class BatchedFits(_ByTerm):
         return scaling.column_units(self.exponents, self.shape)[:, self.shape.stop + self.response]
 
     def _by_term(self, start: int) -> np.ndarray:
+        values = self.table[:, start : start + len(self.names)]
+        if self.exponents is None:
+            return values
         term_units = scaling.column_units(self.exponents, self.shape)[:, self.shape.terms]
-        unit = self._response_unit[:, None] / term_units
-        return unit * self.table[:, start : start + len(self.names)]
+        return self._response_unit[:, None] / term_units * values
 
 
 def doubt_swamped(
@@ -146,6 +148,8 @@ def doubt_swamped(
     precision: Precision,
 ) -> None:
     """Lower the digits of fits that seem perfect beside a response far above the typical ones."""
+    if table[:, :, records.RSS].all():
+        return
     for response, log_size in enumerate(precision.log_sizes[-table.shape[1] :]):
         report = table[:, response]
         at = np.flatnonzero(report[:, records.RSS] == 0)

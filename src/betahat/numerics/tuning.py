@@ -6,7 +6,7 @@ Read each as `tuning.NAME` where it is used, so that a test can reach a route wi
 # Below this many values NumPy takes under a millisecond, so numba is not worth its loading.
 COMPILED_CELLS = 60_000
 BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
-COMPILED_PRODUCTS = 1_000_000  # for groups and windows; NumPy takes about 50 ms over this many
+COMPILED_CELLS_OF_MANY = 2_500  # for groups and windows, where NumPy takes milliseconds at best
 COMPILED_SPARSE_CELLS = 1_000_000  # a sparse matrix no larger than this is made dense instead
 
 WINDOW_TAIL_BYTES = 2**26  # of running sums; a longer window sums its rows afresh more often
@@ -29,6 +29,7 @@ MOST_CLUSTER_CELLS = 100_000_000  # sums by cluster that are held at once
 BATCH_CELLS = 2_000_000
 FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 12_500, 262_144
 THREADED_CELLS = 300_000  # a smaller table in memory is one batch
+THREADED_PRODUCTS = 150_000  # groups or windows, times columns squared, that are worth a thread
 THREADED_COLUMNS = 48  # BLAS may use threads on a design this wide, so it is held to one
 MOST_PIECES = 1_000  # joined into one batch: a piece takes memory however few rows it has
 DEVICE_BATCH_CELLS = 2**24
@@ -52,6 +53,6 @@ def worth_compiling(rows: int | None, batch_rows: int, width: int) -> bool:
     return rows * width * (1 + width // 64) > COMPILED_CELLS
 
 
-def worth_compiling_many(rows: int, systems: int, width: int) -> bool:
-    """The same, for summing `rows` rows and solving `systems` regressions in double-double."""
-    return (rows + systems * width // 2) * width**2 // 2 > COMPILED_PRODUCTS
+def worth_compiling_many(rows: int, width: int) -> bool:
+    """The same, for a regression in each group or window of the rows."""
+    return rows * width > COMPILED_CELLS_OF_MANY

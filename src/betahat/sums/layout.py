@@ -238,14 +238,14 @@ def _with_idle_levels(moments: Moments, levels: tuple[np.ndarray, ...]) -> Struc
 
 
 @lru_cache(maxsize=64)
-def _without_factors(structure: Structure) -> Layout:
+def without_factors(structure: Structure) -> Layout:
     return Layout(structure, ())
 
 
 def layout_of(moments: Moments) -> Layout:
     structure = moments.structure
     if not structure.factors:
-        return _without_factors(structure)
+        return without_factors(structure)
     pairs = zip(moments.tallies, structure.factors, strict=True)
     levels = tuple(tally.ordered(factor) for tally, factor in pairs)
     if any(factor.prefix for factor in structure.factors):

@@ -26,7 +26,7 @@ from betahat.many.groups.source import GroupSource, Partition
 from betahat.many.groups.summing import across_groups
 from betahat.numerics import tuning
 from betahat.numerics.batched import kernels
-from betahat.numerics.batched.records import BatchedMoments, Shape
+from betahat.numerics.batched.records import BatchedMoments, Shape, Systems
 from betahat.numerics.batched.scaling import NO_SCALE
 from betahat.numerics.batched.sweep import ROUNDING
 from betahat.numerics.normal_equations import Solution
@@ -156,17 +156,16 @@ def _fit_summed(dataset: Dataset, vcov: Vcov, threads: int | None) -> list[Summe
     data, shape, names = gather_groups(dataset, columns, threads), columns.shape, columns.names
     dropped = dict(sorted((+data.dropped).items()))
     require_some(data.rows, dropped)
-    large = tuning.worth_compiling_many(data.rows, data.groups, shape.width)
+    large = tuning.worth_compiling_many(data.rows, shape.width)
     moments, lacks_level = data.moments(large, threads), data.lacks_level
-    table, loadings = np.empty((data.groups, *shape.report)), columns.loadings(data.precision)
+    table, nothing_ahead = np.empty((data.groups, *shape.report)), columns.allocate(0, False, None)
+    loadings = columns.loadings(data.precision)
+    systems = Systems(shape, loadings, data.counts[NOBS], lacks_level, nothing_ahead)
 
     def solve(part: slice) -> None:
-        nobs = data.counts[NOBS][part]
-        kernels(large).solve(
-            moments.take(part), nobs, lacks_level[part], shape, loadings, table[part]
-        )
+        kernels(large).solve(moments.take(part), np.arange(data.groups)[part], systems, table)
 
-    across_groups(solve, data.groups, threads)
+    across_groups(solve, moments, threads)
     doubt_swamped(table, moments.exponents, shape, data.counts[NOBS], data.precision)
 
     keys, order = GroupKeys.sorting(design.roles.by, data.labels)

@@ -71,11 +71,10 @@ class GroupData:
 
     def moments(self, large: bool, threads: int | None) -> BatchedMoments:
         """Every group's, in the order of `labels`."""
-        fresh = [sum_groups(piece, self.groups, large, threads) for piece in self.unsummed]
-        if len(fresh) == 1 and not self.summed:
-            return fresh[0]
-        pieces = [GroupedMoments(np.arange(self.groups), moments) for moments in fresh]
-        return add_groups([*self.summed, *pieces], self.groups, threads)
+        every = np.arange(self.groups)
+        fresh = (sum_groups(piece, self.groups, large, threads) for piece in self.unsummed)
+        pieces = [*self.summed, *(GroupedMoments(every, moments) for moments in fresh)]
+        return pieces[0].moments if len(pieces) == 1 else add_groups(pieces, self.groups, threads)
 
     def condensed(self, threads: int | None) -> "GroupData":
         """The same data with its rows summed, if they are many and that takes less room."""
@@ -86,7 +85,7 @@ class GroupData:
                 f"are past the limit of {MAX_SUMS * 8 / 2**30:.0f} GB of sums. Fit fewer groups "
                 "at a time, or fewer terms."
             )
-        if self.size <= self.summed_size or not tuning.worth_compiling_many(self.rows, 0, width):
+        if self.size <= self.summed_size or not tuning.worth_compiling_many(self.rows, width):
             return self
         total = GroupedMoments(np.arange(self.groups), self.moments(True, threads))
         return replace(self, unsummed=(), summed=(total,))

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from betahat.numerics import tuning
 from betahat.numerics.batched import kernels, scaling
 from betahat.numerics.batched.records import BatchedMoments, DenseRows
 from betahat.sources.threads import available_cores, in_parts
-
-_FEWEST_GROUPS = 2048  # that are worth a thread
 
 
 class GroupedRows(NamedTuple):
@@ -25,10 +24,14 @@ class GroupedMoments(NamedTuple):
     moments: BatchedMoments
 
 
-def across_groups(work: Callable[[slice], None], count: int, threads: int | None) -> None:
+def across_groups(work: Callable[[slice], None], sums: BatchedMoments, threads: int | None) -> None:
     """Call `work` on ranges of the groups, about one for each thread."""
-    step = max(count // (threads or available_cores()) + 1, _FEWEST_GROUPS)
-    in_parts(work, count, step, threads)
+    count, width = sums.shift.shape
+    fewest = tuning.THREADED_PRODUCTS // width**2
+    if count <= fewest:
+        work(slice(0, count))
+    else:
+        in_parts(work, count, max(count // (threads or available_cores()) + 1, fewest), threads)
 
 
 def sum_groups(given: GroupedRows, count: int, large: bool, threads: int | None) -> BatchedMoments:
@@ -41,13 +44,13 @@ def sum_groups(given: GroupedRows, count: int, large: bool, threads: int | None)
         with np.errstate(all="ignore"):
             kernel.group_sums(rows, order, edges[part.start : part.stop + 1], moments.take(part))
 
-    across_groups(add, count, threads)
+    across_groups(add, moments, threads)
     if scaling.surely_ordinary(moments) or scaling.is_ordinary(rows):
         return moments
     exponents = np.full(moments.shift.shape, scaling.NO_SCALE, np.int16)
     np.maximum.at(exponents, groups, scaling.exponents_of(rows))
     rows = scaling.scaled(rows, exponents[groups])
-    across_groups(add, count, threads)
+    across_groups(add, moments, threads)
     return moments._replace(exponents=exponents)
 
 
@@ -72,5 +75,5 @@ def add_groups(pieces: Sequence[GroupedMoments], count: int, threads: int | None
         for groups, moments in pieces:
             kernels(True).add_moments(total, moments, groups, part)
 
-    across_groups(add, count, threads)
+    across_groups(add, total, threads)
     return total

@@ -6,10 +6,10 @@ import numpy as np
 
 from betahat.numerics import tuning
 from betahat.numerics.batched import kernels, scaling
-from betahat.numerics.batched.records import DenseRows, Shape
+from betahat.numerics.batched.records import DenseRows, Shape, Systems
 from betahat.sources.threads import in_parts
 
-_WINDOWS_PER_TASK = 65_536
+_MOST_WINDOWS = 65_536  # of a task
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,16 +33,18 @@ def solve_windows(
         exponents = _exponents(windows)
         windows = _in_units(windows, exponents)
     table = np.empty((count, *shape.report))
-    kernel = kernels(tuning.worth_compiling_many(2 * count, count, shape.width)).solve_windows
+    kernel = kernels(tuning.worth_compiling_many(count, shape.width))
+    systems = Systems(shape, precision, windows.nobs, windows.lacks_level, windows.ahead)
     # Each task begins by summing a whole window.
-    step = max(_WINDOWS_PER_TASK, int((windows.stops - windows.starts).max()) // 4 + 1)
+    step = min(max(-(-count // 2), tuning.THREADED_PRODUCTS // shape.width**2), _MOST_WINDOWS)
+    step = max(step, int((windows.stops - windows.starts).max()) // 4 + 1)
 
-    def solve(part: slice) -> None:
-        starts, stops, nobs = windows.starts[part], windows.stops[part], windows.nobs[part]
-        lacks_level, ahead = windows.lacks_level[part], windows.ahead.take(part)
-        kernel(
-            windows.matrix, starts, stops, nobs, lacks_level, ahead, shape, precision, table[part]
-        )
+    def solve(task: slice) -> None:
+        table[task][windows.nobs[task] == 0] = np.nan
+        if len(wanted := np.flatnonzero(windows.nobs[task]) + task.start):
+            starts, stops = windows.starts[wanted], windows.stops[wanted]
+            for part, sums in kernel.window_sums(windows.matrix, starts, stops):
+                kernel.solve(sums, wanted[part], systems, table)
 
     in_parts(solve, count, step, threads)
     return table, exponents

@@ -3,6 +3,8 @@
 While rows are summed, each lane of a vector holds a column. In the sweep, each holds a regression.
 """
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from betahat.numerics.batched.grids import (
     spread,
     zero_like,
 )
-from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape
+from betahat.numerics.batched.records import BatchedMoments, DenseRows, Systems
 from betahat.numerics.batched.sweep import (
     LACKS_LEVEL,
     NOBS,
@@ -35,6 +37,7 @@ from betahat.numerics.kernels.simd import prefetch
 from betahat.numerics.kernels.vectors import LANES
 
 _RUN = 32  # rows that are summed in two words before they join the third
+_WINDOW_SUMS = 2**16  # that are formed at a time, so that they are solved from the cache
 
 for _function in STEPS:
     step(_function)
@@ -61,7 +64,7 @@ def _subtract_multiple(*_: Any) -> Any:
 
 def _aligned(*shape: int) -> np.ndarray:
     """Zeros that start a cache line."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     memory = np.zeros(size + 8)
     return memory[-memory.ctypes.data % 64 // 8 :][:size].reshape(shape)
 
@@ -77,14 +80,6 @@ def _padded(width: int) -> int:
 def _summing_space(width: int) -> tuple[np.ndarray, np.ndarray]:
     """Room for Z'WZ in three words, and for the shift, a run of rows and those rows weighted."""
     return _aligned(3, width, _padded(width)), _aligned(2, 1 + 2 * _RUN, _padded(width))
-
-
-def _solving_space(shape: Shape, precision: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The three arrays of the sweep, and the number of the regression in each lane."""
-    width = shape.width
-    work, notes = _aligned(2, width, 2 * width + 2, LANES), _aligned(NOTES, width, LANES)
-    notes[PRECISION:] = precision[:, :, None]
-    return work, notes, _aligned(*shape.report, LANES), np.zeros(LANES, np.intp)
 
 
 @inline
@@ -223,66 +218,51 @@ def add_moments(
     _add_moments(_arrays(total), _arrays(piece), places, part.start, part.stop, space)
 
 
-@step
-def _flush(space: Any, count: int, shape: Any, out: Any) -> None:
-    """Solve the systems in the first `count` lanes, and write each report to its place."""
-    work, notes, report, places = space
-    sweep(grid((work[0], work[1])), grid((notes,)), grid((report,)), shape)
-    for lane in range(count):
-        for row in range(report.shape[0]):
-            for j in range(report.shape[1]):
-                out[places[lane], row, j] = report[row, j, lane]
+@kernel
+def _solve(sums: Any, given: Any, shape: Any, space: Any, out: Any) -> None:
+    (high, low, shift), (places, nobs, lacks_level, ahead_high, ahead_low) = sums, given
+    (work, notes, report), width = space, shape[2]
+    for first in range(0, len(places), LANES):
+        lanes = min(LANES, len(places) - first)
+        for lane in range(lanes):
+            system, entry = first + lane, 0
+            place = places[system]
+            for i in range(width):
+                notes[SHIFT, i, lane] = shift[system, i]
+                work[0, i, width, lane] = ahead_high[place, i] if len(ahead_high) else 0.0
+                work[1, i, width, lane] = ahead_low[place, i] if len(ahead_low) else 0.0
+                for j in range(np.uintp(i + 1)):
+                    work[0, j, i, lane] = high[system, np.uintp(entry)]
+                    work[1, j, i, lane] = low[system, np.uintp(entry)]
+                    entry += 1
+            notes[SYSTEM, NOBS, lane] = nobs[place]
+            notes[SYSTEM, LACKS_LEVEL, lane] = lacks_level[place]
+        sweep(grid((work[0], work[1])), grid((notes,)), grid((report,)), shape)
+        for lane in range(lanes):
+            for row in range(report.shape[0]):
+                for j in range(report.shape[1]):
+                    out[places[first + lane], row, j] = report[row, j, lane]
+
+
+def solve(sums: BatchedMoments, places: np.ndarray, systems: Systems, out: np.ndarray) -> None:
+    shape, precision, nobs, lacks_level, ahead = systems
+    width = shape.width
+    work, notes = _aligned(2, width, 2 * width + 2, LANES), _aligned(NOTES, width, LANES)
+    notes[PRECISION:] = precision[:, :, None]
+    given = places, nobs, lacks_level, ahead.high, ahead.low
+    _solve(_arrays(sums), given, tuple(shape), (work, notes, _aligned(*shape.report, LANES)), out)
 
 
 @kernel
-def _solve(sums: Any, nobs: Any, lacks_level: Any, shape: Any, space: Any, out: Any) -> None:
-    (high, low, shift), (work, notes, _, places) = sums, space
-    for system in range(len(nobs)):
-        lane, entry = system % LANES, 0
-        for i in range(shape[2]):
-            notes[SHIFT, i, lane] = shift[system, i]
-            work[0, i, shape[2], lane] = work[1, i, shape[2], lane] = 0.0
-            for j in range(i + 1):
-                work[0, j, i, lane], work[1, j, i, lane] = high[system, entry], low[system, entry]
-                entry += 1
-        notes[SYSTEM, NOBS, lane], notes[SYSTEM, LACKS_LEVEL, lane] = (
-            nobs[system],
-            lacks_level[system],
-        )
-        places[lane] = system
-        if lane == LANES - 1 or system == len(nobs) - 1:
-            _flush(space, lane + 1, shape, out)
-
-
-def solve(
-    sums: BatchedMoments,
-    nobs: np.ndarray,
-    lacks_level: np.ndarray,
-    shape: Shape,
-    precision: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    _solve(_arrays(sums), nobs, lacks_level, tuple(shape), _solving_space(shape, precision), out)
-
-
-@kernel
-def _solve_windows(matrix: Any, windows: Any, shape: Any, spaces: Any, out: Any) -> None:
+def _window_sums(matrix: Any, starts: Any, stops: Any, state: Any, space: Any, result: Any) -> Any:
     """`tails` has the sums from each start up to the pivot, and `sums` those after the pivot."""
-    starts, stops, nobs, lacks_level, ahead_high, ahead_low = windows
-    (words, rows), tail_words, joined, space = spaces
-    work, notes, _, places = space
+    (words, rows, tail_words), (out_high, out_low, shift) = space, result
     sums, scratch = grid((words[0], words[1], words[2])), grid((rows[0], rows[1]))
-    tails, window = grid((tail_words[0], tail_words[1])), grid((joined[0], joined[1]))
-    width, room = shape[2], tail_words.shape[1] // shape[2]
-    base = pivot = reached = -1
-    lane = 0
-    for job in range(len(starts)):
-        start, stop = starts[job], stops[job]
-        if not nobs[job]:
-            for row in range(out.shape[1]):
-                for j in range(out.shape[2]):
-                    out[job, row, j] = np.nan
-            continue
+    tails, out = grid((tail_words[0], tail_words[1])), grid((out_high, out_low))
+    (base, pivot, reached), width = state, shift.shape[1]
+    room = tail_words.shape[1] // width
+    for window in range(len(starts)):
+        start, stop = starts[window], stops[window]
         if start > pivot or start - base >= room:
             base, pivot, reached = start, stop - 1, stop
             for j in range(1, width):
@@ -298,38 +278,23 @@ def _solve_windows(matrix: Any, windows: Any, shape: Any, spaces: Any, out: Any)
             _add_row(matrix, sums, scratch, row)
         reached = stop
         for i in range(width):
-            for j in range(0, i + 1, LANES):
-                window[i, j] = rounded(sums[i, j]) + tails[(start - base) * width + i, j]
-        for i in range(width):
-            notes[SHIFT, i, lane] = rows[0, 0, i]
-            work[0, i, width, lane] = ahead_high[job, i]
-            work[1, i, width, lane] = ahead_low[job, i] if len(ahead_low) else 0.0
-            for j in range(i + 1):
-                work[0, j, i, lane], work[1, j, i, lane] = joined[0, i, j], joined[1, i, j]
-        notes[SYSTEM, NOBS, lane], notes[SYSTEM, LACKS_LEVEL, lane] = nobs[job], lacks_level[job]
-        places[lane] = job
-        lane += 1
-        if lane == LANES:
-            _flush(space, lane, shape, out)
-            lane = 0
-    _flush(space, lane, shape, out)
+            shift[window, i] = rows[0, 0, i]
+            for j in range(0, i + 1, LANES):  # lanes past the diagonal are overwritten next
+                tail = tails[(start - base) * width + i, j]
+                out[window, i * (i + 1) // 2 + j] = rounded(sums[i, j]) + tail
+    return base, pivot, reached
 
 
-def solve_windows(
-    matrix: DenseRows,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    nobs: np.ndarray,
-    lacks_level: np.ndarray,
-    ahead: DenseRows,
-    shape: Shape,
-    precision: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    width, padded = shape.width, _padded(shape.width)
-    wanted = min(int((stops - starts).max()), int(starts.max() - starts.min())) + 1
+def window_sums(
+    matrix: DenseRows, starts: np.ndarray, stops: np.ndarray
+) -> Iterator[tuple[slice, BatchedMoments]]:
+    """Each result overwrites the one before."""
+    width = matrix.high.shape[1]
+    padded, count = _padded(width), min(len(starts), max(2 * _WINDOW_SUMS // width**2, 8 * LANES))
+    wanted = min(int((stops - starts).max()), int(starts[-1] - starts[0])) + 1
     room = min(wanted, tuning.WINDOW_TAIL_BYTES // (16 * width * padded) + 1)
-    tails, joined = _aligned(2, room * width, padded), _aligned(2, width, padded)
-    spaces = (_summing_space(width), tails, joined, _solving_space(shape, precision))
-    windows = (starts, stops, nobs, lacks_level, ahead.high, ahead.low)
-    _solve_windows(tuple(matrix), windows, tuple(shape), spaces, out)
+    space, state = (*_summing_space(width), _aligned(2, room * width, padded)), (-1, -1, -1)
+    sums = BatchedMoments.zeros(count + 1, width)  # the spare one takes the last vector's end
+    for part in (slice(at, at + count) for at in range(0, len(starts), count)):
+        state = _window_sums(tuple(matrix), starts[part], stops[part], state, space, _arrays(sums))
+        yield part, sums

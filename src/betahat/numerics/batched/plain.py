@@ -1,8 +1,10 @@
 """The kernels in NumPy, for jobs too small to repay loading numba."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape
+from betahat.numerics.batched.records import BatchedMoments, DenseRows, Systems, triangle
 from betahat.numerics.batched.sweep import LACKS_LEVEL, NOBS, NOTES, PRECISION, SHIFT, SYSTEM, sweep
 from betahat.numerics.double import Double
 
@@ -15,18 +17,13 @@ def _shifts(matrix: DenseRows, rows: np.ndarray) -> np.ndarray:
 
 def _running_sums(rows: DenseRows, shift: np.ndarray, lengths: np.ndarray) -> Double:
     """Products of rows, summed from the start of each run. Each sum is of its own rows alone."""
-    left, right = np.tril_indices(shift.shape[1])
+    left, right = triangle(shift.shape[1])
     shifted = rows.exact() - shift.repeat(lengths, 0)
     weighted = shifted * rows.weights[:, None] if len(rows.weights) else shifted
     sums = weighted[:, left] * shifted[:, right]
-    place = np.arange(1, len(sums) + 1) - (lengths.cumsum() - lengths).repeat(lengths)
-    # A Fenwick tree: first the sums of aligned blocks, then each joins those before it.
-    steps, block = 2 ** np.arange(int(lengths.max(initial=0)).bit_length()), place & -place
-    for step in steps:
-        at = np.flatnonzero(block > step)
-        sums[at] = sums[at] + sums[at - step]
-    for step in steps[::-1]:
-        at = np.flatnonzero((block == step) & (place > step))
+    place = np.arange(len(sums)) - (lengths.cumsum() - lengths).repeat(lengths)
+    for step in 2 ** np.arange(int(place.max(initial=0)).bit_length()):
+        at = np.flatnonzero(place >= step)
         sums[at] = sums[at] + sums[at - step]
     return sums
 
@@ -50,58 +47,30 @@ def group_sums(
     out.products[present] = _running_sums(matrix.take(order), shift, lengths)[ends - 1]
 
 
-def solve(
-    sums: BatchedMoments,
-    nobs: np.ndarray,
-    lacks_level: np.ndarray,
-    shape: Shape,
-    precision: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Write a report for each system."""
-    out[:] = _solve(sums, nobs, lacks_level, Double.zeros(*sums.shift.shape), shape, precision)
-
-
 @np.errstate(all="ignore")
-def _solve(
-    sums: BatchedMoments,
-    nobs: np.ndarray,
-    lacks_level: np.ndarray,
-    ahead: Double,
-    shape: Shape,
-    precision: np.ndarray,
-) -> np.ndarray:
-    width, count = shape.width, len(nobs)
+def solve(sums: BatchedMoments, places: np.ndarray, systems: Systems, out: np.ndarray) -> None:
+    """Write the reports of the regressions at `places`, whose sums are the first of `sums`."""
+    shape, precision, nobs, lacks_level, ahead = systems
+    width, count = shape.width, len(places)
     work, notes = Double.zeros(width, 2 * width + 2, count), np.zeros((NOTES, width, count))
-    work[np.tril_indices(width)[::-1]] = sums.products.T
-    work[:, width] = ahead.T
-    notes[SHIFT], notes[SYSTEM, NOBS], notes[SYSTEM, LACKS_LEVEL] = sums.shift.T, nobs, lacks_level
-    notes[PRECISION:] = precision[:, :, None]
+    work[triangle(width)[::-1]] = sums.products[:count].T
+    if len(ahead.high):
+        work[:, width] = ahead.take(places).exact().T
+    notes[SHIFT], notes[PRECISION:] = sums.shift[:count].T, precision[:, :, None]
+    notes[SYSTEM, NOBS], notes[SYSTEM, LACKS_LEVEL] = nobs[places], lacks_level[places]
     report = np.empty((*shape.report, count))
     sweep(work, notes, report, shape)
-    return report.transpose(2, 0, 1)
+    out[places] = report.transpose(2, 0, 1)
 
 
-def solve_windows(
-    matrix: DenseRows,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    nobs: np.ndarray,
-    lacks_level: np.ndarray,
-    ahead: DenseRows,
-    shape: Shape,
-    precision: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Write a report for the rows start:stop of each window, or NaN where `nobs` is zero.
+def window_sums(
+    matrix: DenseRows, starts: np.ndarray, stops: np.ndarray
+) -> Iterator[tuple[slice, BatchedMoments]]:
+    """Ranges of the windows, each with their sums over the rows start:stop.
 
     Starts and stops never go back. Successive windows share a pivot, which is a row in all of
     them: each is a run back from the pivot plus a run forward from it, so nothing is subtracted.
     """
-    out[:], wanted = np.nan, np.flatnonzero(nobs)
-    if not len(wanted):
-        return
-    starts, stops = starts[wanted], stops[wanted]
     following, leaders = np.searchsorted(starts, stops).tolist(), [0]
     while leaders[-1] < len(starts):
         leaders.append(following[leaders[-1]])
@@ -118,7 +87,4 @@ def solve_windows(
     sums, later = runs[offsets[2 * turn] + pivots[turn] - starts], stops - pivots[turn] - 1
     grown = np.flatnonzero(later)
     sums[grown] = sums[grown] + runs[(offsets[2 * turn + 1] + later - 1)[grown]]
-    systems = BatchedMoments(sums, shift[turn])
-    out[wanted] = _solve(
-        systems, nobs[wanted], lacks_level[wanted], ahead.take(wanted).exact(), shape, precision
-    )
+    yield slice(None), BatchedMoments(sums, shift[turn])

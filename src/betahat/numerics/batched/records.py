@@ -1,10 +1,17 @@
 """What the batched kernels take and give. Column 0 is the constant, and responses come last."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from betahat.numerics.double import Double
+
+
+@lru_cache(maxsize=8)
+def triangle(width: int) -> tuple[np.ndarray, ...]:
+    """The row and the column of each entry of a lower triangle, row by row."""
+    return np.tril_indices(width)
 
 
 class DenseRows(NamedTuple):
@@ -61,13 +68,13 @@ class BatchedMoments(NamedTuple):
     @property
     def squares(self) -> np.ndarray:
         """The diagonals, regressions x columns."""
-        left, right = np.tril_indices(self.shift.shape[1])
+        left, right = triangle(self.shift.shape[1])
         return self.products.high[:, left == right]
 
     def gram(self, system: int) -> Double:
         """One regression's whole matrix."""
         width = self.shift.shape[1]
-        gram, (left, right) = Double.zeros(width, width), np.tril_indices(width)
+        gram, (left, right) = Double.zeros(width, width), triangle(width)
         gram[left, right] = gram[right, left] = self.products[system]
         return gram
 
@@ -87,6 +94,16 @@ class Shape(NamedTuple):
     def report(self) -> tuple[int, int]:
         """A row for each response: the statistics below, then coefficients, then their errors."""
         return self.width - self.stop, COEFFICIENTS + 2 * (self.stop - self.first)
+
+
+class Systems(NamedTuple):
+    """What the sweep needs beside the sums. The last three have a row for each regression."""
+
+    shape: Shape
+    precision: np.ndarray  # as in `NormalEquations`
+    nobs: np.ndarray
+    lacks_level: np.ndarray
+    ahead: DenseRows  # the row that each is to predict; empty where none is
 
 
 # CENTRED is 1 where some term is a constant. DUPLICATES counts the terms that nearly repeat others.

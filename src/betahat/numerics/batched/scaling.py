@@ -6,7 +6,7 @@ exponents have the weight's in column 0, where the constant needs none.
 
 import numpy as np
 
-from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape
+from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape, triangle
 from betahat.numerics.unit import ONE, Unit
 
 _PIECE = 65_536
@@ -61,7 +61,7 @@ def own_exponents(sums: BatchedMoments) -> np.ndarray:
 def rescaled(sums: BatchedMoments, exponents: np.ndarray) -> BatchedMoments:
     """The same moments with other exponents."""
     by = own_exponents(sums) - exponents
-    columns, (left, right) = of_columns(by), np.tril_indices(by.shape[1])
+    columns, (left, right) = of_columns(by), triangle(by.shape[1])
     products = sums.products.ldexp(columns[:, left] + columns[:, right] + by[:, :1])
     return BatchedMoments(products, np.ldexp(sums.shift, columns), exponents)
 
