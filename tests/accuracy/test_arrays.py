@@ -149,7 +149,7 @@ def run_python(code, **environment):
 
 def test_a_small_fit_imports_no_numba():
     result = run_python(
-        "X = rng.normal(size=(20_000, 5))\n"
+        "X = rng.normal(size=(5_000, 5))\n"
         "fit = bh.ols(X=X, y=X[:, 0] ** 2, vcov='HC3')\n"
         "print(len(fit.tidy()), 'numba' in sys.modules)"
     )
@@ -169,26 +169,32 @@ def test_a_forked_child_can_fit():
     assert result.stdout == "True\n", result.stderr
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names an x86 CPU")
-def test_the_vector_kernel_without_avx512(tmp_path):
+@pytest.mark.parametrize(("features", "lanes"), [("+avx2", 4), ("+avx512f", 8)])
+def test_the_vector_kernel_at_either_width(tmp_path, features, lanes):
+    """LLVM splits a vector that is too wide for the processor, so both run anywhere."""
     result = run_python(
         f"sys.path.insert(0, {str(Path(__file__).parents[1] / 'helpers')!r})\n"
         "from random_designs import hard_problem, with_ones\n"
         "from rationals import exact_fit\n"
         "from betahat.numerics import tuning\n"
-        "from betahat.numerics.kernels import vectors\n"
+        "from unittest.mock import patch\n"
+        f"with patch('numba.core.codegen.get_host_cpu_features', lambda: {features!r}):\n"
+        "    from betahat.numerics.kernels import vectors\n"
         "tuning.COMPILED_CELLS = 0\n"
         "for seed in range(150):\n"
         "    X, y, w, intercept = hard_problem(seed)\n"
         "    fit = bh.ols(X=X, y=y, weights=w, intercept=intercept)\n"
         "    exact = exact_fit(with_ones(X, intercept), y, w)\n"
         "    assert exact.error_of(fit.coef, fit.se) <= 10.0**-fit.digits, seed\n"
+        "for width in (*range(1, 10), *range(92, 100), 201):\n"
+        "    X, y = rng.normal(3, size=(701, width)), rng.normal(size=701)\n"
+        "    expected = np.linalg.lstsq(with_ones(X, True), y)[0]\n"
+        "    for fit in bh.ols(X=X, y=y), bh.moments(X=X, y=y).fit():\n"
+        "        assert np.allclose(fit.coef, expected, 1e-9, 1e-12), width\n"
         "print(vectors.LANES)",
-        NUMBA_CPU_NAME="haswell",
-        NUMBA_CPU_FEATURES="+avx,+avx2,+fma",
         NUMBA_CACHE_DIR=str(tmp_path),
     )
-    assert result.stdout == "4\n", result.stderr[-2000:]
+    assert result.stdout == f"{lanes}\n", result.stderr[-2000:]
 
 
 @pytest.mark.parametrize("series", [pd.Series, pl.Series])

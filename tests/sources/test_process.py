@@ -7,14 +7,13 @@ import sys
 import textwrap
 import threading
 
-import joblib
 import polars as pl
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import betahat as bh
 from betahat import cli
-from betahat.sources.threads import available_cores, ordered_map
+from betahat.sources.threads import ordered_map
 
 DATA = {"x": [1.0, 2, 3, 5], "y": [1.0, 3, 2, 7]}
 
@@ -113,10 +112,35 @@ def test_a_child_forked_during_a_pass_has_all_of_blas():
 @pytest.mark.parametrize(
     ("asked", "cores"), [("", 8), ("3", 3), ("2,4", 2), ("64", 8), ("0", 8), ("many", 8)]
 )
-def test_cores_follow_the_quota_and_omp_num_threads(monkeypatch, asked, cores):
-    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
-    monkeypatch.setenv("OMP_NUM_THREADS", asked)
-    assert available_cores() == cores
+def test_cores_follow_the_quota_and_omp_num_threads(tmp_path, asked, cores):
+    script = """
+        import joblib
+        from betahat.sources.threads import available_cores
+
+        joblib.cpu_count = lambda: 8
+        print(available_cores())
+    """
+    assert run(script, tmp_path, OMP_NUM_THREADS=asked) == [str(cores)]
+
+
+def test_compiling_is_announced_to_a_terminal_and_only_while_it_lasts(tmp_path):
+    script = """
+        import io, sys
+        from betahat.numerics.compiling import kernel
+
+        def said(terminal, number):
+            def twice(x):
+                return 2 * x
+
+            sys.stderr = io.StringIO()
+            sys.stderr.isatty = lambda: terminal
+            kernel(twice)(number)
+            shown = sys.stderr.getvalue()
+            print("compiling" in shown, shown.endswith(" \\r"), sep=",")
+
+        said(True, 1), said(True, 1), said(False, 1.5)
+    """
+    assert run(script, tmp_path) == ["True,True", "False,False", "False,False"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")

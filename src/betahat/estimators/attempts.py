@@ -7,6 +7,7 @@ from betahat.data.dataset import Dataset
 from betahat.data.design import Design
 from betahat.data.fold import Source
 from betahat.data.rows import complete_rows
+from betahat.numerics import tuning
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.normal_equations import NormalEquations
 from betahat.numerics.tuning import worth_compiling
@@ -18,7 +19,7 @@ from betahat.sums.scaling import Scaling
 FastSolver = Callable[[NormalEquations], object]  # it returns None where it is not accurate
 
 _PROBE_ROWS = 2048
-_CELLS_WORTH_PROBING = 600_000
+_CELLS_WORTH_SOLVING = 4_000_000  # below this, a wasted fast pass costs little more than a trial
 _WIDEST_PROBE = 128
 _MOST_SLICED_CELLS = 200_000_000
 
@@ -58,12 +59,12 @@ def _probe(
         return None, False
     # Compiled sums by cell are exact anyway, and cost more than the dense products beside them.
     fast = solver is not None and not (structure.factors and worth_compiling(size, size, width))
-    if size * width < _CELLS_WORTH_PROBING:
+    if size * width < tuning.THREADED_CELLS:
         return None, fast
     if (head := source.head(design.request, max(_PROBE_ROWS, 2 * width))) is None:
         return None, fast
     rows = complete_rows(design.encode(head), design)
-    if width > _WIDEST_PROBE or size < 16 * _PROBE_ROWS:
+    if width > _WIDEST_PROBE or size * width < _CELLS_WORTH_SOLVING:
         return common_scaling(rows, structure), fast
     moments = moments_of(rows, structure, False, 0)
     if moments.nobs <= 2 * width or moments.scaling.exponents is not None:

@@ -17,7 +17,10 @@ _SPLITTER = 2.0**27 + 1
 
 def if_above(value: Any, limit: Any, then: Any, otherwise: Any) -> Any:
     """`then` where value > limit, with no branch, so that vectors can run it. NaN is not above."""
-    return np.where(value > limit, then, otherwise)
+    above = value > limit
+    if isinstance(above, np.ndarray):
+        return np.where(above, then, otherwise)
+    return then if above else otherwise
 
 
 def two_sum(a: Any, b: Any) -> Pair:

@@ -1,5 +1,6 @@
 """How this package compiles with numba. Importing this module imports numba."""
 
+import gc
 import os
 import pickle
 import zlib
@@ -11,26 +12,16 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
-from numba.extending import register_jitable
 
-from betahat.numerics import arithmetic
+from betahat.numerics.steps import inline, step
+from betahat.terminal import passing_notice
+
+__all__ = ["inline", "kernel", "step"]
 
 _CONFIG: Any = numba.config  # its settings are made at run time
-
-for _function in (
-    arithmetic.two_sum,
-    arithmetic.renormalize,
-    arithmetic.halves,
-    arithmetic.two_product,
-    arithmetic.add,
-    arithmetic.accumulate,
-    arithmetic.multiply,
-    arithmetic.divide,
-    arithmetic.square_root,
-):
-    register_jitable(error_model="numpy", forceinline=True)(_function)
-
+_NOTICE = "betahat is compiling its kernels. This takes a few seconds, once."
 
 # numba notices a change to a kernel's own file, but not to the steps that it takes from others.
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py")))))
@@ -64,9 +55,12 @@ class _KernelCache(FunctionCache):
         super().__init__(function)
         self._cache_file.__class__ = _CheckedFiles
 
-    def load_overload(self, *arguments: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(*arguments)
+            # numba's own method first imports all that compiling needs, which takes ten times as
+            # long as the loading. Machine code needs only the runtime that allocates arrays.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # a damaged pickle fails in any way at all
             with suppress(OSError):
                 self.flush()
@@ -88,22 +82,27 @@ def _jit_enabled() -> Iterator[None]:
             _CONFIG.DISABLE_JIT = disabled
 
 
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """Say why the call waits, and hold off the collector, which would slow numba by a fifth."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with passing_notice(_NOTICE):
+            yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile an entry point on its first call, and keep the result on disk."""
     function.__qualname__ += f"_{_SOURCES:08x}"  # names the cached file
     with _jit_enabled():
         compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled.targetoptions["no_cfunc_wrapper"] = True
     compiled.compile = _jit_enabled()(compiled.compile)
+    compiled._compiler.compile = _compiling()(compiled._compiler.compile)  # after a cache miss
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled._cache = _KernelCache(function)
     return compiled
-
-
-def step(function: Callable[..., Any]) -> Any:
-    """A part of a kernel. Only compiled code calls it, and it allocates no array."""
-    return register_jitable(error_model="numpy", _nrt=False)(function)
-
-
-def inline(function: Callable[..., Any]) -> Any:
-    """A step small enough to be merged into its caller."""
-    return register_jitable(error_model="numpy", _nrt=False, forceinline=True)(function)

@@ -28,7 +28,7 @@ MOST_CLUSTER_CELLS = 100_000_000  # sums by cluster that are held at once
 # A source's batch has about this many values, within these bounds on its rows.
 BATCH_CELLS = 2_000_000
 FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 12_500, 262_144
-THREADED_CELLS = 300_000  # a smaller table in memory is one batch
+THREADED_CELLS = 600_000  # a smaller table in memory is one batch: threads cost a millisecond
 THREADED_PRODUCTS = 150_000  # groups or windows, times columns squared, that are worth a thread
 THREADED_COLUMNS = 48  # BLAS may use threads on a design this wide, so it is held to one
 MOST_PIECES = 1_000  # joined into one batch: a piece takes memory however few rows it has

@@ -1,16 +1,16 @@
 """A progress bar on standard error."""
 
-import sys
 import time
 from collections.abc import Callable
 
 from betahat.numerics import tuning
+from betahat.terminal import erase, is_watched, write
 
 _INTERVAL = 0.1
 
 
 class ProgressBar:
-    """One line, redrawn after a carriage return, which terminals and notebooks both obey."""
+    """One line, which is redrawn as the rows go by."""
 
     def __init__(self, forced: bool | None, total: Callable[[], int | None]) -> None:
         self._forced, self._total = forced, total
@@ -23,7 +23,7 @@ class ProgressBar:
         now = time.monotonic()
         if now < self._due:
             return
-        if self._forced or _is_watched():
+        if self._forced or is_watched():
             self._draw(rows, self._total())
             self._due = now + _INTERVAL
         else:
@@ -33,9 +33,9 @@ class ProgressBar:
         """Erase the bar, unless it was asked for."""
         if self._width and self._forced:
             self._draw(rows, rows if finished else self._total())
-            _write("\n")
+            write("\n")
         elif self._width:
-            _write("\r" + " " * self._width + "\r")
+            erase(self._width)
 
     def _draw(self, rows: int, total: int | None) -> None:
         from rich.console import Console
@@ -54,20 +54,11 @@ class ProgressBar:
         width = min(max(self._width, 75), console.width - 1)
         with console.capture() as captured:
             console.print(line, width=width, no_wrap=True)
-        _write("\r" + " " * self._width + "\r" + captured.get().partition("\n")[0])
+        erase(self._width)
+        write(captured.get().partition("\n")[0])
         self._width = width
-
-
-def _is_watched() -> bool:
-    from rich.console import Console
-
-    return sys.stderr is not None and (sys.stderr.isatty() or Console().is_jupyter)
 
 
 def _clock(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}:{rest:02}"
-
-
-def _write(text: str) -> None:
-    print(text, end="", file=sys.stderr, flush=True)

@@ -4,6 +4,7 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import cache
 from typing import TypeVar
 
 from betahat.sources.blas import limit_blas, one_blas_thread
@@ -12,12 +13,17 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-def available_cores() -> int:
-    """The cores that the affinity, a container's quota and OMP_NUM_THREADS allow."""
+@cache
+def _allowed_cores() -> int:
+    """Asked once, since reading a container's quota takes as long as a small fit."""
     from joblib import cpu_count
 
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    cores = cpu_count()
+    return int(cpu_count())
+
+
+def available_cores() -> int:
+    """The cores that the affinity, a container's quota and OMP_NUM_THREADS allow."""
+    asked, cores = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip(), _allowed_cores()
     return min(int(asked) or cores, cores) if asked.isdecimal() else cores
 
 

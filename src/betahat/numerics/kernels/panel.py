@@ -25,7 +25,7 @@ from betahat.numerics.kernels.simd import (
 from betahat.numerics.kernels.vectors import LANES
 from betahat.numerics.working_rows import WorkingRows
 
-PANEL_ROWS = 512
+PANEL_ROWS = 64 * LANES  # so that each lane adds as many products on any processor
 PITCH = 8 * (PANEL_ROWS + 8)  # not a power of two, or all columns would share cache sets
 STEP = 8 * LANES  # bytes in a vector
 
@@ -140,6 +140,14 @@ def gather(strips: Any, kept: Any, start: int, count: int, high: int, low: int) 
                     j = group if group + 4 <= columns else columns - 4
                     four = load_transposed(origin + i * down + size * j, down, None, element)
                     _store_four(target + j * PITCH + 8 * i, four)
+        elif len(kept) == 0 and across == size and down == columns * size:
+            # Of two or three columns, four numbers reach into the next row, so there must be one.
+            done = (count - 1) // LANES * LANES
+            for i in range(0, done, LANES):
+                four = load_transposed(origin + i * down, down, None, element)
+                store(target + 8 * i, four[0])
+                store(target + PITCH + 8 * i, four[1])
+                store(target + (columns - 1) * PITCH + 8 * i, four[2] if columns == 3 else four[1])
         elif element == 0 and across == 8 and columns >= 4:
             done, origin = count - count % LANES, strips[s, ADDRESS]
             for i in range(start, start + done, LANES):

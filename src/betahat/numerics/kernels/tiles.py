@@ -1,14 +1,15 @@
-"""Register tiles: products of four columns of one panel with four of another.
+"""Register tiles: products of a few columns of one panel with four of another.
 
-Each adds its 4 x 4 sums to a double-double matrix. `target` is the address of the first high
+Each adds its sums to a double-double matrix. `target` is the address of the first high
 part, the bytes between rows, and the bytes on to the low parts. `fetch` is an address of input
-that will be needed next, and how many bytes of it to start loading at each step.
+that will be needed next, and how many bytes of it to start loading at each step. The last
+two arguments are the tile's first row and column.
 """
 
 from typing import Any
 
-from betahat.numerics.arithmetic import add
 from betahat.numerics.compiling import inline, step
+from betahat.numerics.double import Double
 from betahat.numerics.kernels.panel import PITCH, STEP
 from betahat.numerics.kernels.simd import (
     fma,
@@ -21,6 +22,10 @@ from betahat.numerics.kernels.simd import (
     store,
     totals,
 )
+from betahat.numerics.kernels.vectors import LANES
+
+# As many rows of sums as the registers hold: AVX-512 has 32, and AVX2 has 16.
+FAST_TILE_ROWS, EXACT_TILE_ROWS = LANES // 2, 2
 
 
 @inline
@@ -35,9 +40,9 @@ def _multiply_add(a: Any, b: Any, s: Any) -> Any:
 
 @inline
 def _deposit(sums: int, lows: int, high: Any, low: Any) -> None:
-    high, low = add(load_four(sums), load_four(sums + lows), high, low)
-    store(sums, high)
-    store(sums + lows, low)
+    total = Double(load_four(sums), load_four(sums + lows)) + Double(high, low)
+    store(sums, total.high)
+    store(sums + lows, total.low)
 
 
 @inline
@@ -46,23 +51,28 @@ def _totals(s: Any) -> Any:
 
 
 @step
-def fast_tile(left: int, right: int, length: int, target: Any, fetch: Any, scale: float) -> None:
+def fast_tile(
+    left: int, right: int, length: int, target: Any, fetch: Any, scale: float, _i: int, _j: int
+) -> None:
     """Float64 products, times `scale`."""
     (sums, pitch, lows), (ahead, pace) = target, fetch
     zero = splat(0.0)
     s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
     for at in range(0, length, STEP):
         prefetch(ahead)
-        prefetch(ahead + pace // 2)
+        if FAST_TILE_ROWS == 4:
+            prefetch(ahead + pace // 2)
         ahead += pace
         a, b = _four_columns(left + at), _four_columns(right + at)
         s0, s1 = _multiply_add(a[0], b, s0), _multiply_add(a[1], b, s1)
-        s2, s3 = _multiply_add(a[2], b, s2), _multiply_add(a[3], b, s3)
+        if FAST_TILE_ROWS == 4:
+            s2, s3 = _multiply_add(a[2], b, s2), _multiply_add(a[3], b, s3)
     none, factor = splat_four(0.0), splat_four(scale)
     _deposit(sums, lows, _totals(s0) * factor, none)
     _deposit(sums + pitch, lows, _totals(s1) * factor, none)
-    _deposit(sums + 2 * pitch, lows, _totals(s2) * factor, none)
-    _deposit(sums + 3 * pitch, lows, _totals(s3) * factor, none)
+    if FAST_TILE_ROWS == 4:
+        _deposit(sums + 2 * pitch, lows, _totals(s2) * factor, none)
+        _deposit(sums + 3 * pitch, lows, _totals(s3) * factor, none)
 
 
 @inline
@@ -90,20 +100,21 @@ def _unbiased(s: Any, bias: Any) -> Any:
 
 
 @step
-def exact_tile(left: int, right: int, length: int, target: Any, fetch: Any, norms: Any) -> None:
+def exact_tile(
+    left: int, right: int, length: int, target: Any, fetch: Any, norms: int, i: int, j: int
+) -> None:
     """Nearly exact products: each sum starts at four times the product of the columns' norms."""
-    (sums, pitch, lows), (ahead, pace), (left_norms, right_norms) = target, fetch, norms
+    (sums, pitch, lows), (ahead, pace) = target, fetch
+    left_norms, right_norms = norms + 8 * i, norms + 8 * j
     zero = splat(0.0)
-    for i in range(0, 4, 2):  # two rows of the tile at a time fill the registers
-        bias0 = _biases(left_norms + 8 * i, right_norms)
-        bias1 = _biases(left_norms + 8 * i + 8, right_norms)
-        s0, s1 = bias0, bias1
-        e0 = e1 = (zero, zero, zero, zero)
-        for at in range(0, length, STEP):
-            prefetch(ahead)
-            ahead += pace // 2
-            b = _four_columns(right + at)
-            s0, e0 = _compensated(load(left + i * PITCH + at), b, s0, e0)
-            s1, e1 = _compensated(load(left + (i + 1) * PITCH + at), b, s1, e1)
-        _deposit(sums + i * pitch, lows, _unbiased(s0, bias0), _totals(e0))
-        _deposit(sums + (i + 1) * pitch, lows, _unbiased(s1, bias1), _totals(e1))
+    bias0, bias1 = _biases(left_norms, right_norms), _biases(left_norms + 8, right_norms)
+    s0, s1 = bias0, bias1
+    e0 = e1 = (zero, zero, zero, zero)
+    for at in range(0, length, STEP):
+        prefetch(ahead)
+        ahead += pace
+        b = _four_columns(right + at)
+        s0, e0 = _compensated(load(left + at), b, s0, e0)
+        s1, e1 = _compensated(load(left + PITCH + at), b, s1, e1)
+    _deposit(sums, lows, _unbiased(s0, bias0), _totals(e0))
+    _deposit(sums + pitch, lows, _unbiased(s1, bias1), _totals(e1))

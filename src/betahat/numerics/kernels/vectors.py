@@ -20,6 +20,7 @@ from numba.core.typing import templates
 
 from betahat.numerics import arithmetic
 from betahat.numerics.double import Double
+from betahat.numerics.steps import declare
 
 # numba's own annotation counts the typing context among the arguments of a call.
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
@@ -96,19 +97,6 @@ class Word:
         return Word(
             self.builder, call_llvm(self.builder, f"{name}.v{kind.count}f64", kind, *values)
         )
-
-
-def declare(function: Any, result: Callable[..., Any]) -> None:
-    """Tell numba a function's type. `result` gives it from the arguments' types, or gives None."""
-
-    class Template(templates.AbstractTemplate):
-        key = function
-
-        def generic(self, args: Any, _: Any) -> Any:
-            kind = result(*args)
-            return None if kind is None else templates.signature(kind, *args)
-
-    templates.infer_global(function)(Template)
 
 
 def define(function: Any, emit: Callable[..., Any], operands: int, words: int = 0) -> None:
@@ -190,7 +178,14 @@ class _VectorAttributes(templates.AttributeTemplate):
     def resolve_high(self, vector: Vector) -> Vector:
         return Vector(vector.lanes)
 
+    resolve_low = resolve_high
+
 
 @extending.lower_getattr(Vector, "high")
 def _high(_: Any, builder: Any, __: Any, value: Any) -> Any:
     return unpacked(builder, value)[0]
+
+
+@extending.lower_getattr(Vector, "low")
+def _low(_: Any, builder: Any, __: Any, value: Any) -> Any:
+    return unpacked(builder, value)[1]

@@ -56,8 +56,9 @@ def _or_own(added: Mapping[str, Column], frame: Frame, name: str, position: int)
     return added[name] if name in added else frame.column(name, position)
 
 
-def column_frame(columns: Mapping[str, Column]) -> Frame:
-    return Frame(tuple(columns), len(next(iter(columns.values()))), partial(_by_name, columns))
+def column_frame(columns: Mapping[str, Column], index: Any = None) -> Frame:
+    size = len(next(iter(columns.values())))
+    return Frame(tuple(columns), size, partial(_by_name, columns), index)
 
 
 def _by_name(columns: Mapping[str, Column], name: str, _position: int) -> Column:

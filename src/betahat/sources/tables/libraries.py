@@ -12,15 +12,15 @@ from betahat.numerics.device import Device
 def is_instance(data: object, library: str, *classes: str) -> bool:
     """isinstance, without importing a library that cannot have made `data`."""
     module = sys.modules.get(library)
-    return module is not None and any(isinstance(data, getattr(module, c, ())) for c in classes)
+    return module is not None and isinstance(data, tuple([getattr(module, c, ()) for c in classes]))
 
 
-def pandas_index(*candidates: object) -> Any:
+def pandas_index(*candidates: Any) -> Any:
     """The index of the first that is a pandas frame or series, or else None."""
-    indexed: Any = (
-        each for each in candidates if is_instance(each, "pandas", "DataFrame", "Series")
-    )
-    return next((each.index for each in indexed), None)
+    for each in candidates:
+        if type(each) is not np.ndarray and is_instance(each, "pandas", "DataFrame", "Series"):
+            return each.index
+    return None
 
 
 def is_dask(data: object) -> bool:

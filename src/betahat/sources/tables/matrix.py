@@ -1,7 +1,6 @@
 """X and y given apart, with any options that are arrays too."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -102,4 +101,4 @@ def matrix_source(
 
 
 def column_source(columns: Mapping[str, Column], index: Any = None) -> TableSource:
-    return TableSource(replace(column_frame(columns), index=index))
+    return TableSource(column_frame(columns, index))
