@@ -1,5 +1,8 @@
 """Each of several responses equals its own separate fit, whatever the others lack."""
 
+import pickle
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,6 +10,7 @@ from textbook import panel
 
 import betahat as bh
 from betahat.cli import run
+from betahat.numerics import tuning
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 
@@ -72,3 +76,76 @@ def test_rows_that_come_later(tmp_path):
         want = bh.ols(f"{name} ~ a + g", [first, second]).tidy()
         assert_allclose(merged.tidy(), want, 1e-9)
         assert_allclose(bh.load(paths[0])[name].update(second).tidy(), want, 1e-9)
+
+
+def many_responses(count):
+    """Some of them have a gap in the first batch, and some in the last."""
+    rng = np.random.default_rng(count)
+    Y = DATA[["a"]].to_numpy() * rng.normal(size=count) + rng.normal(size=(len(DATA), count))
+    Y[3, 1::4] = Y[-1, 6::8] = np.nan
+    return Y
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    for name in ("FEWEST_RESPONSES", "MOST_RESPONSES", "RESPONSES_IN_A_PASS"):
+        monkeypatch.setattr(tuning, name, 4)
+    monkeypatch.setattr(tuning, "THREADED_CELLS", 0)  # two batches
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("in_memory", [True, False])
+@pytest.mark.parametrize(
+    ("right", "options"),
+    [
+        ("a + g", {}),
+        ("a + g", {"vcov": "HC1", "weights": "w"}),
+        ("a + b | state", {"vcov": "HC0"}),
+        ("a | state", {"cluster": "wave"}),
+        ("a | x ~ z1 + z2", {"vcov": "HC1"}),
+    ],
+)
+def test_blocks_of_responses(right, options, in_memory):
+    columns = {f"r{at}": y for at, y in enumerate(many_responses(18).T)}
+    data = DATA.assign(**columns)
+    source = data if in_memory else iter([data[:70], data[70:]])
+    fits = bh.ols(f"{' + '.join(columns)} ~ {right}", source, **options)
+    assert [fit.response for fit in fits.values()] == list(fits) == list(columns)
+    for name in list(columns)[::3]:
+        want = bh.ols(f"{name} ~ {right}", data, **options)
+        assert (fits[name].nobs, fits[name].dropped) == (want.nobs, want.dropped)
+        assert_allclose(fits[name].tidy(), want.tidy(), 1e-9)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_blocks_of_a_matrix_can_be_saved_and_pickled(tmp_path):
+    X, Y = DATA[["a", "b"]].to_numpy(), many_responses(18)
+    fits = bh.ols(X=X, y=Y)
+    pickled = pickle.loads(pickle.dumps(fits))
+    fits.save(tmp_path / "fits.json")
+    loaded = bh.load(tmp_path / "fits.json")
+    assert list(loaded) == list(fits) == [f"y{at + 1}" for at in range(18)]
+    for name, y in zip(fits, Y.T, strict=True):
+        want = bh.ols(X=X, y=y)
+        for got in (fits[name], pickled[name], loaded[name]):
+            assert_allclose(got.tidy(), want.tidy(), 1e-10)
+            assert_allclose(got.predict(X), want.predict(X), 1e-10)
+        assert_allclose(fits[name].with_vcov("HC3").se, want.with_vcov("HC3").se, 1e-10)
+
+
+def test_memory_grows_with_the_number_of_responses():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(20, 2)), rng.normal(size=(20, 12_000))  # Y'Y would take 2 GB
+    tracemalloc.start()
+    try:
+        last = bh.ols(X=X, y=Y, intercept=False)["y12000"].coef
+        assert tracemalloc.get_traced_memory()[1] < 150e6
+    finally:
+        tracemalloc.stop()
+    assert_allclose(last, np.linalg.lstsq(X, Y[:, -1])[0], 1e-10)
+
+
+def test_long_integers_keep_their_digits_in_a_block():
+    x = np.arange(8.0)
+    Y = 2**60 + np.outer(np.arange(8), np.arange(1, 601))
+    assert_allclose(bh.ols(X=x, y=Y)["y599"].coef["x1"], 599, 1e-12)

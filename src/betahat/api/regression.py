@@ -5,7 +5,7 @@ from typing import Any
 from betahat.api.arguments import Inputs, prepare, refuse_unknown
 from betahat.estimators.choice import with_options
 from betahat.inference.fitting import fit_models
-from betahat.results.by_response import ByResponse, one_or_several
+from betahat.results.by_response import ByResponse, as_fits
 from betahat.results.fit import Fit
 
 
@@ -63,4 +63,4 @@ def ols(
         cutoff=cutoff,
     )
     dataset = with_options(dataset, method, singletons)
-    return one_or_several([Fit(model) for model in fit_models(dataset, covariance, singular)])
+    return as_fits(fit_models(dataset, covariance, singular), dataset.structure.response_names)

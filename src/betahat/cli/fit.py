@@ -1,6 +1,7 @@
 """`betahat fit`."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any
 
 from betahat.api.arguments import Inputs, prepare
@@ -90,7 +91,7 @@ def _fit_groups(data: Dataset, vcov: Vcov, options: Namespace) -> None:
     print_groups(results, options)
 
 
-def _write_files(models: list[Model], options: Namespace) -> None:
+def _write_files(models: Sequence[Model], options: Namespace) -> None:
     if options.save:
         from betahat.storage import save_models
 

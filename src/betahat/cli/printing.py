@@ -1,6 +1,7 @@
 """Fits on standard output: summaries, CSV or JSON."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -21,7 +22,7 @@ _STATISTICS = (
 
 
 def print_models(
-    models: list[Model], options: Namespace, bootstraps: list[list[Bootstrap]] | None = None
+    models: Sequence[Model], options: Namespace, bootstraps: list[list[Bootstrap]] | None = None
 ) -> None:
     """Print the model of each response, with any bootstrap tests of it."""
     tested = list(zip(models, bootstraps or [[]] * len(models), strict=True))

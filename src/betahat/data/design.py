@@ -129,6 +129,10 @@ class Design(ABC):
         """The same design, with only some of its responses."""
 
     @abstractmethod
+    def without_terms(self) -> "Design":
+        """A design that gives the same responses, and reads as little else as it can."""
+
+    @abstractmethod
     def for_prediction(self) -> "Design":
         """The same structure and state, reading no response, instrument or option column."""
 

@@ -23,7 +23,7 @@ def announce(fits: Sequence[LinearFit], singular: str) -> None:
     fit, solution = fits[0], fits[0].solution
     _refuse_underflow(fit.variables)
     _warn_of_lost_rows(fit)
-    for each in fits:
+    for each in () if fit.variables.scaling.exponents is None else fits:
         _refuse_out_of_range(each)
     if solution.aliased and singular != "min_norm":
         cause = _relations(describe(fit, solution.aliased))
@@ -39,7 +39,7 @@ def announce(fits: Sequence[LinearFit], singular: str) -> None:
             f"To seven digits, {_relations(describe(fit, solution.near_duplicates))}. The fit is "
             "exact, but these coefficients rest on the last digits of the data."
         )
-    worst = max(fits, key=lambda each: solution.error[each.response])
+    worst = fits[int(solution.error.argmax())]
     if worst.digits < FEW_DIGITS and is_swamped(worst):
         warn(
             f"A few values of the response dwarf the rest, so only {worst.digits} digits of the "
@@ -75,8 +75,6 @@ def _refuse_underflow(variables: Variables) -> None:
 
 def _refuse_out_of_range(fit: LinearFit) -> None:
     """A response at 1e-170 on a term at 1e160 has a coefficient that would be reported as 0."""
-    if fit.variables.scaling.exponents is None:
-        return
     errors = np.sqrt(fit.solution.variances * fit.residual_squares / max(fit.df_resid, 1))
     sizes = np.abs(fit.solution.coef[fit.response]) + errors
     for what, values in (("coefficient", sizes), ("standard error", errors)):

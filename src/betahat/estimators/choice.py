@@ -1,6 +1,7 @@
 """Which estimator a formula asks for."""
 
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,7 +23,7 @@ METHODS = ("2sls", "liml")
 SINGULAR = ("drop", "min_norm", "error")
 
 
-def fit_rows(data: Dataset, singular: str = "drop") -> list[LinearFit]:
+def fit_rows(data: Dataset, singular: str = "drop") -> Sequence[LinearFit]:
     """A fit for each response, from a design that has been surveyed."""
     try:
         with same_bits(len(data.structure.numerics)):
@@ -35,7 +36,7 @@ def fit_rows(data: Dataset, singular: str = "drop") -> list[LinearFit]:
         raise NoRowsLeft(error.dropped, missing) from None
 
 
-def _fit_rows(data: Dataset, singular: str) -> list[LinearFit]:
+def _fit_rows(data: Dataset, singular: str) -> Sequence[LinearFit]:
     if data.design.effects:
         return absorb(data, lambda demeaned: _fit_variables(demeaned, singular))
     try:
@@ -51,12 +52,12 @@ def _fit_rows(data: Dataset, singular: str) -> list[LinearFit]:
 
 def fit_moments(
     design: Design, moments: Moments, singular: str = "drop", source: Source | None = None
-) -> list[LinearFit]:
+) -> Sequence[LinearFit]:
     """A fit for each response, as accurate as the moments allow. No effect is absorbed."""
     return recheck(_fit_variables(Variables.of(design, moments, source), singular))
 
 
-def _fit_variables(variables: Variables, singular: str) -> list[LinearFit]:
+def _fit_variables(variables: Variables, singular: str) -> Sequence[LinearFit]:
     with same_bits(variables.layout.size):
         if variables.layout.structure.has_instruments:
             return two_stage_fits(variables, singular)

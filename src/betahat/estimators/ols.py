@@ -7,9 +7,13 @@ from any source. Forming X'WX squares the condition number, and so each step mea
 error: where float64 would lose digits that the data has, it is done again in double-double.
 """
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 
 from betahat.data.dataset import Dataset
+from betahat.data.on_demand import OnDemand
 from betahat.estimators.attempts import attempts
 from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.minimum_norm import as_asked
@@ -19,7 +23,7 @@ from betahat.numerics.solve import if_accurate, inverse_root, solve_exactly
 from betahat.sources.blas import same_bits
 
 
-def least_squares(data: Dataset, singular: str) -> list[LinearFit]:
+def least_squares(data: Dataset, singular: str) -> Sequence[LinearFit]:
     """A fit for each response, from the cheapest cross-products that are accurate enough."""
     for cross_products in attempts(data, solve_in_float64):
         variables = Variables.of(data.design, cross_products.over(data.source), data.source)
@@ -47,12 +51,10 @@ def solve_in_float64(equations: NormalEquations) -> Solution | None:
     return if_accurate(equations, root, beta.T, rss)
 
 
-def fits_of(variables: Variables, solution: Solution, singular: str) -> list[LinearFit]:
+def fits_of(variables: Variables, solution: Solution, singular: str) -> Sequence[LinearFit]:
     equations = variables.equations
     solution, shortest = as_asked(
         singular, equations, solution, variables.layout, variables.scaling
     )
-    return [
-        LinearFit(variables, equations, solution, response, shortest)
-        for response in range(len(solution.rss))
-    ]
+    fit = partial(LinearFit, variables, equations, solution, minimum_norm=shortest)
+    return OnDemand(count, fit) if (count := len(solution.rss)) > 1 else [fit(0)]

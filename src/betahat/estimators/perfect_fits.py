@@ -6,6 +6,7 @@ makes that norm so large that every other row's residual passes for rounding.
 
 import math
 import operator
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,9 +17,9 @@ from betahat.numerics.solve import DOUBLE_ROUNDING, coefficients
 from betahat.numerics.tolerances import SWAMPED, coefficient_noise
 
 
-def recheck(fits: list[LinearFit]) -> list[LinearFit]:
+def recheck(fits: Sequence[LinearFit]) -> Sequence[LinearFit]:
     """The new fits of one solution, with the true RSS, or else with the digits that are left."""
-    for fit in fits:
+    for fit in () if fits[0].solution.rss.all() else fits:
         if fit.residual_squares or fit.df_resid < 1 or not is_swamped(fit):
             continue
         norm, typical = _norm_and_typical(fit)

@@ -161,6 +161,13 @@ class FormulaDesign(Design):
             parsed, self.kinds, self.roles, self.states, self.predicting, self.spelling
         )
 
+    def without_terms(self) -> "FormulaDesign":
+        parsed = replace(
+            self.parsed, regressors=((),), effects=(), slopes=(), endogenous=(), instruments=()
+        )
+        roles = Roles(subset=self.roles.subset, expressions=self.roles.expressions)
+        return FormulaDesign(parsed, self.kinds, roles, self.states, spelling=self.spelling)
+
     def for_prediction(self) -> "FormulaDesign":
         return FormulaDesign(self.parsed, self.kinds, Roles(), self.states, True, self.spelling)
 

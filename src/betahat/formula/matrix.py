@@ -1,7 +1,8 @@
 """The design of a bare matrix: x1, x2, ..., passed on whole and not column by column."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -26,32 +27,60 @@ def column_names(count: int) -> tuple[str, ...]:
 
 
 class MatrixDesign(Design):
-    """Reads X and y as whole matrices. `named` is its equal for a table with named columns."""
+    """Reads X and y as whole matrices.
 
-    def __init__(self, named: FormulaDesign, responses: list[int] | None = None) -> None:
-        self._responses = responses  # the columns of y that it reads; None is all
-        self.named, self.formula, self.structure = named, named.formula, named.structure
-        self.roles = roles = named.roles
-        self._matrices = (REGRESSORS,) if named.predicting else (REGRESSORS, RESPONSES)
+    Writing thousands of responses into a formula takes longer than fitting them. So the design
+    `first` has one at most, `several` names the columns of a wider y, and the `chosen` are read.
+    """
+
+    def __init__(
+        self,
+        first: FormulaDesign,
+        several: tuple[str, ...] = (),
+        chosen: Sequence[int] | None = None,
+    ) -> None:
+        self._first, self._several, self._chosen = first, several, chosen
+        self.structure = first.structure
+        if several:
+            names = several if chosen is None else tuple([several[at] for at in chosen])
+            numerics = first.structure.numerics[:-1] + names
+            self.structure = replace(first.structure, numerics=numerics, responses=len(names))
+        self.roles = roles = first.roles
+        self._matrices = (REGRESSORS,) if first.predicting else (REGRESSORS, RESPONSES)
         options = filter(
             None, (roles.weights, roles.frequency, roles.time, roles.subset, *roles.coords)
         )
         self.request = Request((*self._matrices, *options), roles.labelled)
 
+    @cached_property
+    def named(self) -> FormulaDesign:
+        """Its equal for a table with named columns."""
+        if not self._several:
+            return self._first
+        columns, intercept = len(self._first.structure.numerics) - 2, self.structure.intercept
+        whole = _named(columns, self._several, intercept, self.roles)
+        return whole if self._chosen is None else whole.of_responses(self._chosen)
+
+    @property
+    def formula(self) -> str:  # type: ignore[override]
+        return self.named.formula
+
     def encode(self, batch: Batch) -> Block:
         values: Any = batch.values
         roles, floats = self.roles, batch.device.floats
-        strips = [Strip.of(values[name]) for name in self._matrices]
-        if self._responses is not None:
-            positions = batch.device.put(np.array(self._responses))
-            strips[-1] = Strip(batch.device.xp.take(strips[-1].high, positions, axis=1))
+        matrices, chosen = [values[name] for name in self._matrices], self._chosen
+        if isinstance(chosen, range):
+            matrices[1] = matrices[1][:, chosen.start : chosen.stop]
+        elif chosen is not None:
+            positions = batch.device.put(np.array(chosen))
+            matrices[1] = batch.device.xp.take(matrices[1], positions, axis=1)
         outside = None
         if roles.subset:
             inside = batch.device.fetch(floats(values[roles.subset]))
             outside = outside_subset(inside, "an array", batch.where)
         return Block(
             batch.size,
-            tuple(strips),
+            tuple(map(Strip.of, matrices)),
             (),
             batch.where,
             weights=floats(values[roles.weights]) if roles.weights else None,
@@ -64,11 +93,15 @@ class MatrixDesign(Design):
         )
 
     def with_roles(self, roles: Roles) -> "MatrixDesign":
-        return MatrixDesign(self.named.with_roles(roles), self._responses)
+        return MatrixDesign(self._first.with_roles(roles), self._several, self._chosen)
 
     def of_responses(self, positions: Sequence[int]) -> "MatrixDesign":
-        columns = self._responses or range(self.structure.responses)
-        return MatrixDesign(self.named.of_responses(positions), [columns[at] for at in positions])
+        chosen = list(positions) if self._chosen is None else [self._chosen[at] for at in positions]
+        run = range(chosen[0], chosen[-1] + 1)  # which needs no copy of y
+        return MatrixDesign(self._first, self._several, run if chosen == list(run) else chosen)
+
+    def without_terms(self) -> "MatrixDesign":
+        return self  # X is passed on unread
 
     def for_prediction(self) -> Design:
         return self.named.for_prediction()
@@ -91,9 +124,17 @@ class MatrixDesign(Design):
 def matrix_design(
     columns: int, responses: tuple[str, ...], intercept: bool, roles: Roles
 ) -> MatrixDesign:
+    first = _named(columns, responses[:1], intercept, roles)
+    return MatrixDesign(first, responses if len(responses) > 1 else ())
+
+
+@lru_cache(maxsize=32)
+def _named(
+    columns: int, responses: tuple[str, ...], intercept: bool, roles: Roles
+) -> FormulaDesign:
     formula = from_columns(column_names(columns), responses, intercept)
     names = formula.columns + read_options(roles).evaluated
-    return MatrixDesign(FormulaDesign(formula, dict.fromkeys(names, "number"), roles, {}))
+    return FormulaDesign(formula, dict.fromkeys(names, "number"), roles, {})
 
 
 def by_name(design: Design) -> FormulaDesign:

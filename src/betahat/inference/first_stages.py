@@ -1,5 +1,6 @@
 """The first stages as fits of their own, on the rows of the fit that has the instruments."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -37,7 +38,7 @@ def first_stages(model: Model) -> dict[str, Model]:
     return models
 
 
-def _fitted(model: Model, design: FormulaDesign) -> list[Model]:
+def _fitted(model: Model, design: FormulaDesign) -> Sequence[Model]:
     """Where the rows are gone, the moments hold the classical first stage of a numeric term."""
     vcov = model.covariance.vcov
     try:

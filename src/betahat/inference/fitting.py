@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from betahat.data.dataset import Dataset
-from betahat.data.responses import by_own_rows
+from betahat.data.on_demand import OnDemand
+from betahat.data.responses import by_own_rows, responses_at_once
 from betahat.data.rows import missing_in
 from betahat.errors import BetahatError, DataChanged, check_choice, warn
 from betahat.estimators.announcing import announce
@@ -15,23 +17,35 @@ from betahat.inference.instrument_tests import instrument_tests
 from betahat.inference.model import Model
 from betahat.inference.vcov.classical import CLASSICAL
 from betahat.inference.vcov.covariance import Vcov
+from betahat.numerics import tuning
 from betahat.sources.blas import same_bits
 
 
-def fit_models(data: Dataset, vcov: Vcov = CLASSICAL, singular: str = "drop") -> list[Model]:
+def fit_models(data: Dataset, vcov: Vcov = CLASSICAL, singular: str = "drop") -> Sequence[Model]:
     """One model for each response, from a design that is not yet surveyed."""
     if singular != "drop":
         check_choice("singular", singular, SINGULAR)
     vcov.check(data)
-    several = data.structure.responses > 1
-    data = (data.kept() if vcov.needs_rows or several else data).surveyed()
-    fits = _if_on_their_own_rows(data, singular) if several else fit_rows(data, singular)
-    if fits:
+    responses = data.structure.responses
+    data = (data.kept() if vcov.needs_rows or responses > 1 else data).surveyed()
+
+    def fit(some: Dataset) -> Sequence[Model]:
+        return models_of(fit_rows(some, singular), vcov, singular)
+
+    if responses == 1:
+        return fit(data)
+    most = responses_at_once(data)
+    if vcov.needs_rows:
+        most = tuning.RESPONSES_IN_A_PASS + (len(data.structure.numerics) - responses) // 8
+    # Looking for gaps first would read a file twice, where most have none.
+    unread = not data.source.in_memory or data.source.on_device()
+    if unread and responses <= most and (fits := _if_on_their_own_rows(data, singular)):
         return models_of(fits, vcov, singular)
-    return by_own_rows(data, lambda some: models_of(fit_rows(some, singular), vcov, singular))
+    with same_bits(len(data.structure.numerics)):
+        return by_own_rows(data, fit, most)
 
 
-def _if_on_their_own_rows(data: Dataset, singular: str) -> list[LinearFit]:
+def _if_on_their_own_rows(data: Dataset, singular: str) -> Sequence[LinearFit]:
     """One fit of all the responses, or none if a value that one lacks cost the others a row."""
     try:
         fits = fit_rows(data, singular)
@@ -43,12 +57,20 @@ def _if_on_their_own_rows(data: Dataset, singular: str) -> list[LinearFit]:
 
 def models_of(
     fits: Sequence[LinearFit], vcov: Vcov = CLASSICAL, singular: str = "drop"
-) -> list[Model]:
+) -> Sequence[Model]:
     """For the responses of one fit. It warns of what is amiss in them."""
     announce(fits, singular)
-    models = [_model(fit, vcov, singular) for fit in fits]
+    models: Sequence[Model]
+    if vcov.needs_rows or len(fits) == 1 or fits[0].variables.layout.structure.has_instruments:
+        models = [_model(fit, vcov, singular) for fit in fits]
+    else:  # nothing is left to read or to warn of
+        models = OnDemand(len(fits), partial(_model_at, fits, vcov, singular))
     fits[0].variables.release()
     return models
+
+
+def _model_at(fits: Sequence[LinearFit], vcov: Vcov, singular: str, at: int) -> Model:
+    return Model(fits[at], vcov.of(fits[at]), singular)
 
 
 def _model(fit: LinearFit, vcov: Vcov, singular: str) -> Model:

@@ -37,7 +37,7 @@ class Measured:
         solved = fit_moments(self.design, self.moments, singular)
         if self.moments.relative_rounding > EXACT_ROUNDING:
             _refuse_lost_digits(solved[0])
-        return models_of(solved, singular=singular)
+        return list(models_of(solved, singular=singular))
 
     def of_response(self, name: str) -> "Measured":
         """Without the other responses. Where none has that name, it stays as it is."""

@@ -186,25 +186,19 @@ def error_of(
     factor_rounding: float,
 ) -> np.ndarray:
     """For each response, given the errors of the matrix's entries and of its factor."""
-    terms, magnification = equations.terms, solution.magnification
+    terms, rss = equations.terms, solution.rss
     kept = slice(None) if not solution.aliased else solution.variances > 0
-    jittered = equations.rounding > EXACT_ROUNDING
-    deviations, errors = np.sqrt(solution.variances[kept]), []
-    for index, rss in enumerate(solution.rss.tolist()):
-        scaled = solution.beta.high[index] * norms[:terms]
-        length = math.sqrt(scaled @ scaled + norms[terms + index] ** 2)
-        sizes = np.abs(solution.coef[index, kept]) / deviations
-        floor = _JITTER_ERROR if jittered else LEAST_ERROR
-        if rss > 0:
-            sigma = math.sqrt(rss / max(equations.nobs - solution.rank, 1))
-            least = sizes.min(initial=np.inf) + sigma
-            # Jitter acts through the sandwich's errors, which uneven weights can make the larger.
-            floor *= max(1.0, equations.unevenness * sigma / least)
-        else:
-            least = sizes[sizes > 0].min(initial=np.inf)
-        error = relative_error(rounding, factor_rounding, magnification, length, least, rss)
-        errors.append(floor + error)
-    return np.array(errors)
+    scaled = solution.beta.high * norms[:terms]
+    length = np.sqrt(np.vecdot(scaled, scaled) + norms[terms:] ** 2)
+    sizes = np.abs(solution.coef[:, kept]) / np.sqrt(solution.variances[kept])
+    sigma = np.sqrt(np.maximum(rss, 0) / max(equations.nobs - solution.rank, 1))
+    sizes += sigma[:, None]
+    least = sizes.min(1, initial=np.inf, where=sizes > 0)
+    floor = _JITTER_ERROR if equations.rounding > EXACT_ROUNDING else LEAST_ERROR
+    # Jitter acts through the sandwich's errors, which uneven weights can make the larger.
+    floors = floor * np.maximum(1.0, equations.unevenness * sigma / least)
+    magnification = solution.magnification
+    return floors + relative_error(rounding, factor_rounding, magnification, length, least, rss)
 
 
 class _ZeroTest:

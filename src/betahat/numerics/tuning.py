@@ -21,6 +21,11 @@ DEMEANED_CELLS = 2_200_000  # of demeaned columns at a time, which factors can m
 BLOCK_CELLS = 1_000_000  # of the matrices of several clusters, levels or draws, formed together
 WORK_OF_LOADING = 50_000_000  # table entries that can be read in the time that numba takes to load
 
+# Responses that are fitted together, unless there are more terms than that.
+FEWEST_RESPONSES, MOST_RESPONSES = 32, 256
+RESPONSES_IN_A_PASS = 4  # where the covariance of each one takes a pass over them all
+PRODUCTS_IN_A_FIT = 10_000_000  # that take as long as the fixed cost of a fit
+
 # Past these, leverages, CR2, CR3 and the bootstrap are refused.
 MOST_CODED_LEVELS = 3_000  # of the absorbed effects that they must treat as terms
 MOST_CLUSTER_CELLS = 100_000_000  # sums by cluster that are held at once

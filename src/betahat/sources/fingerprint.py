@@ -13,7 +13,7 @@ from betahat.errors import DataChanged
 
 Coverage = Literal["sample", "all"]
 
-_SAMPLED_ROWS = 128
+_SAMPLED_ROWS, _SAMPLED_CELLS = 128, 8192  # fewer rows of a wide matrix
 _CELLS_WORTH_SUMMING = 300_000
 
 
@@ -33,8 +33,9 @@ class Fingerprint:
     @staticmethod
     def in_order(batch: Batch, coverage: Coverage) -> "Fingerprint":
         """Checksums of all rows, or of evenly spaced ones and, in a small batch, of the sums."""
-        step = 1 if coverage == "all" else batch.size // _SAMPLED_ROWS or 1
-        widths = (math.prod(getattr(column, "shape", ())[1:]) for column in batch.values.values())
+        widths = [math.prod(getattr(column, "shape", ())[1:]) for column in batch.values.values()]
+        rows = min(_SAMPLED_ROWS, 4 + _SAMPLED_CELLS // max([1, *widths]))
+        step = 1 if coverage == "all" else batch.size // rows or 1
         summed = step > 1 and batch.size * (sum(widths) + len(batch.labels)) <= _CELLS_WORTH_SUMMING
         checksums = {(name, True, True): _crc(c, step) for name, c in batch.labels.items()}
         for name, column in batch.values.items():

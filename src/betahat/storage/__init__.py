@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 __all__ = ["load_file", "save_groups", "save_models", "save_moments"]
 
 
-def save_models(models: list[Model], path: str | PathLike[str]) -> None:
+def save_models(models: Sequence[Model], path: str | PathLike[str]) -> None:
     """Some or all of the responses of one call."""
     parts = [list(run) for _, run in groupby(models, lambda model: id(model.fit.solution))]
     states = [fit_state(part) for part in parts]

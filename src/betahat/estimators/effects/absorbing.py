@@ -7,7 +7,7 @@ find the levels (levels.py), and then D'WD and D'W[X y] (panel.py). Solving thos
 gives each column's effects, and from then on rows are read with them taken out (demeaning.py).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -49,7 +49,9 @@ class _Round(NamedTuple):
     iterations: int
 
 
-def absorb(data: Dataset, estimator: Callable[[Variables], list[LinearFit]]) -> list[LinearFit]:
+def absorb(
+    data: Dataset, estimator: Callable[[Variables], Sequence[LinearFit]]
+) -> Sequence[LinearFit]:
     """What `estimator` makes of the variables with the effects taken out."""
     design, structure = data.design, data.structure
     coded, counts = count_levels(data.kept())

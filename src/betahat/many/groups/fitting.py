@@ -1,5 +1,6 @@
 """A regression for each group: beta_g = (X_g'W_g X_g)^-1 X_g'W_g y_g, from one pass."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -142,7 +143,7 @@ def _solution_with(
     return solution
 
 
-def fit_groups(dataset: Dataset, vcov: Vcov, threads: int | None) -> list[GroupModels]:
+def fit_groups(dataset: Dataset, vcov: Vcov, threads: int | None) -> Sequence[GroupModels]:
     """One for each response, from a design that is not yet surveyed."""
     if vcov.needs_rows or dataset.design.effects or dataset.structure.has_instruments:
         return by_own_rows(dataset, lambda some: fit_separately(some, vcov, threads))

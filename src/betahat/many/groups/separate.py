@@ -1,6 +1,7 @@
 """Any fit for each group: the rows are dealt out once, and each group's are fitted as by `ols`."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -47,7 +48,7 @@ def fit_separately(dataset: Dataset, vcov: Vcov, threads: int | None) -> list[Se
     dealt = DealtRows(dataset, design.request)
     keys, partition = dealt.keys, Partition(dataset.source, dealt.keys)
     require_some(len(keys), dealt.dropped)
-    fitted: dict[int, list[Model]] = {}
+    fitted: dict[int, Sequence[Model]] = {}
     failed: dict[int, Message] = {}
     warned: list[tuple[int, Message]] = []
     dropped = dealt.dropped.copy()
@@ -79,7 +80,7 @@ def fit_separately(dataset: Dataset, vcov: Vcov, threads: int | None) -> list[Se
     return results
 
 
-def _fit(data: Dataset, vcov: Vcov) -> list[Model]:
+def _fit(data: Dataset, vcov: Vcov) -> Sequence[Model]:
     models = fit_models(data, vcov)
     for model in models:
         smearing_to_save(model)  # now, since later it would take a pass for each group
