@@ -48,8 +48,8 @@ def from_formula(
     """The design is not yet surveyed."""
     if not isinstance(formula, str):
         raise BetahatError(
-            f"The formula is a {type(formula).__name__}, not text. Call ols('y ~ x', data), or "
-            "name the arrays: ols(X=X, y=y)."
+            f"The formula is a {type(formula).__name__}, not text such as 'y ~ x'. To fit "
+            "arrays, name them: ols(X=X, y=y)."
         )
     parsed = parse(formula)
     if not all(name.isidentifier() for name in roles.names):

@@ -17,6 +17,7 @@ FITS = [
     ("y ~ x + scale(z)", {"weights": "w", "frequency": "n", "subset": "year > 2000"}),
     ("log(y) ~ x", {}),
     ("y ~ x * f", {}),
+    ("y ~ 0 + x + I(z^2) + offset(d)", {"weights": "w"}),
     ("log(y) ~ x | firm + year", {"cluster": "firm"}),
     ("y ~ x + f | d ~ z", {"cluster": "firm", "vcov": "CR2"}),
 ]
@@ -73,6 +74,26 @@ def test_results_by_row_do_not_repeat_the_fits_warnings():
     data = DATA.dropna().assign(twin=lambda rows: 2 * rows.x)
     groups = quietly(bh.ols_by, "y ~ x + twin", data, "g")
     np.testing.assert_allclose(groups.predict(data) + groups.residuals(), data.y)
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + epoch", "y ~ 0 + a + epoch", "y ~ a + b + spike"])
+def test_groups_that_predict_together_agree_with_their_own_fits(formula):
+    data = sample(400, groups=5).assign(spike=lambda rows: rows.a**2 * (rows.g != 2))
+    data.loc[data.g == 3, "y"] += 1e9 * data.a  # float64 would lose the residuals' digits
+    groups = quietly(bh.ols_by, formula, data, "g")
+    assert groups.models.equations().usable[[0, 3]].tolist() == [True, False]
+    fits = {label: quietly(bh.ols, formula, rows) for label, rows in data.groupby("g")}
+    predictions = by_rows(data, lambda label, rows: fits[label].predict(rows))
+    np.testing.assert_allclose(groups.predict(data), predictions, rtol=1e-12, atol=1e-12)
+    residuals = by_rows(data, lambda label, _: fits[label].residuals())
+    np.testing.assert_allclose(groups.residuals(), residuals, rtol=0, atol=1e-11)
+
+
+def test_an_unseen_level_and_a_value_beyond_bounds_are_named():
+    groups = bh.ols_by("y ~ bs(x, df=4) + f", DATA, "g")
+    new = {"g": ["east", "west", "north"], "x": [0.0, 99.0, 0.0], "f": list("ppz")}
+    with pytest.warns(bh.BetahatWarning, match="2 of the rows.*level of 'f'.*'z'.*beyond"):
+        assert np.isnan(groups.predict(new)).tolist() == [False, True, True]
 
 
 def test_a_pair_of_labels_must_have_been_seen_together(tmp_path):

@@ -1,6 +1,7 @@
 """The arguments that several calls share, and what they ask for."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,12 +40,22 @@ class Inputs(NamedTuple):
 
 
 def prepare(
-    call: str, inputs: Inputs, fold: Any = None, by: Any = None, **covariance: Any
+    call: str,
+    inputs: Inputs,
+    fold: Any = None,
+    by: Any = None,
+    in_time_order: bool = False,
+    **covariance: Any,
 ) -> tuple[Dataset, Vcov]:
-    """What the arguments of `ols`, or of another `call` like it, ask for."""
+    """What the arguments of `ols`, or of another `call` like it, ask for.
+
+    With `in_time_order`, the column `time` is read whatever the covariance.
+    """
     formula, data, X, y, intercept, weights, frequency, progress, threads, subset = inputs
     if X is None and y is None:
         if formula is None or data is None:
+            if by is not None or in_time_order:
+                raise BetahatError(f"{call} needs a formula, such as 'y ~ x', and the data.")
             raise BetahatError(f"Call {call}('y ~ x', data), or name the arrays: {call}(X=X, y=y).")
         if intercept is not True:
             raise BetahatError("With a formula, leave the intercept out by writing y ~ 0 + x.")
@@ -59,7 +70,10 @@ def prepare(
         )
         if isinstance(formula, str):
             data = as_source(data, threads, progress)
-        design, source = from_formula(formula, data, vcov.with_its_columns(roles), timeline)
+        roles = (
+            replace(roles, time=timeline.time) if in_time_order else vcov.with_its_columns(roles)
+        )
+        design, source = from_formula(formula, data, roles, timeline)
         if timeline != design.timeline and "vcov" in covariance:
             choose(**covariance)  # with no lags, a time or a panel alone must be the covariance's
         return Dataset(source, design), vcov

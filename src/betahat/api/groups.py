@@ -3,28 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from betahat.api.arguments import (
-    Inputs,
-    group_columns,
-    prepare,
-    refuse_idle,
-    refuse_unknown,
-    timeline_of,
-)
-from betahat.data.dataset import Dataset
-from betahat.data.design import Roles
-from betahat.data.lags import Timeline
+from betahat.api.arguments import Inputs, prepare, refuse_idle, refuse_unknown
 from betahat.data.responses import by_own_rows
 from betahat.errors import BetahatError
 from betahat.estimators.choice import with_options
-from betahat.inputs import column_name, from_formula
 from betahat.many.groups.fitting import fit_groups
 from betahat.many.windows.bounds import is_row_count, parse_window
 from betahat.many.windows.fitting import fit_windows
 from betahat.results.by_response import ByResponse, one_or_several
 from betahat.results.groups import Groups
 from betahat.results.windows import Windows
-from betahat.sources import as_source
 from betahat.sources.tables.libraries import is_instance
 
 _NO_WINDOW: Any = ...
@@ -62,7 +50,6 @@ def ols_by(
     refuse_unknown(unknown, ols_by)
     if by is None:
         raise BetahatError("Name the column of groups: ols_by('y ~ x', data, by='ticker').")
-    _require_text(formula)
     inputs = Inputs(formula, data, None, None, True, weights, frequency, progress, threads, subset)
     dataset, covariance = prepare(
         "ols_by",
@@ -121,10 +108,9 @@ def rolling(
             raise BetahatError(
                 f"No window of {length.rows:,} rows can reach min_rows={min_rows:,}."
             )
-    timeline = timeline_of(panel, time)
-    dataset = _bind(
-        formula, data, weights, frequency, subset, by, time, timeline, threads, progress
-    )
+    inputs = Inputs(formula, data, None, None, True, weights, frequency, progress, threads, subset)
+    dataset, _ = prepare("rolling", inputs, by=by, in_time_order=True, panel=panel, time=time)
+    refuse_idle(dataset.design, panel, time)
     index = data.index if is_instance(data, "pandas", "DataFrame") else None
     fitted = by_own_rows(dataset, lambda some: fit_windows(some, length, min_rows, threads))
     return one_or_several([Windows(models, index) for models in fitted])
@@ -136,33 +122,3 @@ def _classical_only(options: Mapping[str, Any]) -> None:
             f"{name}= asks for robust errors, but the frames hold classical ones. For one "
             "window's, call ols on its rows."
         )
-
-
-def _require_text(formula: Any) -> None:
-    if not isinstance(formula, str):
-        raise BetahatError(f"The formula is a {type(formula).__name__}, not text such as 'y ~ x'.")
-
-
-def _bind(
-    formula: str,
-    data: Any,
-    weights: Any,
-    frequency: Any,
-    subset: Any,
-    by: Any,
-    time: str | None,
-    timeline: Timeline,
-    threads: int | None,
-    progress: bool | None,
-) -> Dataset:
-    _require_text(formula)
-    roles = Roles(
-        column_name("weights", weights),
-        column_name("frequency", frequency),
-        by=group_columns(by),
-        time=time,
-        subset=column_name("subset", subset),
-    )
-    design, source = from_formula(formula, as_source(data, threads, progress), roles, timeline)
-    refuse_idle(design, *timeline)
-    return Dataset(source, design)

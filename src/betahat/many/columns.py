@@ -98,13 +98,15 @@ class DenseColumns:
         return DenseRows(np.empty((rows, width)), np.zeros((rows * has_low, width)), weights)
 
     def fill(self, matrix: DenseRows, block: Block, rows: slice, codes: list[np.ndarray]) -> None:
-        """Write some rows of a block. A row that lacks a level is NaN."""
+        """Write some rows of a block. A row that lacks a level is NaN, as are absent responses."""
         for is_low, target in enumerate(matrix[: 1 + has_low(block)]):
             numerics = [np.broadcast_to(float(not is_low), len(target))]
             for strip in block.strips:
                 values = strip[is_low]
                 values = np.broadcast_to(0.0, strip.high.shape) if values is None else values
                 numerics += list(values[rows].T)
+            if absent := len(self.layout.structure.numerics) - len(numerics):
+                numerics += [np.broadcast_to(np.nan, len(target))] * absent
             step = max(_PIECE_CELLS // self.layout.raw_size, 256)
             for piece in (slice(at, at + step) for at in range(0, len(target), step)):
                 self._write(target[piece], [n[piece] for n in numerics], [c[piece] for c in codes])

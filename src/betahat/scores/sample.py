@@ -13,6 +13,7 @@ from betahat.errors import DataChanged
 from betahat.sums.basis import Basis, Combinations, DesignRows
 
 Visitor = Callable[[DesignRows, np.ndarray], State]  # given rows and their residuals
+CHANGED_SQUARES = 1e-7  # a sum of squared residuals that moves by this share is of other rows
 
 
 class Totals(NamedTuple):
@@ -33,7 +34,7 @@ class Expected:
     def check(self, found: list[Totals]) -> None:
         nobs, squares = self.totals
         gap = abs(sum(each.residual_squares for each in found) - squares) if squares else 0.0
-        slack = max(1e-7, 100 * self.error) * squares
+        slack = max(CHANGED_SQUARES, 100 * self.error) * squares
         if sum(each.nobs for each in found) != nobs or not gap <= slack:
             raise DataChanged
 

@@ -24,7 +24,7 @@ from betahat.many.groups.keys import GroupKeys
 from betahat.many.groups.models import GroupModels
 from betahat.many.groups.pooling import LOG_WEIGHTS, NOBS, Counts
 from betahat.many.groups.separate import SeparateGroups
-from betahat.numerics.batched.records import BatchedMoments
+from betahat.numerics.batched.records import BatchedMoments, triangle
 from betahat.numerics.batched.scaling import NO_SCALE
 from betahat.storage.disclosure import lone_rows, of_leverage_one
 from betahat.storage.document import loading
@@ -149,7 +149,7 @@ def restore_groups(entry: Entry, path: str) -> GroupModels:
     saved.require(np.array_equal(counts.get(NOBS, ()), fits.nobs))
     moments = _restore_sums(entry["sums"], fits.nobs, columns.shape.width)
     precision = restore_precision(entry["sums"]["precision"], len(structure.numerics))
-    return SummedGroups(*common, counts, moments, np.arange(count), precision)
+    return SummedGroups(*common, columns, counts, moments, np.arange(count), precision)
 
 
 def _restore_keys(entry: Entry) -> GroupKeys:
@@ -220,6 +220,6 @@ def _exposed(groups: GroupModels) -> Iterable[int]:
 
 def _may_have_lone_rows(sums: BatchedMoments) -> np.ndarray:
     """Whether some column adds up to one, which spares most groups a closer look."""
-    firsts = np.tril_indices(sums.shift.shape[1])[1] == 0
+    firsts = triangle(sums.shift.shape[1])[1] == 0
     totals = sums.products.high[:, firsts] + sums.weight[:, None] * sums.shift
     return np.isclose(totals[:, 1:], 1).any(1) | (sums.exponents is not None)

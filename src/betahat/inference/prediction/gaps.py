@@ -1,7 +1,7 @@
 """Complete rows that have no estimate. They are NaN under one warning, or else refused."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from typing import NamedTuple
 
@@ -31,11 +31,7 @@ def find_gaps(
 ) -> Iterator[Gap]:
     """Each cause that applies to some row. `broken` rows break the `aliased` terms' relations."""
     complete = rows.complete
-    for reason, outside in complete.reasons:
-        if reason.startswith(BEYOND_BOUNDS):
-            yield Gap(f"a value {reason}", outside)
-    for name, unseen in rows.unseen.items():
-        yield _unseen_level(design, name, _over_batch(complete, unseen), complete)
+    yield from gaps_of_terms(design, complete, rows.unseen)
     if (apart := rows.disconnected()) is not None and apart.any():
         cause = f"levels of {listing(design.effects)} that no fitted rows connect"
         if design.slopes:
@@ -46,6 +42,17 @@ def find_gaps(
     if broken is not None and broken.any():
         cause = f"values unlike any fitted row's in the aliased {listing(aliased)}"
         yield Gap(cause, _over_batch(complete, broken))
+
+
+def gaps_of_terms(
+    design: Design, complete: Rows, unseen: Mapping[str, np.ndarray]
+) -> Iterator[Gap]:
+    """Values beyond a term's bounds, and the complete rows with an `unseen` level, by factor."""
+    for reason, outside in complete.reasons:
+        if reason.startswith(BEYOND_BOUNDS):
+            yield Gap(f"a value {reason}", outside)
+    for name, rows in unseen.items():
+        yield _unseen_level(design, name, _over_batch(complete, rows), complete)
 
 
 def _over_batch(complete: Rows, marked: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ need no factor, so a prediction interval is exp of its ends.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -74,17 +74,24 @@ class OutputScale:
 
     @staticmethod
     def of(model: Model, scale: str) -> "OutputScale":
-        response = response_of(model.design, model.fit.response)
+        found = OutputScale.unsmeared(model.design, model.fit.response, scale)
+        return replace(found, smearing=smearing(model, found.undone)) if found.undone else found
+
+    @staticmethod
+    def unsmeared(design: Design, position: int, scale: str) -> "OutputScale":
+        """All that the design settles for one of its responses."""
+        response = response_of(design, position)
         logarithm = logarithm_in(response)
         if scale == "model" or response.operation == "column":
             return OutputScale(response, f"_{logarithm.name}" if logarithm else "")
         if logarithm is None:
+            name = design.structure.response_names[position]
             raise BetahatError(
                 Option("scale", "response"),
-                f" undoes a logarithm, and the response is {model.response}. Leave it out, and "
+                f" undoes a logarithm, and the response is {name}. Leave it out, and "
                 "transform the predictions yourself.",
             )
-        return OutputScale(logarithm.quantity, "", logarithm, smearing(model, logarithm))
+        return OutputScale(logarithm.quantity, "", logarithm)
 
     def convert(self, results: np.ndarray, interval: str | None) -> np.ndarray:
         """Predictions, with any se, lower and upper beside them, from the model's scale to this."""

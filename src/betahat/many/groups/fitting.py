@@ -19,6 +19,7 @@ from betahat.inference.prediction.log_scale import has_logged_response
 from betahat.inference.vcov.covariance import Vcov
 from betahat.many.columns import DenseColumns, FactorLevels, check_design
 from betahat.many.fits import BatchedFits, doubt_swamped, warn_of_troubles
+from betahat.many.groups.equations import GroupEquations
 from betahat.many.groups.keys import GroupKeys
 from betahat.many.groups.models import GroupModels
 from betahat.many.groups.pooling import LOG_WEIGHTS, NOBS, Counts, gather_groups
@@ -27,7 +28,7 @@ from betahat.many.groups.source import GroupSource, Partition
 from betahat.many.groups.summing import across_groups
 from betahat.numerics import tuning
 from betahat.numerics.batched import kernels
-from betahat.numerics.batched.records import BatchedMoments, Shape, Systems
+from betahat.numerics.batched.records import BatchedMoments, Systems
 from betahat.numerics.batched.scaling import NO_SCALE
 from betahat.numerics.batched.sweep import ROUNDING
 from betahat.numerics.normal_equations import Solution
@@ -44,6 +45,7 @@ from betahat.sums.scaling import Scaling
 class SummedGroups(GroupModels):
     """Classical fits with no effect or instrument, solved together from each group's sums."""
 
+    columns: DenseColumns
     counts: Counts
     moments: BatchedMoments  # in the order in which the groups were met
     places: np.ndarray  # each group's row of `moments`
@@ -52,10 +54,6 @@ class SummedGroups(GroupModels):
     @cached_property
     def _partition(self) -> Partition | None:
         return Partition(self.source, self.keys) if self.source else None
-
-    @cached_property
-    def _shape(self) -> Shape:
-        return DenseColumns(self.design.structure).shape
 
     @cached_property
     def _rows(self) -> tuple[np.ndarray, ...]:
@@ -82,6 +80,10 @@ class SummedGroups(GroupModels):
         solution.error[self.position] = error
         return models_of(fits_of(variables, solution, "drop"))[self.position]
 
+    def equations(self) -> GroupEquations:
+        sums, coef, rss = self.moments.take(self.places), self.column("coef"), self.column("rss")
+        return GroupEquations.of(self.columns, self.position, sums, coef, rss)
+
     def standalone(self, smeared: bool) -> GroupModels:
         logged = smeared and has_logged_response(self.design)
         if self.source and self.source.replayable and (logged or self.design.structure.factors):
@@ -103,7 +105,7 @@ class SummedGroups(GroupModels):
     def moments_of(self, group: int) -> Moments:
         """The sums that the group's row was solved from. The design has no factor."""
         structure, sums, place = self.design.structure, self.moments, self.places[group]
-        (first, _, width), triangle, scales = self._shape, sums.gram(place), sums.exponents
+        (first, _, width), triangle, scales = self.columns.shape, sums.gram(place), sums.exponents
         # A numeric column can be in several of the design's; any one of them has its sums.
         layout, columns = Layout(structure, ()), np.zeros(len(structure.numerics), int)
         columns[layout.numerics] = np.arange(first, width)
@@ -179,7 +181,7 @@ def _fit_summed(dataset: Dataset, vcov: Vcov, threads: int | None) -> list[Summe
         BatchedFits(names, shape, response, table[:, response], exponents, nobs, log_weights)
         for response in range(design.structure.responses)
     ]
-    sums = counts, moments, order, data.precision
+    sums = columns, counts, moments, order, data.precision
     return [
         SummedGroups(design, at, vcov, keys, each, dropped, {}, dataset.source, *sums)
         for at, each in enumerate(fits)

@@ -11,6 +11,7 @@ from betahat.data.fold import Source
 from betahat.inference.model import Model
 from betahat.inference.vcov.covariance import Vcov
 from betahat.many.fits import BatchedFits, StackedFits
+from betahat.many.groups.equations import GroupEquations
 from betahat.many.groups.keys import GroupKeys
 
 
@@ -53,6 +54,10 @@ class GroupModels(ABC):
     @abstractmethod
     def model(self, group: int) -> Model:
         """The whole fit of a group that is `fitted`."""
+
+    def equations(self) -> GroupEquations | None:
+        """What gives the fitted values of all the groups at once, if anything does."""
+        return None
 
     def standalone(self, smeared: bool) -> "GroupModels":
         """The same groups, with models that take no pass each, even if they are to be `smeared`."""

@@ -10,14 +10,21 @@ import numpy as np
 from betahat.data.batch import Batch, Request
 from betahat.data.block import Block
 from betahat.data.fold import Source
-from betahat.data.rows import Rows
+from betahat.data.rows import ZERO_WEIGHT, Rows
 from betahat.errors import BetahatError, DataChanged, collected_warnings
 from betahat.inference.model import Model
 from betahat.inference.prediction.gaps import Gap, Gaps
+from betahat.inference.prediction.log_scale import OutputScale
 from betahat.inference.prediction.new_rows import NewRows
-from betahat.inference.prediction.predictor import Wanted, design_for, predictor_of
+from betahat.inference.prediction.predictor import (
+    INTERVAL_COLUMNS,
+    Wanted,
+    design_for,
+    predictor_of,
+)
 from betahat.inference.prediction.residuals import values_by_row
 from betahat.many.groups.dealing import take_rows
+from betahat.many.groups.equations import OwnValues, Predictions
 from betahat.many.groups.keys import GroupKeys, spell_row
 from betahat.many.groups.models import GroupModels
 
@@ -44,21 +51,38 @@ def _once(make: Callable[[int], RowFunction]) -> Callable[[int], RowFunction]:
 
 
 class _ByGroup:
-    """Maps a batch to rows x `width` results, by a function for each group that has a model."""
+    """Maps a batch to rows x `width` results, each by the fit of its row's group.
+
+    Rows go to `together` where its equations serve their group, and else to a function that is
+    made from the group's model.
+    """
 
     def __init__(
         self,
         groups: GroupModels,
-        function_of: Callable[[int], RowFunction],
+        together: Predictions | OwnValues | None,
+        function_of: Callable[[int, Model], RowFunction],
         request: Request,
         width: int,
+        smeared: bool,
         distributed: bool,
     ) -> None:
-        self.keys, self._fitted = groups.keys, np.append(groups.fitted, False)
-        self._request, self._width = request, width
-        self._function_of: Callable[[int], RowFunction] = _once(function_of)
+        self.keys, self._together, self._request, self._width = (
+            groups.keys,
+            together,
+            request,
+            width,
+        )
+        served = together.equations.usable if together else np.zeros(len(self.keys), bool)
+        self.alone = np.flatnonzero(groups.fitted & ~served).tolist()
+        self._served, self._fitted = np.append(served, False), np.append(groups.fitted, False)
+        groups = groups.standalone(smeared) if self.alone else groups
+        self._function_of = _once(lambda group: function_of(group, _model(groups, group)))
+        # The first is made now, so that what cannot be done is refused before the pass.
+        made = {
+            group: self._function_of(group) for group in self.alone[: None if distributed else 1]
+        }
         if distributed:  # the models hold the source, so they must stay behind
-            made = {group: function_of(group) for group in np.flatnonzero(groups.fitted).tolist()}
             self._function_of = made.__getitem__
 
     def __call__(self, batch: Batch) -> np.ndarray:
@@ -66,11 +90,18 @@ class _ByGroup:
 
     def evaluate(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """The results, and each row's group."""
-        groups, results = self.keys.groups_of(batch), np.full((batch.size, self._width), np.nan)
-        order = np.argsort(groups, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-            if len(rows) and self._fitted[group := int(groups[rows[0]])]:
-                results[rows] = self._function_of(group)(take_rows(batch, rows, self._request))
+        groups = self.keys.groups_of(batch)
+        served = self._served[groups]
+        if self._together and served.all():
+            return self._together(batch, groups), groups
+        results = np.full((batch.size, self._width), np.nan)
+        if self._together and len(rows := np.flatnonzero(served)):
+            results[rows] = self._together(take_rows(batch, rows, self._request), groups[rows])
+        others = np.flatnonzero(self._fitted[groups] & ~served)
+        others = others[np.argsort(groups[others], kind="stable")]
+        for rows in filter(len, np.split(others, np.flatnonzero(np.diff(groups[others])) + 1)):
+            function = self._function_of(int(groups[rows[0]]))
+            results[rows] = function(take_rows(batch, rows, self._request))
         return results, groups
 
 
@@ -85,15 +116,21 @@ class GroupPredictor:
         design = design_for(groups.design.for_prediction(), groups.design.roles, new, wanted)
         self.design = design.with_roles(replace(design.roles, by=groups.keys.by))
         self.source = new.read_by(self.design)[1]
-        groups, lazy = groups.standalone(wanted.scale == "response"), self.source.distributed
+        smeared, lazy = wanted.scale == "response", self.source.distributed
         self.gaps = gaps = Gaps(wanted.unseen, lazy)
-
-        def predictor(group: int) -> Any:
-            return predictor_of(_model(groups, group), design, None, wanted, gaps)
-
-        first = predictor(int(groups.fitted.argmax()))
-        self.names, self.scale, self._fitted = first.names, first.scale, groups.fitted
-        self._by_group = _ByGroup(groups, predictor, design.request, len(self.names), lazy)
+        self.scale = OutputScale.unsmeared(groups.design, groups.position, wanted.scale)
+        self.names = INTERVAL_COLUMNS if wanted.interval else ("prediction",)
+        equations = None if wanted.interval or self.scale.undone else groups.equations()
+        self._fitted = groups.fitted
+        self._by_group = _ByGroup(
+            groups,
+            Predictions(equations, design, gaps) if equations else None,
+            lambda _, model: predictor_of(model, design, None, wanted, gaps),
+            design.request,
+            len(self.names),
+            smeared,
+            lazy,
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"source": None}
@@ -128,22 +165,26 @@ def predict_groups(groups: GroupModels, data: Any, wanted: Wanted) -> Any:
 def own_group_rows(groups: GroupModels, residuals: bool, scale: str = "model") -> Any:
     """The residual or fitted value of each input row; NaN where it or its group has none."""
     name, source = "residual" if residuals else "fitted", _rows_of(groups)
-    groups, found = groups.standalone(scale == "response"), {}
+    design, found = groups.design, {}
+    undone = OutputScale.unsmeared(design, groups.position, scale).undone
+    equations = None if undone or ZERO_WEIGHT in groups.dropped else groups.equations()
+    together = OwnValues(equations, design, residuals) if equations else None
 
-    def values_of(group: int) -> RowFunction:
-        model = _model(groups, group)
+    def values_of(group: int, model: Model) -> RowFunction:
         values, totals = values_by_row(model, residuals, scale)
         found[group] = model.fit.expected, totals
         return values
 
-    request = groups.design.request
-    by_group = _ByGroup(groups, values_of, request, 1, source.distributed)
+    request, smeared = design.request, scale == "response"
+    by_group = _ByGroup(groups, together, values_of, request, 1, smeared, source.distributed)
     results = source.per_row(request | Request(labels=groups.keys.by), by_group, (name,))
     if not source.distributed:
-        if len(found) < groups.fitted.sum():
+        if len(found) < len(by_group.alone):
             raise DataChanged
         for expected, totals in found.values():
             expected.check(totals)
+        if together:
+            together.check(groups.fits.nobs, groups.column("rss"))
     return results
 
 

@@ -56,7 +56,7 @@ class BatchedMoments(NamedTuple):
         entries = width * (width + 1) // 2
         return BatchedMoments(Double.zeros(count, entries), np.zeros((count, width)))
 
-    def take(self, systems: slice) -> "BatchedMoments":
+    def take(self, systems: slice | np.ndarray) -> "BatchedMoments":
         exponents = None if self.exponents is None else self.exponents[systems]
         return BatchedMoments(self.products[systems], self.shift[systems], exponents)
 
