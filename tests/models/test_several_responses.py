@@ -10,7 +10,9 @@ from textbook import panel
 
 import betahat as bh
 from betahat.cli import run
+from betahat.inference.vcov.covariance import Vcov
 from betahat.numerics import tuning
+from betahat.sources.tables.source import TableSource
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 
@@ -88,8 +90,9 @@ def many_responses(count):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    for name in ("FEWEST_RESPONSES", "MOST_RESPONSES", "RESPONSES_IN_A_PASS"):
-        monkeypatch.setattr(tuning, name, 4)
+    monkeypatch.setattr(tuning, "FEWEST_RESPONSES", 6)
+    monkeypatch.setattr(tuning, "MOST_RESPONSES", 6)
+    monkeypatch.setattr(tuning, "RESPONSES_IN_A_PASS", 2)
     monkeypatch.setattr(tuning, "THREADED_CELLS", 0)  # two batches
 
 
@@ -102,12 +105,15 @@ def small_blocks(monkeypatch):
         ("a + g", {"vcov": "HC1", "weights": "w"}),
         ("a + b | state", {"vcov": "HC0"}),
         ("a | state", {"cluster": "wave"}),
+        ("a + g", {"cluster": ["state", "wave"], "weights": "w", "frequency": "count"}),
+        ("a + b", {"vcov": "HC1", "weights": "w", "frequency": "count"}),
+        ("a + b", {"vcov": "CR2", "cluster": "state"}),
         ("a | x ~ z1 + z2", {"vcov": "HC1"}),
     ],
 )
 def test_blocks_of_responses(right, options, in_memory):
     columns = {f"r{at}": y for at, y in enumerate(many_responses(18).T)}
-    data = DATA.assign(**columns)
+    data = DATA.assign(**columns, count=1 + np.arange(len(DATA)) % 3)
     source = data if in_memory else iter([data[:70], data[70:]])
     fits = bh.ols(f"{' + '.join(columns)} ~ {right}", source, **options)
     assert [fit.response for fit in fits.values()] == list(fits) == list(columns)
@@ -149,3 +155,26 @@ def test_long_integers_keep_their_digits_in_a_block():
     x = np.arange(8.0)
     Y = 2**60 + np.outer(np.arange(8), np.arange(1, 601))
     assert_allclose(bh.ols(X=x, y=Y)["y599"].coef["x1"], 599, 1e-12)
+
+
+@pytest.mark.parametrize("options", [{"vcov": "HC1"}, {"cluster": np.arange(200) % 20}])
+def test_a_shared_pass_keeps_the_digits_of_close_and_perfect_fits(options):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-50, 50, (200, 3)) + np.array([0, 1e6, 0])
+    Y = X @ rng.integers(1, 9, (3, 8)) + rng.normal(size=(200, 8)) * [0, 1e-7, 1, 1, 1, 1, 1, 1e9]
+    for fit, y in zip(bh.ols(X=X, y=Y, **options).values(), Y.T, strict=True):
+        assert_allclose(fit.se, bh.ols(X=X, y=y, **options).se, 1e-11)
+
+
+def test_a_shared_pass_refuses_a_response_that_changed(monkeypatch):
+    X, Y = np.random.default_rng(0).normal(size=(2, 50, 8))
+    of_each = Vcov.of_each
+
+    def after_an_edit(vcov, fits):
+        Y[7, 5] += 1
+        return of_each(vcov, fits)
+
+    monkeypatch.setattr(Vcov, "of_each", after_an_edit)
+    monkeypatch.setattr(TableSource, "checksum", None)
+    with pytest.raises(bh.BetahatError, match="changed"):
+        bh.ols(X=X, y=Y, vcov="HC1")

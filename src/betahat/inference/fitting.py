@@ -34,15 +34,22 @@ def fit_models(data: Dataset, vcov: Vcov = CLASSICAL, singular: str = "drop") ->
 
     if responses == 1:
         return fit(data)
-    most = responses_at_once(data)
-    if vcov.needs_rows:
-        most = tuning.RESPONSES_IN_A_PASS + (len(data.structure.numerics) - responses) // 8
+    most = _responses_at_once(data, vcov)
     # Looking for gaps first would read a file twice, where most have none.
     unread = not data.source.in_memory or data.source.on_device()
     if unread and responses <= most and (fits := _if_on_their_own_rows(data, singular)):
         return models_of(fits, vcov, singular)
     with same_bits(len(data.structure.numerics)):
         return by_own_rows(data, fit, most)
+
+
+def _responses_at_once(data: Dataset, vcov: Vcov) -> int:
+    if not vcov.needs_rows:
+        return responses_at_once(data)
+    terms = len(data.structure.numerics) - data.structure.responses
+    if vcov.shares_a_pass and not data.structure.has_instruments:
+        return max(tuning.FEWEST_RESPONSES, terms)
+    return tuning.RESPONSES_IN_A_PASS + terms // 8
 
 
 def _if_on_their_own_rows(data: Dataset, singular: str) -> Sequence[LinearFit]:
@@ -61,8 +68,12 @@ def models_of(
     """For the responses of one fit. It warns of what is amiss in them."""
     announce(fits, singular)
     models: Sequence[Model]
-    if vcov.needs_rows or len(fits) == 1 or fits[0].variables.layout.structure.has_instruments:
+    if len(fits) == 1 or fits[0].variables.layout.structure.has_instruments:
         models = [_model(fit, vcov, singular) for fit in fits]
+    elif vcov.needs_rows:
+        with same_bits(fits[0].layout.size):
+            pairs = zip(fits, vcov.of_each(fits), strict=True)
+            models = [_with_warnings(Model(*pair, singular)) for pair in pairs]
     else:  # nothing is left to read or to warn of
         models = OnDemand(len(fits), partial(_model_at, fits, vcov, singular))
     fits[0].variables.release()
@@ -75,9 +86,12 @@ def _model_at(fits: Sequence[LinearFit], vcov: Vcov, singular: str, at: int) -> 
 
 def _model(fit: LinearFit, vcov: Vcov, singular: str) -> Model:
     with same_bits(fit.layout.size):
-        model = Model(fit, vcov.of(fit), singular, instrument_tests(fit, vcov))
-        for doubt in model.doubts.values():
-            warn(doubt[0].upper() + doubt[1:])
+        return _with_warnings(Model(fit, vcov.of(fit), singular, instrument_tests(fit, vcov)))
+
+
+def _with_warnings(model: Model) -> Model:
+    for doubt in model.doubts.values():
+        warn(doubt[0].upper() + doubt[1:])
     return model
 
 

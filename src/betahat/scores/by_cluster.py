@@ -72,7 +72,7 @@ def cluster_products(
             side = _right_side(whitened, directions, residuals[piece])
             if weights is not None:
                 side *= weights[piece, None]
-            _add_products(terms, codes[piece], whitened, side)
+            add_products(terms, codes[piece], whitened, side)
             sides += [side] if hat.effects else []
         right, states = np.concatenate(sides), []
         for level in levels:
@@ -138,9 +138,7 @@ def _right_side(
     return np.column_stack([whitened if directions is None else whitened @ directions.T, residuals])
 
 
-def _add_products(
-    total: np.ndarray, codes: np.ndarray, left: np.ndarray, right: np.ndarray
-) -> None:
+def add_products(total: np.ndarray, codes: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
     """Add left'right, over the rows that have each code, to that code's matrix."""
     order = np.argsort(codes, kind="stable")
     codes, left, right = (each.take(order, 0) for each in (codes, left, right))

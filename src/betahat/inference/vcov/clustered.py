@@ -8,15 +8,21 @@ With two columns of clusters the meat is a + b - ab, and with three a + b + c - 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import ClassVar
 
 import numpy as np
 
+from betahat.data.labels import Labels
+from betahat.data.rows import Rows
 from betahat.errors import BetahatError, Option
 from betahat.estimators.regression import Regression
 from betahat.inference.vcov.covariance import Covariance, Vcov
+from betahat.numerics import tuning
+from betahat.scores.by_group import ScoreSums
 from betahat.scores.effective_clusters import ShareSampler
+from betahat.scores.several import SeveralScores
 
 _FEW = 12  # with fewer effective clusters, a 5% test rejects about a tenth of true nulls, or more
 
@@ -39,10 +45,35 @@ class Clustered(Vcov):
         return len(self.cluster) > 1
 
     def estimate(self, fit: Regression) -> Covariance:
-        names = self.cluster
+        return self.estimate_each([fit])[0]
+
+    @property
+    def shares_a_pass(self) -> bool:
+        return self.kind == "cluster"
+
+    def estimate_each(self, fits: Sequence[Regression]) -> list[Covariance]:
+        fit, names = fits[0], self.cluster
         scores, terms = fit.scores(), fit.terms_of_interest
         samplers = [ShareSampler(scores, fit.root.high[:, terms], names)] if len(terms) else []
-        sums, shares = scores.by_and(lambda rows: [rows.labels(name) for name in names], *samplers)
+        sums, shares = scores.by_and(self._labels, *samplers)
+        counts = shares[0].effective_clusters().tolist() if shares else []
+        covariance = partial(self._from_sums, dict(zip(terms.tolist(), counts, strict=True)))
+        found = [covariance(fit, sums)]
+        # The first response shows how many groups there are, and so how many others have room.
+        step = tuning.DEFERRED_SUMS // (sums.groups.sums.shape[0] * fit.rank + 1) or 1
+        for some in (fits[start : start + step] for start in range(1, len(fits), step)):
+            several = SeveralScores([each.scores() for each in some])
+            found += map(covariance, some, several.by(self._labels))
+        return found
+
+    def _labels(self, rows: Rows) -> list[Labels]:
+        return [rows.labels(name) for name in self.cluster]
+
+    def _from_sums(
+        self, effective: dict[int, float], fit: Regression, sums: ScoreSums
+    ) -> Covariance:
+        """`effective` is the effective number of clusters behind each term of interest."""
+        names = self.cluster
         counts = tuple(len(labels.levels) for labels in sums.labels)
         require_several(names, counts)
         meat = np.zeros((fit.rank, fit.rank))
@@ -51,8 +82,8 @@ class Clustered(Vcov):
                 meat -= (-1) ** ways * sums.by(*columns).outer()
         fewest, parameters = min(counts), fit.clustered_parameters
         correction = clustered_correction(fewest, fit.nobs, parameters)
-        effective = shares[0].effective_clusters().clip(1, fewest).tolist() if shares else []
-        few = {int(t): count for t, count in zip(terms, effective, strict=True) if count < _FEW}
+        bounded = {term: min(max(count, 1.0), float(fewest)) for term, count in effective.items()}
+        few = {term: count for term, count in bounded.items() if count < _FEW}
         pairs = zip(names, counts, strict=True)
         by = " and ".join(f"{name} ({count:,} clusters)" for name, count in pairs)
         description = f"clustered by {by}, times G / (G - 1) * (n - 1) / (n - K)"

@@ -8,6 +8,7 @@ of the coefficients is R'MR for the fit's root R.
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -19,7 +20,7 @@ from betahat.data.design import Roles
 from betahat.errors import BetahatError, Option
 from betahat.estimators.regression import Regression
 from betahat.inference.distributions import f_pvalue
-from betahat.numerics import sparse_products
+from betahat.numerics import sparse_products, tuning
 
 _MOVED = 1e-8  # share of a direction along a row of leverage one that makes it undefined
 _SCORE_NOISE = 1e-20  # of the classical variance: the square of what residuals may be wrong by
@@ -102,8 +103,25 @@ class Vcov(ABC):
                 return Covariance(
                     self, f"{self.kind} (no residual degrees of freedom)", 0, math.nan
                 )
-        found = self.estimate(fit)
+        return self._finished(self.estimate(fit), fit)
+
+    def of_each(self, fits: Sequence[Regression]) -> list["Covariance"]:
+        """For the responses of one solution, from one pass where they can share it."""
+        shared = self.shares_a_pass and len(fits) > tuning.RESPONSES_IN_A_PASS
+        if not shared or fits[0].df_resid < 1 or not fits[0].rank or fits[0].whitening.many_levels:
+            return [self.of(fit) for fit in fits]
+        return list(map(self._finished, self.estimate_each(fits), fits))
+
+    def _finished(self, found: "Covariance", fit: Regression) -> "Covariance":
         return (found.repaired() if self.indefinite else found).with_noise_of(fit)
+
+    @property
+    def shares_a_pass(self) -> bool:
+        """Whether `estimate_each` reads the rows once for many responses."""
+        return False
+
+    def estimate_each(self, fits: Sequence[Regression]) -> list["Covariance"]:
+        return [self.estimate(fit) for fit in fits]
 
     @abstractmethod
     def estimate(self, fit: Regression) -> "Covariance":

@@ -6,6 +6,7 @@ c_i is 1 for HC0, n / (n - K) for HC1, 1 / (1 - h_i) for HC2 and 1 / (1 - h_i)^2
 leverage h_i includes any absorbed effects. With instruments, x_i and h_i are the second stage's.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from betahat.data.dataset import Dataset
 from betahat.estimators.regression import Regression
 from betahat.inference.vcov.covariance import Covariance, Vcov
 from betahat.scores.leverage import NEAR_ONE, Deletions
+from betahat.scores.several import SeveralScores
 from betahat.sums.basis import DesignRows
 
 _CORRECTIONS = {
@@ -48,6 +50,17 @@ class Heteroskedastic(Vcov):
             )
         else:
             meat, apart = scores.outer()
+        return self._from_meat(fit, meat, apart)
+
+    @property
+    def shares_a_pass(self) -> bool:
+        return self.kind not in _POWERS
+
+    def estimate_each(self, fits: Sequence[Regression]) -> list[Covariance]:
+        meats = SeveralScores([fit.scores() for fit in fits]).outer()
+        return [self._from_meat(fit, meat, []) for fit, meat in zip(fits, meats, strict=True)]
+
+    def _from_meat(self, fit: Regression, meat: np.ndarray, apart: list["_NearOne"]) -> Covariance:
         if self.kind == "HC1":
             meat *= fit.nobs / fit.df_resid
         description = f"heteroskedasticity-robust ({self.kind}, {_CORRECTIONS[self.kind]})"
