@@ -19,7 +19,7 @@ from betahat.sums.scaling import Scaling
 FastSolver = Callable[[NormalEquations], object]  # it returns None where it is not accurate
 
 _PROBE_ROWS = 2048
-_CELLS_WORTH_SOLVING = 4_000_000  # below this, a wasted fast pass costs little more than a trial
+_CELLS_WORTH_SOLVING = 8_000_000  # below this, a wasted fast pass costs little more than a trial
 _WIDEST_PROBE = 128
 _MOST_SLICED_CELLS = 200_000_000
 

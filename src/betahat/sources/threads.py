@@ -53,18 +53,40 @@ def in_parts(work: Callable[[slice], None], count: int, step: int, threads: int 
 def _pooled_map(
     function: Callable[[Task], Result], tasks: Iterator[Task], workers: int
 ) -> Iterator[Result]:
+    """The calling thread is one of the workers, since it is awake and a new thread is not."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    pending: deque[Future[Result]] = deque()
+    pending: deque[tuple[Future[Result], list[Task]]] = deque()
+
+    def run(held: list[Task]) -> Result:
+        return function(held.pop())  # a task that is done no longer holds its rows
+
+    def run_here(held: list[Task]) -> Future[Result]:
+        future = Future[Result]()
+        try:
+            future.set_result(run(held))
+        except Exception as error:  # raised in its turn, so that the first bad row is named
+            future.set_exception(error)
+        return future
+
+    def oldest() -> Result:
+        for at in range(len(pending)):
+            if pending[0][0].done():
+                break
+            future, held = pending[at]
+            if future.cancel():
+                pending[at] = run_here(held), held
+        return pending.popleft()[0].result()
+
     # A pool for each pass leaves no thread behind for a fork to lose.
-    pool, interrupted = ThreadPoolExecutor(workers, "betahat", limit_blas), False
+    pool, interrupted = ThreadPoolExecutor(workers - 1, "betahat", limit_blas), False
     try:
-        for task in tasks:
-            pending.append(pool.submit(function, task))
-            if len(pending) > workers + 1:
-                yield pending.popleft().result()
+        for held in ([task] for task in tasks):
+            pending.append((pool.submit(run, held), held))
+            if len(pending) >= 2 * workers:
+                yield oldest()
         while pending:
-            yield pending.popleft().result()
+            yield oldest()
     except KeyboardInterrupt:
         interrupted = True
         raise
