@@ -7,10 +7,9 @@ from betahat.data.dataset import Dataset
 from betahat.data.design import Design
 from betahat.data.fold import Source
 from betahat.data.rows import complete_rows
-from betahat.numerics import tuning
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.normal_equations import NormalEquations
-from betahat.numerics.tuning import worth_compiling
+from betahat.numerics.tuning import worth_compiling, worth_threading
 from betahat.sums.cross_products import CrossProducts, common_scaling, moments_of
 from betahat.sums.equations import normal_equations
 from betahat.sums.layout import MANY_LEVELS, layout_of
@@ -59,7 +58,7 @@ def _probe(
         return None, False
     # Compiled sums by cell are exact anyway, and cost more than the dense products beside them.
     fast = solver is not None and not (structure.factors and worth_compiling(size, size, width))
-    if size * width < tuning.THREADED_CELLS:
+    if not worth_threading(size, width, len(structure.factors) + len(design.request.labels)):
         return None, fast
     if (head := source.head(design.request, max(_PROBE_ROWS, 2 * width))) is None:
         return None, fast

@@ -33,7 +33,8 @@ MOST_CLUSTER_CELLS = 100_000_000  # sums by cluster that are held at once
 # A source's batch has about this many values, within these bounds on its rows.
 BATCH_CELLS = 2_000_000
 FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 12_500, 262_144
-THREADED_CELLS = 600_000  # a smaller table in memory is one batch: threads cost a millisecond
+THREADED_CELLS = 1_500_000  # a smaller table in memory is one batch: threads cost a millisecond
+CELLS_IN_A_LABEL = 8  # coding a label and summing by it cost about as much as so many numbers
 THREADED_PRODUCTS = 150_000  # groups or windows, times columns squared, that are worth a thread
 THREADED_COLUMNS = 48  # BLAS may use threads on a design this wide, so it is held to one
 MOST_PIECES = 1_000  # joined into one batch: a piece takes memory however few rows it has
@@ -47,6 +48,11 @@ TEXT_SAMPLE_BYTES = 1 << 16
 TEXT_CHUNK_BYTES, TEXT_MOST_CHUNK_BYTES = 1 << 22, 1 << 25
 TEXT_TAIL_BYTES = 1 << 14  # held back from each chunk, so that the last has the whole footer
 TEXT_COMPILED_BYTES = 1 << 25  # from which the compiled parser repays its loading
+
+
+def worth_threading(rows: int, width: int, labelled: int) -> bool:
+    """Whether to cut a table in memory into batches. `labelled` of its columns are labels."""
+    return rows * (width + CELLS_IN_A_LABEL * labelled) >= THREADED_CELLS
 
 
 def worth_compiling(rows: int | None, batch_rows: int, width: int) -> bool:

@@ -25,10 +25,10 @@ def batch_rows(width: int) -> int:
     return min(max(tuning.BATCH_CELLS // width, tuning.FEWEST_BATCH_ROWS), tuning.MOST_BATCH_ROWS)
 
 
-def row_ranges(rows: int, width: int) -> list[tuple[int, int]]:
+def row_ranges(rows: int, width: int, labelled: int = 0) -> list[tuple[int, int]]:
     """Equal batches for data in memory. Only the shape decides, so any thread count agrees."""
     # With so few rows, the moments of a second batch would outweigh the data.
-    if rows * width < tuning.THREADED_CELLS or rows <= width:
+    if rows <= width or not tuning.worth_threading(rows, width, labelled):
         return [(0, rows)]
     count = 2 * -(-rows // (2 * batch_rows(width)))
     size = -(-rows // count)

@@ -26,6 +26,7 @@ class TableSource(LocalSource):
     def __init__(self, frame: Frame) -> None:
         self._frame = frame
         self._found: dict[str, Column] = {}
+        self._ranges: list[tuple[int, int]] = []  # those of the first pass, so that passes compare
         self._kept_request: Request | None = None
         self._codes: dict[tuple[tuple[str, ...], int], dict[str, Labels]] = {}
 
@@ -67,7 +68,10 @@ class TableSource(LocalSource):
 
     def tasks(self, request: Request) -> Iterable[Task]:
         kinds = self.kinds(request.names)
-        ranges = row_ranges(self.rows, self.history.fix_width(len(self._found)))
+        if not (ranges := self._ranges):
+            named = {name for name, kind in kinds.items() if kind in ("text", "category")}
+            width = self.history.fix_width(len(self._found))
+            ranges[:] = row_ranges(self.rows, width, len(named.union(request.labels)))
         texts = tuple(name for name in request.labels if kinds[name] == "text")
         if not texts or request != self._kept_request:
             return [partial(self._batch, request, kinds, start, stop) for start, stop in ranges]
