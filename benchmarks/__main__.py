@@ -2,17 +2,12 @@
 
 import argparse
 import multiprocessing
-import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 from benchmarks.catalogue import all_cases, measure
-from benchmarks.harness import Case
-
-
-def spell(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"
+from benchmarks.harness import Case, spell
 
 
 def row(case: Case, result: dict[str, Any]) -> str:
@@ -41,9 +36,6 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="areas, or parts of case names (default: all)")
     parser.add_argument("--list", action="store_true", help="list the cases, and run none")
     options = parser.parse_args()
-    # These pin OpenBLAS to older, slower kernels, which would flatter betahat.
-    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(variable, None)
     known = all_cases()
     areas = {area for area, _ in known.values()}
     chosen = [

@@ -4,6 +4,7 @@ import gc
 import threading
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,7 @@ Call = Callable[[], Any]
 
 _ROUNDS = 5
 _SECONDS_EACH = 3.0  # a contender stops repeating once it has used this much
+_SECONDS_ONCE = 15.0  # a peer whose first call takes longer is not called again
 _SETTLE = 0.15  # lets the last contender's worker threads stop spinning
 
 
@@ -38,6 +40,10 @@ class Case:
     name: str
     prepare: Callable[[Path], Race]  # given a scratch folder
     targets: dict[str, float] = field(default_factory=dict)  # by peer; "fastest" is any peer
+
+
+def spell(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"
 
 
 def _memory(call: Call) -> tuple[Any, float, float]:
@@ -96,24 +102,32 @@ def run(case: Case, folder: Path) -> dict[str, Any]:
     race = case.prepare(folder)
     gc.collect()
     answer, added, peak = _memory(race.ours)
+    return compare(race, answer, _ROUNDS) | {"added": added, "peak": peak}
+
+
+def compare(race: Race, answer: Any, rounds: int) -> dict[str, Any]:
+    """Each contender's best time, and the peers that disagree with betahat's `answer`."""
+    best, used = defaultdict(lambda: np.inf), defaultdict(float)
     ours, calls, disagree = _flat(answer), {"betahat": race.ours}, []
     for name, call in race.peers.items():
+        start = time.perf_counter()
         try:
             result = call()
         except ModuleNotFoundError:
             continue
+        if (seconds := time.perf_counter() - start) > _SECONDS_ONCE:
+            best[name] = used[name] = seconds
         calls[name] = call
         if result is not None:
             theirs = _flat(_in_order_of(answer, result))
             tolerance = race.rtol * np.nanmax(np.abs(theirs))
             if not np.allclose(ours[: len(theirs)], theirs, 0, tolerance, equal_nan=True):
                 disagree.append(name)
-    best, used = dict.fromkeys(calls, np.inf), dict.fromkeys(calls, 0.0)
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         for name, call in calls.items():
             if used[name] < _SECONDS_EACH:
                 time.sleep(_SETTLE)
                 start = time.perf_counter()
                 best[name] = min(best[name], _seconds(call, best[name]))
                 used[name] += time.perf_counter() - start
-    return {"seconds": best, "disagree": disagree, "added": added, "peak": peak}
+    return {"seconds": dict(best), "disagree": disagree}

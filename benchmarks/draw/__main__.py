@@ -1,6 +1,7 @@
 """Time random workloads beside the fastest peer of each, and print a Markdown table."""
 
 import argparse
+import logging
 import sys
 import tempfile
 import warnings
@@ -38,6 +39,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=3, help="turns that each contender takes")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    logging.disable(logging.INFO)  # one peer turns it on, and oneDAL would then log every call
     print("| | Work | betahat | Fastest peer | Ratio |\n|---|---|---|---|---|")
     ratios, agreed = [], True
     for number in options.numbers or range(1, 51):

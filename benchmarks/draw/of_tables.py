@@ -85,7 +85,9 @@ class Model(NamedTuple):
     def formula(self, peer=False):
         effects = self.effects.replace("[year]", "") if peer else self.effects
         terms = " + ".join(filter(None, [*self.names, TERMS[self.term][peer]]))
-        return " | ".join(filter(None, [f"y ~ {terms}", effects, "price ~ cost" * self.instrumented]))
+        return " | ".join(
+            filter(None, [f"y ~ {terms}", effects, "price ~ cost" * self.instrumented])
+        )
 
     @property
     def options(self):
@@ -122,7 +124,9 @@ def _statsmodels(model, data):
     import statsmodels.formula.api as smf
 
     formula, frame = model.formula(peer=True), data.pandas()
-    unfitted = smf.wls(formula, frame, weights=frame.w) if model.weighted else smf.ols(formula, frame)
+    unfitted = (
+        smf.wls(formula, frame, weights=frame.w) if model.weighted else smf.ols(formula, frame)
+    )
     return unfitted.fit(cov_type=ERRORS[model.errors].statsmodels)
 
 
@@ -150,15 +154,15 @@ def _race(model, data):
     def polars_ds():
         import polars_ds as pds
 
-        options = {"add_bias": True, "weights": weights, "std_err": errors.polars_ds}
+        options = {"add_bias": True, "std_err": errors.polars_ds}
         report = data.polars().select(pds.lin_reg_report(*model.names, target="y", **options))
         return report.to_series().struct.field("beta")[0]
 
     peers, plain = {"pyfixest": pyfixest}, not (model.effects or model.instrumented)
     if plain and errors.statsmodels and model.rows * model.width < SLOW_PEER_CELLS:
         peers["statsmodels"] = statsmodels
-    # With weights, polars-ds gives only the classical errors.
-    if plain and errors.polars_ds and not model.term and (not weights or model.errors == "iid"):
+    # polars-ds 0.13 cannot take weights under polars 2.
+    if plain and errors.polars_ds and not model.term and not weights:
         peers["polars-ds"] = polars_ds
         if model.rows * model.width > SLOW_PEER_CELLS:
             del peers["pyfixest"]
@@ -172,7 +176,8 @@ _CLUSTERS = {"by unit": 2, "by state": 2, "two-way": 1, "CR2": 0.5, "CR3": 0.5, 
 def formula(rng, rows):
     errors = {"iid": 8, "HC1": 3, "HC3": 1.5, "Newey-West": 1, "Conley": 0.5 * (rows < 10**6)}
     extras = {"instrumented": rng.random() < 0.1, "weighted": rng.random() < 0.15}
-    errors["HC3"] *= not extras["instrumented"]  # which pyfixest refuses
+    if extras["instrumented"]:  # pyfixest fails on these
+        del errors["HC3"], errors["Newey-West"]
     model = _model(rng, rows, _PLAIN_TERMS | {"a spline": 0.5}, errors | _CLUSTERS, **extras)
     return Workload(str(model), lambda folder: _race(model, model.data(rng, folder)))
 
@@ -182,6 +187,8 @@ def panel(rng, rows):
     errors = _CLUSTERS | {"iid": 1, "HC1": 1, "Driscoll-Kraay": 1, "panel Newey-West": 1}
     effects = {"unit": 2, "unit + year": 5, "unit + year + firm": 2, "unit[year] + year": 1}
     extras = {"instrumented": rng.random() < 0.1, "weighted": rng.random() < 0.15}
+    if extras["instrumented"]:  # pyfixest fails on these
+        del errors["Driscoll-Kraay"], errors["panel Newey-West"]
     model = _model(rng, rows, terms, errors, effects=pick(rng, effects), **extras)
     if model.errors in ("CR2", "CR3", "bootstrap") and model.effects != "unit":
         model = model._replace(effects="unit + year")  # slopes or many crossed levels are refused
@@ -197,7 +204,10 @@ def _peer_slope(fit, frame):
 
 
 FOLLOW_UPS = {
-    "a summary": (lambda fit, _: (str(fit), fit.r2)[1], lambda fit, _: (fit.summary().as_text(), fit.rsquared)[1]),
+    "a summary": (
+        lambda fit, _: (str(fit), fit.r2)[1],
+        lambda fit, _: (fit.summary().as_text(), fit.rsquared)[1],
+    ),
     "predictions": (lambda fit, new: fit.predict(new)[:9], lambda fit, new: fit.predict(new)[:9]),
     "intervals": (
         lambda fit, new: fit.predict_interval(new).lower[:9],

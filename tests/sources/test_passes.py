@@ -208,6 +208,7 @@ def test_progress_is_shown_on_long_watched_work(
 ):
     monkeypatch.setattr(tuning, "SECONDS_BEFORE_PROGRESS", patience)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    monkeypatch.setattr(tuning, "THREADED_CELLS", 0)
     batches({"x": np.zeros(400_000)}, "x", progress=option)
     out, err = capsys.readouterr()
     assert not out
