@@ -45,6 +45,6 @@ def write(folder, text, name="data.csv"):
 def shrink_chunks(monkeypatch, compiled):
     """Make a file of a few KB take the path of a large one."""
     sizes = {"HEAD": 2048, "PIPE_HEAD": 4096, "SAMPLE": 256, "CHUNK": 3000, "MOST_CHUNK": 3000}
-    sizes |= {"TAIL": 400, "COMPILED": 0 if compiled else np.inf}
+    sizes |= {"TAIL": 400} | dict.fromkeys(["COMPILED", "WARM"], 0 if compiled else np.inf)
     for name, size in sizes.items():
         monkeypatch.setattr(tuning, f"TEXT_{name}_BYTES", size)

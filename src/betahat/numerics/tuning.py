@@ -16,6 +16,7 @@ DENSE_EFFECTS = 1500  # unknowns beside the largest effect that a fit with slope
 HELD_SCORES = 60_000_000  # numbers that panel Newey-West errors sort at once
 SORTED_ROWS = 50_000_000  # that are held to find lags, where the order of the rows is no help
 HELD_CELLS = 40_000_000  # rows times columns that a fit with effects keeps between its passes
+HELD_FILE_CELLS = 10_000_000  # the same, that any fit of several passes keeps of a file
 DEALT_CELLS = 8_000_000  # rows times columns that are sorted by group at once
 DEMEANED_CELLS = 2_200_000  # of demeaned columns at a time, which factors can make many
 BLOCK_CELLS = 1_000_000  # of the matrices of several clusters, levels or draws, formed together
@@ -47,7 +48,9 @@ TEXT_PIPE_HEAD_BYTES = 1 << 24  # how much of a pipe can settle an ambiguity
 TEXT_SAMPLE_BYTES = 1 << 16
 TEXT_CHUNK_BYTES, TEXT_MOST_CHUNK_BYTES = 1 << 22, 1 << 25
 TEXT_TAIL_BYTES = 1 << 14  # held back from each chunk, so that the last has the whole footer
-TEXT_COMPILED_BYTES = 1 << 25  # from which the compiled parser repays its loading
+TEXT_THREADED_BYTES = 1 << 20  # a smaller file is one chunk
+# From which the compiled parser repays its loading: alone, and once other kernels are loaded.
+TEXT_COMPILED_BYTES, TEXT_WARM_BYTES = 1 << 25, 1 << 18
 
 
 def worth_threading(rows: int, width: int, labelled: int) -> bool:

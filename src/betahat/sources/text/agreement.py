@@ -67,6 +67,11 @@ def digits_of_agreement(
     return np.where((error <= allowed) & (counts > 1) & (digits > 0), digits, 0)
 
 
+def may_be_sum(row: np.ndarray, run: ColumnTotals) -> bool:
+    """False where `digits_of_agreement` is sure to find none, as the error outgrows the spread."""
+    return bool((abs(row - run.sums) < 2 * abs(row - run.sums / run.counts)).any())
+
+
 def sums_of_rows_above(columns: Sequence[np.ndarray]) -> list[int]:
     """The few largest rows that equal the sum of a run just above them, in two columns or the one.
 

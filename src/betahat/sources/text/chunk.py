@@ -97,6 +97,10 @@ class _ChunkRows:
         return next(split_records(self.chunk.data, self.chunk.dialect.sep, self._start(row))).cells
 
     def mentioning(self, words: Collection[str]) -> np.ndarray:
+        if self.chunk.compiled:
+            from betahat.sources.text.scanner import may_hold
+
+            words = [word for word in words if may_hold(self.chunk.data, word)]
         found = find_words(self.chunk.data, words)
         if not len(found):
             return found

@@ -84,6 +84,8 @@ class TextColumn:
 
     def values(self, cells: Cells, kind: Kind, rows: CellRows) -> np.ndarray | Labels:
         if kind == "number":
+            if rows is self._table.sample and (bare := self._bare_numbers(cells)) is not None:
+                return bare
             self._check_dashes(cells, rows)
             gap = np.longdouble("nan") if self.evidence.has_long_integers else np.nan
             return self._without_codes(self._parse(cells, self._numbers, gap, rows))
@@ -94,6 +96,12 @@ class TextColumn:
             times = self._parse(Cells(cells.text), self._dates, _NO_DATE, rows)
             return with_zones(times, dates.zones_in(cells.text, times))
         return self.labels(cells, kind, rows)
+
+    def _bare_numbers(self, sample: Cells) -> np.ndarray | None:
+        evidence = self.evidence
+        if evidence.bare_numbers is None or evidence.has_long_integers:
+            return None
+        return evidence.bare_numbers if evidence.decimal(sample.written()) == "." else None
 
     def _parse(
         self, cells: Cells, parse: Callable[[_LocatedCells], np.ndarray], gap: Any, rows: CellRows

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -13,12 +14,14 @@ from betahat.numerics import tuning
 from betahat.sources.files.listing import File
 from betahat.sources.text.chunk import Chunk, check_quotes, check_utf8
 from betahat.sources.text.dialect import find_dialect, find_separator
-from betahat.sources.text.footer import FOOTER_ROWS, split_footer
+from betahat.sources.text.footer import FOOTER_ROWS, may_be_footer, split_footer
+from betahat.sources.text.header import HEADER_ROWS
 from betahat.sources.text.lines import SKIPPED, Lines
 from betahat.sources.text.options import TextOptions
 from betahat.sources.text.records import (
     Record,
     count_line_ends,
+    filled_length,
     last_boundary,
     split_records,
     squeeze_spaces,
@@ -27,7 +30,15 @@ from betahat.sources.text.streams import ByteStream, is_compressed, undecodable
 from betahat.sources.text.table import CellRows, TextPiece, TextTable
 
 _SAMPLE_ROWS, _CHUNK_ROWS = 50, 4000  # long rows get more bytes, to reach these
+_COMPILER = "betahat.numerics.compiling"
+_PACKING = 3  # about how many times smaller a compressed table is
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+def _starts_with_short_rows(head: bytes) -> bool:
+    """Whether this holds every row that could be the header, and as many again."""
+    lines = head.split(b"\n", 2 * HEADER_ROWS)[:-1]
+    return len(lines) == 2 * HEADER_ROWS and not any(line.count(b'"') % 2 for line in lines)
 
 
 class DelimitedFile:
@@ -44,8 +55,10 @@ class DelimitedFile:
             return DelimitedTable(self, head, complete, self._pipe.skipped, names, notify)
         self.file.check_unchanged()
         with closing(self._stream()) as stream:
-            head = stream.read(tuning.TEXT_HEAD_BYTES)
-        complete = len(head) < tuning.TEXT_HEAD_BYTES
+            head = stream.read(limit := 4 * tuning.TEXT_SAMPLE_BYTES)
+            if len(head) == limit and not _starts_with_short_rows(head):
+                head += stream.read((limit := tuning.TEXT_HEAD_BYTES) - len(head))
+        complete = len(head) < limit
         return DelimitedTable(self, head, complete, stream.skipped, names, notify)
 
     def _stream(self) -> ByteStream:
@@ -59,12 +72,12 @@ class DelimitedFile:
     def _pipe_head(self) -> bytes:
         return self._pipe.read(tuning.TEXT_PIPE_HEAD_BYTES)
 
-    def rest(self) -> ByteStream:
+    def rest(self, head_bytes: int) -> ByteStream:
         """The bytes after the head."""
         if not self.file.regular:
             return self._pipe
         stream = self._stream()
-        stream.read(tuning.TEXT_HEAD_BYTES)
+        stream.read(head_bytes)
         return stream
 
 
@@ -83,7 +96,11 @@ class DelimitedTable(TextTable):
         options = origin.options
         self.lines, self.notify = Lines(origin.file.name, options.skip), notify
         self._origin, self._complete, self._skipped = origin, complete, skipped
-        head = head.removeprefix(_BYTE_ORDER_MARK)
+        # Both parsers give the same values, so the choice may depend on what is loaded already.
+        self._compiled_bytes = (
+            tuning.TEXT_WARM_BYTES if _COMPILER in sys.modules else tuning.TEXT_COMPILED_BYTES
+        )
+        self._head_bytes, head = len(head), head.removeprefix(_BYTE_ORDER_MARK)
         top = head[: tuning.TEXT_HEAD_BYTES]
         cut_short = not complete or len(top) < len(head)
         if b"\0" in top[:2]:  # valid UTF-8, but no text starts so
@@ -147,18 +164,30 @@ class DelimitedTable(TextTable):
         elif self._complete:
             yield from self._chunks(None)
         else:
-            with closing(self._origin.rest()) as rest:
+            with closing(self._origin.rest(self._head_bytes)) as rest:
                 yield from self._chunks(rest)
             self._origin.file.check_unchanged()
 
     def preview(self) -> Iterator[TextPiece]:
         return self.pieces() if self._origin.file.regular else self._chunks(None)
 
-    def _chunks(self, rest: ByteStream | None) -> Iterator[Chunk]:
-        size = max(tuning.TEXT_CHUNK_BYTES, _CHUNK_ROWS * self._row_bytes)
-        size = min(size, tuning.TEXT_MOST_CHUNK_BYTES)
+    def _chunk_bytes(self) -> int:
+        """Of chunks that share the file evenly, and two at least unless it is small."""
+        most = max(tuning.TEXT_CHUNK_BYTES, _CHUNK_ROWS * self._row_bytes)
+        most, file = min(most, tuning.TEXT_MOST_CHUNK_BYTES), self._origin.file
         if self._complete:
-            size = min(size, len(self._body) + 1)
+            total = len(self._body)
+        elif file.regular:
+            total = max(file.size * (_PACKING if is_compressed(file) else 1), self._head_bytes)
+        else:
+            return most
+        if total < tuning.TEXT_THREADED_BYTES:
+            return min(most, total + 1) if self._complete else min(most, tuning.TEXT_THREADED_BYTES)
+        count = 2 * -(-total // (2 * most))
+        return min(most, total // count + 2 * (tuning.TEXT_TAIL_BYTES + self._row_bytes))
+
+    def _chunks(self, rest: ByteStream | None) -> Iterator[Chunk]:
+        size = self._chunk_bytes()
         head, carried, line = io.BytesIO(self._body), bytearray(), self._first_line
         while True:
             data = bytearray(size)
@@ -187,30 +216,31 @@ class DelimitedTable(TextTable):
 
     def _chunk(self, data: bytes | bytearray, line: int) -> Chunk:
         size = max(self._origin.known_bytes, line * self._row_bytes)
-        compiled = size >= tuning.TEXT_COMPILED_BYTES
-        return Chunk(data, self._dialect, line, count_line_ends(data), compiled)
+        if size < self._compiled_bytes:
+            return Chunk(data, self._dialect, line, count_line_ends(data), compiled=False)
+        from betahat.sources.text import scanner
+
+        return Chunk(data, self._dialect, line, scanner.count_line_ends(data), compiled=True)
 
     def _last_chunk(self, data: bytes | bytearray, line: int, skipped: int) -> Chunk:
         """The final rows, without the totals and notes under them."""
-        left_out: Counter[str] = Counter()
         if self._dialect.width == 1:  # where a blank line between rows is a missing value
-            data = data.rstrip(b"\r\n \t")
+            chunk = self._chunk(data.rstrip(b"\r\n \t"), line)
         else:
-            data, left_out = self._without_footer(
-                data.rstrip(b" ") if self._aligned else data, line
-            )
-        left_out += Counter({SKIPPED: skipped})
-        return replace(self._chunk(data, line), last=True, left_out=left_out)
+            chunk = self._chunk(data.rstrip(b" ") if self._aligned else data, line)
+            chunk = self._without_footer(chunk)
+        return replace(chunk, last=True, left_out=chunk.left_out + Counter({SKIPPED: skipped}))
 
-    def _without_footer(
-        self, data: bytes | bytearray, line: int
-    ) -> tuple[bytes | bytearray, Counter[str]]:
-        filled = len(data.rstrip(b"\r\n \t" + self.sep.encode()))
-        reach = min(FOOTER_ROWS * self._row_bytes, tuning.TEXT_TAIL_BYTES) + self._row_bytes
-        start = last_boundary(data, max(filled - reach, 0), self.sep)
-        records = split_records(data, self.sep, start)
-        tail = deque(itertools.takewhile(lambda each: each.start < filled, records), FOOTER_ROWS)
-        line += count_line_ends(data[:start])
+    def _without_footer(self, chunk: Chunk) -> Chunk:
+        data, filled = chunk.data, filled_length(chunk.data, self.sep)
+        for rows in (0, FOOTER_ROWS):
+            reach = min(rows * self._row_bytes, tuning.TEXT_TAIL_BYTES) + self._row_bytes
+            start = last_boundary(data, max(filled - reach, 0), self.sep)
+            records = split_records(data, self.sep, start)
+            tail = deque(itertools.takewhile(lambda row: row.start < filled, records), FOOTER_ROWS)
+            if tail and not may_be_footer(tail[-1].cells):
+                break
+        line = chunk.first_line + chunk.line_ends - count_line_ends(data[start:])
         # An open quote would turn all the rows below it into one note.
         check_quotes(data[start:], self.sep, self.lines, line)
         count, left_out = split_footer(
@@ -220,4 +250,6 @@ class DelimitedTable(TextTable):
             self.notify,
         )
         end = tail[count].start if count < len(tail) else tail[-1].end if tail else start
-        return data[:end], left_out
+        if end < len(data):
+            chunk = self._chunk(data[:end], chunk.first_line)
+        return replace(chunk, left_out=left_out)

@@ -56,7 +56,8 @@ class TableEvidence:
         """Whether 1.234 is a fraction, unless its own column shows otherwise."""
         if self.table.sep == ";":
             return False
-        may_be_comma = matches(pa.concat_arrays(self._columns), numbers.MARK_PROOFS[","]).any()
+        cells = pa.concat_arrays(self._columns)
+        may_be_comma = b"," in characters(cells) and matches(cells, numbers.MARK_PROOFS[","]).any()
         return not may_be_comma or "," not in self.marks
 
     @cached_property
@@ -100,8 +101,24 @@ class ColumnEvidence:
         return (cells.written() for _, cells in self._scan())
 
     @cached_property
+    def bare_numbers(self) -> np.ndarray | None:
+        """The column in the table's sample, read with a decimal point, if all of it is numbers.
+
+        Most columns are, and need no search for missing values, units or stand-ins.
+        """
+        cells = self._table.sample.columns[self._position]
+        if self._options.na_values or not len(cells.text):
+            return None
+        if cells.numbers is not None:
+            return None if np.isnan(cells.numbers).any() else cells.numbers
+        parsed = numbers.parse_plain(cells.text, ".")
+        return None if parsed is None or np.isnan(values := to_array(parsed)).any() else values
+
+    @cached_property
     def _sample(self) -> Cells:
         """The first cells that show the column's kind, or failing those, any that are there."""
+        if self.bare_numbers is not None:
+            return self._table.sample.columns[self._position].head(SAMPLE_ROWS)
         found = None
         for _, cells in self._scan():
             present = ~among(cells.text, self.missing)
@@ -143,6 +160,8 @@ class ColumnEvidence:
         return "number" if numbers.are_measurements(self.sample) else "text"
 
     def _is_plain(self, mark: str) -> bool:
+        if mark == "." and self.bare_numbers is not None:
+            return True
         written = self._sample.written()
         return self._once(mark, lambda: numbers.parse_plain(written, mark) is not None)
 
@@ -207,7 +226,7 @@ class ColumnEvidence:
 
     @cached_property
     def _sample_proves_point(self) -> bool:
-        first = self._sample.written()[:_NEIGHBOUR_CELLS].to_pylist()
+        first = (cell.as_py() for cell in self._sample.written()[:_NEIGHBOUR_CELLS])
         return any("." in cell and re.fullmatch(numbers.MARK_PROOFS["."], cell) for cell in first)
 
     def _mixes_thousands(self, text: pa.Array) -> bool:

@@ -35,6 +35,12 @@ def first_filled(row: Sequence[str]) -> str:
     return next(filter(None, row), "")
 
 
+def may_be_footer(row: Sequence[str]) -> bool:
+    """Whether a table that ends with this row may have a footer. If not, no other need be read."""
+    first = first_filled(row)
+    return sum(map(bool, row)) < 2 or bool(re.match(_LONG_NOTE, first)) or _is_statistic(first)
+
+
 def split_footer(
     rows: Tail, lines: Lines, line: Callable[[int], int], notify: Callable[[str], None]
 ) -> tuple[int, Counter[str]]:
@@ -97,12 +103,15 @@ def _start_of_summaries(rows: Tail, lines: Lines, line: Callable[[int], int]) ->
     return len(rows)
 
 
+def _is_statistic(word: str) -> bool:
+    return any(re.fullmatch(each, word) for each in (TOTAL, STATISTIC, SHORT_STATISTIC, _PHRASE))
+
+
 def _is_named_for_a_statistic(rows: Tail, index: int) -> bool:
     """A word that the column has held before is one of its labels."""
     word = first_filled(rows[index])
     column = rows[index].index(word)
-    patterns = (TOTAL, STATISTIC, SHORT_STATISTIC, _PHRASE)
-    return any(re.fullmatch(pattern, word) for pattern in patterns) and not any(
+    return _is_statistic(word) and not any(
         word in other[column : column + 1] for other in rows[:index]
     )
 

@@ -113,7 +113,8 @@ def parse_plain(text: pa.Array, mark: str) -> pa.Array | None:
 
 def parse_integers(text: pa.Array) -> pa.Array | None:
     """The numbers, if all are integers of 64 bits."""
-    if characters(text).translate(None, b"-0123456789"):
+    present = characters(text)
+    if b"." in present or present.translate(None, b"-0123456789"):
         return None
     try:
         return text.cast(pa.int64())

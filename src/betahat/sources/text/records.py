@@ -66,12 +66,23 @@ def count_line_ends(data: bytes | bytearray) -> int:
     return count + data.endswith(b"\r")
 
 
+def filled_length(data: bytes | bytearray, sep: str) -> int:
+    """The length without the empty cells and rows at the end."""
+    filler, start = b"\r\n \t" + sep.encode(), max(len(data) - _NEARBY_BYTES, 0)
+    ending = data[start:].rstrip(filler)  # stripping makes a copy
+    return start + len(ending) if ending else len(data.rstrip(filler))
+
+
 def unpad_quotes(data: bytes | bytearray, sep: str) -> bytes | bytearray:
     """Remove the spaces between a separator and an opening quote, which would hide the quote."""
     if sep == " " or b'"' not in data or sep.encode() + b' "' not in data:
         return data
     quoted_cell = rb'(?<![^%b\r\n]) *+("(?:[^"]++|"")*+"?)' % re.escape(sep).encode()
     return re.sub(quoted_cell, rb"\1", data)
+
+
+def _ends_cell(codes: np.ndarray, sep: str) -> np.ndarray:
+    return (codes == ord(sep)) | (codes == _FEED) | (codes == _RETURN)
 
 
 def _quote_turns(codes: np.ndarray, sep: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -81,11 +92,12 @@ def _quote_turns(codes: np.ndarray, sep: str) -> tuple[np.ndarray, np.ndarray, n
     leaves none open, whatever came before: so the state is known without reading from the top.
     """
     quotes = np.flatnonzero(codes == _QUOTE)
-    starts = quotes[np.diff(quotes, prepend=-2) != 1]
-    ends = quotes[np.diff(quotes, append=-2) != 1] + 1
+    apart = np.ones(len(quotes) + 1, bool)
+    apart[1:-1] = quotes[1:] != quotes[:-1] + 1
+    starts, ends = quotes[apart[:-1]], quotes[apart[1:]] + 1
     odd = (ends - starts) % 2 == 1
     starts, ends = starts[odd], ends[odd]
-    toggles = (starts == 0) | np.isin(codes[starts - 1], (ord(sep), _FEED, _RETURN))
+    toggles = (starts == 0) | _ends_cell(codes[starts - 1], sep)
     count = np.cumsum(toggles)
     is_open = (count - np.maximum.accumulate(np.where(toggles, 0, count))) % 2 == 1
     return ends, is_open, np.logical_or.accumulate(~toggles)
@@ -104,7 +116,8 @@ def last_boundary(data: bytes | bytearray, limit: int, sep: str) -> int:
         limit = line_start(data, limit)
     if data.find(b'"', 0, limit) < 0:
         return line_start(data, limit)
-    for start in (line_start(data, max(limit - _NEARBY_BYTES, 0)), 0):
+    for reach in (_NEARBY_BYTES // 16, _NEARBY_BYTES, limit):
+        start = line_start(data, max(limit - reach, 0))
         codes = np.frombuffer(data, np.uint8)[start:limit]
         turns, is_open, sure = _quote_turns(codes, sep)
         ends = np.flatnonzero((codes == _FEED) | (codes == _RETURN))
@@ -181,7 +194,7 @@ def stray_quote(data: bytes | bytearray, sep: str) -> int | None:
     opening = turns[is_open]
     closing = turns[1:][is_open[:-1]]
     following = codes[np.minimum(closing, len(codes) - 1)]
-    proper = (closing == len(codes)) | np.isin(following, (ord(sep), _FEED, _RETURN, _SPACE))
+    proper = (closing == len(codes)) | _ends_cell(following, sep) | (following == _SPACE)
     line_ends = np.flatnonzero((codes == _FEED) | (codes == _RETURN))
     paired = opening[: len(closing)]
     first_line, last_line = np.searchsorted(line_ends, paired), np.searchsorted(line_ends, closing)

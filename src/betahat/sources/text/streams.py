@@ -18,8 +18,8 @@ from betahat.sources.text.records import count_line_ends, line_start
 
 STANDARD_INPUT = File("standard input", "-", 0, None, regular=False)
 
-_ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-_COMPRESSED = (*_ARROW_CODECS, ".xz", ".zip")
+_ARROW_CODECS = {".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+_COMPRESSED = (*_ARROW_CODECS, ".gz", ".xz", ".zip")
 
 
 def is_compressed(file: File) -> bool:
@@ -100,6 +100,10 @@ class ByteStream:
         suffix = os.path.splitext(self._file.path)[1].lower()
         if suffix in _ARROW_CODECS:
             return pa.CompressedInputStream(stored, _ARROW_CODECS[suffix])
+        if suffix == ".gz":
+            from isal.igzip import IGzipFile  # twice as fast as Arrow's zlib
+
+            return pa.PythonFile(IGzipFile(fileobj=stored, mode="rb"), "r")
         if suffix == ".xz":
             import lzma
 

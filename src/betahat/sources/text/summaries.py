@@ -21,6 +21,7 @@ from betahat.sources.text.agreement import (
     best_run,
     describes,
     digits_of_agreement,
+    may_be_sum,
     sums_of_rows_above,
 )
 from betahat.sources.text.footer import SHORT_STATISTIC, STATISTIC, TOTAL, first_filled
@@ -211,7 +212,10 @@ class SummaryCheck:
         inside = piece.columns[0][1:-1]
         if len(piece.columns) < 2 or not len(inside):
             return
-        row = 1 + int(np.fmax(abs(inside), 0).argmax())
+        sizes = abs(inside)
+        if np.isnan(sizes[row := int(sizes.argmax())]):
+            row = int(np.fmax(sizes, 0).argmax())
+        row += 1
         values = piece.row(row)
         above = self._totals.plus(ColumnTotals.of(piece.columns, slice(row)))
         for near, fixed in ((piece.above(row), [above]), (piece.below(row), [])):
@@ -251,6 +255,8 @@ class SummaryCheck:
         others = self._totals.plus(ColumnTotals.of(piece.columns, slice(row, row + 1)), -1)
         # An observation whose gaps were filled with means keeps some of its labels.
         for mean in (False, True) if gaps and all(gaps) else (False,):
+            if not mean and not may_be_sum(piece.row(row), others):
+                continue
             needed = _DIGITS_IF_LABELLED if any(gaps) and not mean else _DIGITS_AT_AN_END
             if best_run(digits_of_agreement(piece.row(row), near, [others], mean)[:1]) >= needed:
                 what = "means" if mean else "sums"
