@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -100,6 +101,10 @@ class Source(ABC):
     def kept(self, request: Request) -> "Source":
         """A replayable source of the requested columns. Call it before the first pass."""
         return self
+
+    def holding(self, request: Request) -> AbstractContextManager[None]:
+        """A context in which passes share their batches, if those are few and costly to read."""
+        return nullcontext()
 
 
 def merge_each(first: list[Any], later: list[Any]) -> list[Any]:

@@ -26,8 +26,14 @@ def fit_models(data: Dataset, vcov: Vcov = CLASSICAL, singular: str = "drop") ->
     if singular != "drop":
         check_choice("singular", singular, SINGULAR)
     vcov.check(data)
+    if not (vcov.needs_rows or data.structure.responses > 1 or data.design.unlearnt):
+        return _fit_surveyed(data, vcov, singular)
+    with data.source.holding(data.design.request):
+        return _fit_surveyed(data.kept().surveyed(), vcov, singular)
+
+
+def _fit_surveyed(data: Dataset, vcov: Vcov, singular: str) -> Sequence[Model]:
     responses = data.structure.responses
-    data = (data.kept() if vcov.needs_rows or responses > 1 else data).surveyed()
 
     def fit(some: Dataset) -> Sequence[Model]:
         return models_of(fit_rows(some, singular), vcov, singular)

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 from typing import Literal
-from zlib import crc32
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from betahat.data.batch import Batch
 from betahat.data.labels import Labels
@@ -83,7 +83,7 @@ def _crc(column: np.ndarray | Labels, step: int) -> int:
     if isinstance(column, np.ndarray) and column.dtype.char == "g":
         column = column.astype(np.float64)  # a long double's spare bytes hold anything
     if not isinstance(column, Labels):
-        return crc32(column[::step].tobytes())
+        return crc32(np.ascontiguousarray(column[::step]).view(np.uint8).data)
     codes = column.codes[::step]
     present = codes >= 0
     labels = column.levels[codes[present]]

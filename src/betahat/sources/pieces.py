@@ -161,14 +161,27 @@ class PiecewiseSource(LocalSource):
     def kept(self, request: Request) -> Source:
         return self if self.replayable and not self.is_query else Spool(self, request)
 
+    @property
+    def width(self) -> int:
+        """The number of columns by which batches are sized."""
+        return self.history.fix_width(len(self._found))
+
     def batch_rows(self) -> int:
-        return batch_rows(self.history.fix_width(len(self._found)))
+        return batch_rows(self.width)
 
     def tasks(self, request: Request) -> Iterator[Task]:
         self._found.update(request.verbatim)
         kinds, rows = self.kinds(request.interpreted), self.batch_rows()
         with closing(self.pieces(request, rows)) as pieces:
             yield from batch_tasks(pieces, rows, request, kinds)
+
+
+def aligned(rows: int) -> int:
+    """The most rows, up to `rows`, that divide the record batches of Feather and of DuckDB.
+
+    A batch that lies within one of those needs no copy.
+    """
+    return min(1 << (rows.bit_length() - 1), 2**16)
 
 
 def batch_tasks(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from betahat.data.batch import Kind, Request
@@ -11,7 +11,7 @@ from betahat.errors import BetahatError
 from betahat.sources.database import drivers
 from betahat.sources.database.drivers import FIRST_ROWS, Frames, query_failures
 from betahat.sources.database.stored import RESULT, StoredResult
-from betahat.sources.local import LocalSource
+from betahat.sources.local import LocalSource, batch_rows
 from betahat.sources.names import locate_columns
 from betahat.sources.pieces import (
     FrameSample,
@@ -20,9 +20,9 @@ from betahat.sources.pieces import (
     PiecewiseSource,
     Place,
     Samples,
+    aligned,
     cut,
     placed,
-    samples_of,
 )
 from betahat.sources.tables.column import infinite_date
 from betahat.sources.tables.frames import Frame
@@ -32,6 +32,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _POSTGRES_DATES = ("date", "timestamp without time zone", "timestamp with time zone")
+_RELATION = Place("the relation")
 _INFINITE = "betahat_infinite"
 
 
@@ -45,7 +46,7 @@ def open_query(query: str, connection: Any) -> LocalSource:
         )
     query = _without_ending(query)
     if "duckdb" in packages:
-        return NestedQuery(query, partial(drivers.fetch_duckdb, connection))
+        return DuckDbQuery(query, partial(drivers.fetch_duckdb, connection))
     if packages & {"psycopg", "psycopg2"}:
         return PostgresQuery(query, partial(drivers.fetch_psycopg, connection))
     fetch, nests = drivers.fetch_dbapi, "sqlite3" in packages
@@ -90,11 +91,13 @@ class NestedQuery(PiecewiseSource):
     def _select(self, names: Sequence[str], ending: str = "") -> Parts:
         return self._run(f"SELECT {', '.join(map(_quote, names)) or 1} FROM {self._table} {ending}")
 
+    @cached_property
+    def _schema(self) -> FrameSample:
+        return FrameSample(_first(self._run(f"SELECT * FROM {self._table} LIMIT 0")), RESULT.name)
+
     def samples(self, names: Sequence[str]) -> Samples:
         if not names:
-            yield FrameSample(
-                _first(self._run(f"SELECT * FROM {self._table} LIMIT 0")), RESULT.name
-            )
+            yield self._schema
             return
         locate_columns(names, self.columns, RESULT.name)
         sample = FrameSample(_first(self._select(names, f"LIMIT {FIRST_ROWS}")), RESULT.name)
@@ -122,6 +125,16 @@ def _first(parts: Parts) -> Frame:
     return list(parts)[0][0]  # noqa: RUF015
 
 
+class DuckDbQuery(NestedQuery):
+    """Its types show what each column holds, so no row is sampled."""
+
+    def samples(self, names: Sequence[str]) -> Samples:
+        yield self._schema
+
+    def batch_rows(self) -> int:
+        return aligned(batch_rows(self.width))
+
+
 class DuckDbRelation(PiecewiseSource):
     is_query = True
     checksum = "all"
@@ -132,10 +145,17 @@ class DuckDbRelation(PiecewiseSource):
 
     def _run(self, derive: Callable[[Any], Any]) -> Parts:
         with query_failures(), closing(drivers.relation_frames(derive(self._relation))) as frames:
-            yield from placed(frames, Place("the relation"))
+            yield from placed(frames, _RELATION)
+
+    @cached_property
+    def _schema(self) -> FrameSample:
+        return FrameSample(_first(self._run(lambda relation: relation.limit(0))), _RELATION.name)
 
     def samples(self, names: Sequence[str]) -> Samples:
-        return samples_of(self._run(lambda relation: relation.limit(0)))
+        yield self._schema
+
+    def batch_rows(self) -> int:
+        return aligned(super().batch_rows())
 
     def pieces(self, request: Request, rows: int) -> Pieces:
         listed = ", ".join(map(_quote, request.names)) or "1"

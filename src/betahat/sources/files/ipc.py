@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from betahat.sources.files.typed import TypedReader
-from betahat.sources.pieces import Pieces, cut
+from betahat.sources.pieces import Pieces, aligned, cut
 from betahat.sources.tables.arrow import empty_table
 from betahat.sources.tables.frames import Frame, arrow_frame
 from betahat.sources.tables.streams import continuous
@@ -16,6 +16,7 @@ _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 class IpcReader(TypedReader):
     format_name = "Arrow IPC"
+    batch_rows = staticmethod(aligned)
 
     def schema(self) -> Frame:
         with self.file.open() as stored:

@@ -25,7 +25,10 @@ _DELTA = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
 
 class ParquetReader(TypedReader):
     format_name = "Parquet"
-    batch_divisor = 2  # each batch in flight owns its memory, unlike a view
+
+    @staticmethod
+    def batch_rows(rows: int) -> int:
+        return rows // 2  # each batch in flight owns its memory, unlike a view
 
     @cached_property
     def _footer(self) -> tuple[pa.Schema, pq.FileMetaData]:
@@ -53,7 +56,7 @@ class ParquetReader(TypedReader):
         options = {"metadata": metadata, "read_dictionary": _codable(metadata, texts), **_OPTIONS}
         place = Place(self.name)
         for groups, size in _runs(metadata, rows):
-            if size <= 3 * rows:
+            if size <= 3 * rows and (size < 2 * rows or size < metadata.num_rows):
                 yield Piece(size, partial(_read, self.file, options, groups, names), place)
             else:
                 even = -(-size // (size // rows))  # leaves no short piece to be joined by copying

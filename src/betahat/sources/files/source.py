@@ -1,11 +1,16 @@
 """Files of any one format as one table, their columns combined by name."""
 
 from abc import abstractmethod
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import islice
 from typing import Protocol
 
-from betahat.data.batch import Kind, Request
+from betahat.data.batch import Batch, Kind, Request
+from betahat.data.fold import State
+from betahat.numerics import tuning
 from betahat.sources.files.listing import File
 from betahat.sources.local import Task
 from betahat.sources.pieces import PartSample, Piece, PiecewiseSource, Samples
@@ -28,6 +33,7 @@ class FileSource(PiecewiseSource):
         super().__init__()
         self.files = files
         self.replayable = all(file.regular for file in files)
+        self._held: dict[Request, list[Batch]] = {}
 
     @abstractmethod
     def reader(self, position: int, names: Sequence[str]) -> FileReader:
@@ -45,6 +51,49 @@ class FileSource(PiecewiseSource):
     @property
     def rows(self) -> int | None:
         return self._estimated_rows
+
+    @contextmanager
+    def holding(self, request: Request) -> Iterator[None]:
+        if (self.rows or 0) * len(request.names) <= tuning.HELD_FILE_CELLS:
+            self._held[request] = []
+        try:
+            yield
+        finally:
+            self._held.clear()
+
+    def tasks(self, request: Request) -> Iterator[Task]:
+        if held := self._held.get(request):
+            return (partial(replace, batch) for batch in held)
+        return super().tasks(request)
+
+    def each_uncut(
+        self, request: Request, function: Callable[[Batch], State]
+    ) -> Generator[State, None, None]:
+        if self._held.get(request) == []:
+            return self._hold(request, function)
+        return super().each_uncut(request, function)
+
+    def _hold(
+        self, request: Request, function: Callable[[Batch], State]
+    ) -> Generator[State, None, None]:
+        """A first pass, whose batches are kept unless they turn out to be too many."""
+        batches: list[Batch] = []
+        cells = 0
+        with closing(super().each_uncut(request, lambda each: (each, function(each)))) as results:
+            for batch, result in results:
+                cells += batch.size * len(request.names)
+                if cells <= tuning.HELD_FILE_CELLS:
+                    # The batch's own `where` holds its text, with every unused column.
+                    where = partial(self._where, request, len(batches))
+                    batches.append(replace(batch, where=where))
+                else:
+                    batches.clear()
+                yield result
+        if request in self._held:
+            self._held[request] = batches
+
+    def _where(self, request: Request, number: int, row: int) -> str:
+        return next(islice(super().tasks(request), number, None))().where(row)
 
     def pieces(self, request: Request, rows: int) -> Generator[Piece | Task, None, None]:
         kinds = self.kinds(request.interpreted)

@@ -76,6 +76,10 @@ class DtaReader(TypedReader):
         with _open(self.file) as reader:
             return self._frame(reader.read(min(reader._nobs, 1)))
 
+    def count_rows(self) -> int:
+        with _open(self.file) as reader:
+            return reader._nobs
+
     def stored_pieces(self, names: list[str], rows: int) -> Pieces:
         frames = map(self._frame, _chunks(self.file, names))
         return cut(placed(frames, Place(self.name)), names, rows)
@@ -101,8 +105,8 @@ class StataSource(TypedSource):
         super().__init__(files, DtaReader)
         self._labelled: dict[str, ValueLabels] = {}
 
-    def reader(self, position: int, names: Sequence[str]) -> FileReader:
-        return DtaReader(self.files[position], self._partitions, self._labelled)
+    def open(self, file: File) -> FileReader:
+        return DtaReader(file, self._partitions, self._labelled)
 
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
         if new := [name for name in names if name not in self._kinds]:

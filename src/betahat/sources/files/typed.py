@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import cached_property, partial
+from typing import Self
 
 from betahat.data.batch import Kind, Request
 from betahat.sources.files.listing import File
 from betahat.sources.files.partitions import Partitions
 from betahat.sources.files.source import FileReader, FileSource
+from betahat.sources.local import row_ranges
 from betahat.sources.names import locate_columns
 from betahat.sources.pieces import FrameSample, Piece, Pieces
 from betahat.sources.tables.column import Column
@@ -19,7 +21,6 @@ class TypedReader(ABC):
     """A `FileReader`, from a file's schema and its rows as they are stored."""
 
     format_name: str
-    batch_divisor = 1  # batches are this many times smaller than those of a table in memory
 
     def __init__(self, file: File, partitions: Partitions, threads: int | None) -> None:
         self.file, self.name, self.threads = file, file.name, threads
@@ -36,12 +37,17 @@ class TypedReader(ABC):
     def count_rows(self) -> int | None:
         return None
 
+    @staticmethod
+    def batch_rows(rows: int) -> int:
+        """The rows of a batch, from the `rows` that a table in memory would have."""
+        return rows
+
     @cached_property
     def _schema(self) -> Frame:
         with self.file.reading(self.format_name):
             return self.schema()
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         stored = self._schema.names
         return (*stored, *(key for key in dict(self.file.partitions) if key not in stored))
@@ -84,9 +90,28 @@ class TypedSource(FileSource):
     def __init__(self, files: Sequence[File], reader_class: type[TypedReader]) -> None:
         super().__init__(files)
         self._reader_class, self._partitions = reader_class, Partitions(files)
+        self._first: FileReader | None = None  # its schema is asked for several times
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_first": None}
+
+    def using(self, threads: int | None, progress: bool | None) -> Self:
+        configured = super().using(threads, progress)
+        configured._first = None
+        return configured
+
+    def open(self, file: File) -> FileReader:
+        return self._reader_class(file, self._partitions, self.threads)
 
     def reader(self, position: int, names: Sequence[str]) -> FileReader:
-        return self._reader_class(self.files[position], self._partitions, self.threads)
+        if position:
+            return self.open(self.files[position])
+        self._first = self._first or self.open(self.files[0])
+        return self._first
 
     def batch_rows(self) -> int:
-        return super().batch_rows() // self._reader_class.batch_divisor
+        most = self._reader_class.batch_rows(super().batch_rows())
+        # A file of one batch is cut as a table in memory is, so that threads share it.
+        rows = self.rows or 0
+        count = len(row_ranges(rows, self.width))
+        return most if count == 1 else min(most, rows // count)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from betahat.data.batch import Request
@@ -140,10 +140,16 @@ class PolarsQuery(PiecewiseSource):
         except (pl.exceptions.PolarsError, OSError) as error:
             raise BetahatError(f"polars cannot run the LazyFrame: {error}") from error
 
-    def samples(self, names: Sequence[str]) -> Samples:
+    @cached_property
+    def _empty(self) -> Any:
         with self._running() as pl:
-            empty = pl.DataFrame(schema=self._query.collect_schema())
-        return samples_of(continuous([empty], self._NAME))
+            return pl.DataFrame(schema=self._query.collect_schema())
+
+    def samples(self, names: Sequence[str]) -> Samples:
+        return samples_of(continuous([self._empty], self._NAME))
+
+    def batch_rows(self) -> int:
+        return super().batch_rows() // 2  # each batch in flight owns its memory, unlike a view
 
     def _frames(self, names: Sequence[str], rows: int) -> Iterator[Any]:
         # By position, since polars takes some names for patterns.

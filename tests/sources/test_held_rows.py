@@ -1,0 +1,46 @@
+"""A fit of several passes reads a small file once, and keeps none of it afterwards."""
+
+import gc
+import weakref
+
+import numpy as np
+import pandas as pd
+import pytest
+from text_reading import shrink_chunks
+
+import betahat as bh
+from betahat.data.batch import Request
+from betahat.numerics import tuning
+from betahat.sources import as_source
+from betahat.sources.files.source import FileSource
+
+
+@pytest.fixture(params=["csv", "csv.gz", "parquet"])
+def path(request, tmp_path, monkeypatch):
+    shrink_chunks(monkeypatch, compiled=False)
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 2)), columns=["x", "y"])
+    path = tmp_path / f"rows.{request.param}"
+    (frame.to_parquet if request.param == "parquet" else frame.to_csv)(path, index=False)
+    return path
+
+
+def test_holding_saves_a_reading_and_changes_no_bit(path, monkeypatch):
+    readings, pieces = [], FileSource.pieces
+    monkeypatch.setattr(FileSource, "pieces", lambda *args: readings.append(1) or pieces(*args))
+    held = bh.ols("y ~ x", path, vcov="HC3")
+    assert len(readings) == 1
+    monkeypatch.setattr(tuning, "HELD_FILE_CELLS", 700)
+    assert bh.ols("y ~ x", path, vcov="HC3").se.equals(held.se)
+    assert len(readings) == 3
+
+
+def test_held_rows_know_their_place_until_they_are_let_go(path):
+    source, request = as_source(path).find(["x"]), Request(("x",))
+    with source.holding(request):
+        first, second = (list(source.each(request, lambda batch: batch)) for _ in range(2))
+    assert second[-1].values["x"] is first[-1].values["x"]
+    assert [batch.where(3) for batch in second] == [batch.where(3) for batch in first]
+    column = weakref.ref(second[-1].values["x"])
+    del first, second
+    gc.collect()
+    assert column() is None
