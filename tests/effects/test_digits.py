@@ -93,7 +93,7 @@ def two_cities(rng, rows):
 @pytest.mark.parametrize("levels", [chain, few_movers, two_cities])
 @pytest.mark.parametrize("years", [0, 3, 100])
 def test_poorly_connected_panels_agree_with_a_direct_solver(levels, years, monkeypatch):
-    monkeypatch.setattr(tuning, "WORK_OF_LOADING", 0)
+    monkeypatch.setattr(tuning, "COMPILED_CELLS", 0)
     rng, rows = np.random.default_rng(years), 12_000
     data = pd.DataFrame(levels(rng, rows)).assign(w=rng.lognormal(size=rows))
     effects = ["worker", "plant"] + (["year"] if years else [])

@@ -21,6 +21,7 @@ EFFECTS = [
 def kernels(request, monkeypatch):
     if request.param:
         monkeypatch.setattr(tuning, "COMPILED_CELLS", -1)
+        monkeypatch.setattr(tuning, "CODED_COLUMNS", 1)
 
 
 def absorbed(terms, effects, data, **options):

@@ -135,6 +135,7 @@ def outcome(seed, folder):
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(record=True) as told:
         patch.setattr(tuning, "MOST_PIECES", 1)  # short frames are otherwise joined
         patch.setattr(tuning, "COMPILED_CELLS", 0 if case.compiled else 1e18)
+        patch.setattr(tuning, "CODED_COLUMNS", 1)
         warnings.simplefilter("error")
         warnings.simplefilter("always", bh.BetahatWarning)
         try:

@@ -238,6 +238,11 @@ class LevelIndex:
         return len(self.levels)
 
     @cached_property
+    def numbers(self) -> np.ndarray:
+        """0, 1, 2 and so on, to stand for the levels. Batches that share it need no matching."""
+        return np.arange(len(self))
+
+    @cached_property
     def _by_text(self) -> dict[Any, int]:
         return _positions_by_text(self.levels)
 

@@ -15,6 +15,7 @@ from betahat.errors import BetahatError
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations
 from betahat.scores.effect_hat import NO_EFFECTS, EffectHat
+from betahat.scores.scores import Scores
 from betahat.scores.whitening import Whitening
 from betahat.sums.basis import Basis, DesignRows
 from betahat.sums.cross_products import moments_of
@@ -101,6 +102,10 @@ class Variables:
     def observations(self, purpose: str) -> Observations:
         """The rows of these columns."""
         return self.data(purpose)
+
+    def compacted(self, scores: Scores) -> Scores:
+        """The same scores, in the form that is cheapest to sum by group. It serves nothing else."""
+        return scores
 
     def exact_gram(self, purpose: str) -> tuple[Double, float]:
         """The cross-products of the basis's columns and their rounding, from one more pass."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from betahat.numerics.by_level import Entries, add_rows, padded, total_of
 from betahat.numerics.double import Double
 from betahat.numerics.kernels import matrix_kernel
 from betahat.numerics.working_rows import WorkingRows
@@ -36,11 +37,21 @@ def cell_sums(
     exact: bool,
 ) -> Double:
     """For each cell and pair p, the sum of w z_left[p] z_right[p] over the rows coded for it."""
-    if rows.compiled:
-        from betahat.numerics.kernels import row_kernel
+    if not rows.compiled:
+        return matrix_kernel.cell_sums(rows, codes, cells, left, right, exact)
+    first, lefts = int(right.min()), sorted(set(left.tolist()))
+    sums = np.zeros((len(lefts), cells, 2 + exact, padded(int(right.max()) + 1 - first)))
+    entries = (entries_of(rows, codes, at).weighted(rows.weights, True) for at in lefts)
+    add_rows(rows, (), list(zip(entries, sums, strict=True)), True, first)
+    return total_of(sums[np.searchsorted(lefts, left), :, :, right - first].transpose(1, 2, 0))
 
-        return row_kernel.cell_sums(rows, codes, cells, left, right, exact)
-    return matrix_kernel.cell_sums(rows, codes, cells, left, right, exact)
+
+def entries_of(rows: WorkingRows, codes: np.ndarray, column: int) -> Entries:
+    """The sparse matrix that has each row's value of a column at its code."""
+    if not column:
+        return Entries(codes)
+    values = combine(rows, Double(np.eye(1, rows.width, column)[0]), True)
+    return Entries(codes, values.high, values.low)
 
 
 def combine(rows: WorkingRows, coefficients: Double, exact: bool) -> Double:

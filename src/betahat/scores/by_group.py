@@ -7,14 +7,11 @@ import numpy as np
 
 from betahat.data.labels import Labels
 from betahat.numerics import sparse_products
-from betahat.numerics.by_level import add_rows, subtract
-from betahat.numerics.products import cell_sums
-from betahat.numerics.working_rows import WorkingRows
+from betahat.numerics.by_level import Entries, Tables, add_rows, padded, words_for
+from betahat.numerics.products import entries_of
 from betahat.scores.whitening import Whitening
 from betahat.sums.basis import DesignRows
 from betahat.sums.group_sums import LabelledSums
-
-_FEW_ROWS = 4  # in the average group
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +24,13 @@ class ScoreSums:
     @staticmethod
     def of(total: LabelledSums, whitening: Whitening) -> "ScoreSums":
         """From the total of `sums_by_code`."""
-        whitener = whitening.whitener
-        stacked = whitener.dense.high
-        if whitening.basis.layout.slots:
-            stacked = np.vstack([stacked, whitener.raw.high])
+        whitener, (numeric, raw) = whitening.whitener, _summed_columns(whitening)
+        stacked = np.vstack(
+            [
+                whitener.dense.high[numeric],
+                whitener.raw.high[raw] if whitening.table is None else np.eye(whitening.rank),
+            ]
+        )
         if whitening.many_levels:
             return ScoreSums(total, stacked)
         return ScoreSums(total if whitener.exact else total._replace(sums=total.sums @ stacked))
@@ -63,7 +63,8 @@ def sums_by_code(
 ) -> Any:
     """The sums of size_i x_i for each code: of the numeric columns, and then of the raw ones.
 
-    Where whitening needs exact products, it is done row by row, and the sums are whitened.
+    Where whitening needs exact products, it is done row by row, and the sums are whitened. So are
+    those of raw columns that have a `table`.
     """
     whitener = whitening.whitener
     if whitener.exact and not whitening.many_levels:
@@ -71,37 +72,43 @@ def sums_by_code(
         for piece, whitened in rows.times(whitener):
             np.add.at(sums, codes[piece], whitened * sizes[piece, None])
         return sums
-    numeric = _numeric_sums(rows.working, sizes, codes, count)
-    entries = [
-        (columns, sizes * rows.values(at).high if at else sizes) for columns, at in rows.indicators
+    (numeric, raw), working = _summed_columns(whitening), rows.working
+    longest = len(codes) if count < len(codes) // 256 else np.bincount(codes).max(initial=0)
+    words, by_group = words_for(longest, False), Entries(codes, sizes)
+
+    def sums_of(tables: Tables, first: int, width: int) -> np.ndarray:
+        sums = np.zeros((count, words, padded(width)))
+        add_rows(working, tables, [(by_group, sums)], False, first)
+        return (sums[:, 0] + sums[:, 1] if words > 1 else sums[:, 0])[:, :width]
+
+    numbers = sums_of((), numeric.start, numeric.stop - numeric.start)
+    indicators = [entries_of(working, *each) for each in rows.indicators]
+    if not indicators:
+        return numbers
+    if whitening.table is not None:
+        tables = [(each, whitening.table) for each in indicators]
+        return np.hstack([numbers, -sums_of(tables, working.width, whitening.rank)])
+    entries: list[Any] = [
+        (each.codes - raw.start, each.weighted(sizes, False).high) for each in indicators
     ]
+    shape = count, raw.stop - raw.start
     if whitening.many_levels:
         # Groups times levels is too large to store, but each group meets few of the levels.
         from scipy import sparse
 
-        shape = (count, len(whitener.raw))
-        raw = sum(sparse.csr_array((values, (codes, at)), shape=shape) for at, values in entries)
-        return sparse.hstack([sparse.csr_array(numeric), raw], "csr")
-    if not entries:
-        return numeric
-    width = numeric.shape[1]
-    sums = np.zeros((count, width + len(whitener.raw)))
-    sums[:, :width], starts = numeric, codes * np.intp(sums.shape[1]) + width
+        levels = sum(sparse.csr_array((values, (codes, at)), shape=shape) for at, values in entries)
+        return sparse.hstack([sparse.csr_array(numbers), levels], "csr")
+    width = numbers.shape[1]
+    sums = np.zeros((count, width + shape[1]))
+    sums[:, :width], starts = numbers, codes * np.intp(sums.shape[1]) + width
     for columns, values in entries:
         np.add.at(sums.ravel(), starts + columns, values)
     return sums
 
 
-def _numeric_sums(
-    rows: WorkingRows, sizes: np.ndarray, codes: np.ndarray, count: int
-) -> np.ndarray:
-    if not (rows.compiled and rows.width > 1 and count * _FEW_ROWS > len(codes)):
-        columns = np.arange(rows.width)
-        return cell_sums(rows.weighted(sizes), codes, count, 0 * columns, columns, False).high
-    # Sums of a few rows each need no double-double, which would cost more than the rows do.
-    levels = codes.astype(np.int32)[None]
-    values = subtract(rows, levels, [], False).high
-    values *= sizes[:, None]
-    sums = np.zeros((count, values.shape[1]))
-    add_rows(values, levels, sums, True)
-    return np.column_stack([np.bincount(codes, sizes, count), sums[:, : rows.width - 1]])
+def _summed_columns(whitening: Whitening) -> tuple[slice, slice]:
+    """The run of numeric columns that whitening reads, and that of the factors' raw ones."""
+    read = np.flatnonzero(whitening.whitener.dense.high.any(1)).tolist() or [0]
+    slots = [slot.columns for slot in whitening.basis.layout.slots]
+    raw = slice(min(map(np.min, slots), default=0), max(map(np.max, slots), default=-1) + 1)
+    return slice(read[0], read[-1] + 1), raw

@@ -14,13 +14,19 @@ import numpy as np
 from betahat.data.labels import Labels
 from betahat.data.rows import Rows
 from betahat.numerics import tuning
+from betahat.numerics.by_level import Entries, add_rows, as_rows, padded
 from betahat.numerics.double import Double
+from betahat.numerics.strip import Strip
 from betahat.scores.scores import Scores
 from betahat.sums.basis import Combinations
 from betahat.sums.group_sums import GroupSums, LabelledSums, by_label
 
 _SAMPLED_ROWS = 10_000  # at least, and all of any data with under twice as many
 _LONGEST_STRIDE = 32
+_FEW_TERMS, _MOST_THINNING = (
+    12,
+    4,
+)  # each such number of terms costs a sample, so more get a thinner
 _FEWEST_HITS = 8  # sampled rows that must carry a term's variance, for the sample to speak of it
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -63,22 +69,26 @@ class ShareSampler:
 
     def __call__(self, rows: Rows) -> ClusterShares:
         size = rows.size * tuning.BATCHES_IN_A_STREAM if self.size is None else self.size
-        stride = min(max(size // _SAMPLED_ROWS, 1), _LONGEST_STRIDE)
+        width = self.leftovers.raw.shape[1]
+        thinning = min(max(width // _FEW_TERMS, 1), _MOST_THINNING)
+        stride = min(max(size * thinning // _SAMPLED_ROWS, 1), _LONGEST_STRIDE * thinning)
         if stride > 1:
             # One row of each stretch, at a place that follows no period that a panel could have.
             steps = np.arange(-(-rows.size // stride))
             positions = ((steps + steps * _GOLDEN % 1) * stride).astype(np.intp)
             rows = rows.subset(positions[positions < rows.size])
-        sample, width = self.basis.encode(rows, 0), self.leftovers.raw.shape[1]
-        squares = np.empty((rows.size, width))
-        for piece, leftovers in sample.times(self.leftovers):
-            squares[piece] = stride * leftovers**2
-        if sample.working.weights is not None:
-            squares *= sample.working.weights[:, None]
-        shares = []
-        for labels in (rows.labels(name).used() for name in self.names):
-            count = len(labels.levels)
-            bins = (labels.codes[:, None] * np.intp(width) + np.arange(width)).ravel()
-            sums = np.bincount(bins, squares.ravel(), count * width).reshape(count, width)
-            shares.append(by_label((Labels(np.arange(count), labels.levels),), sums))
-        return ClusterShares(shares, (1 - 1 / stride) * np.einsum("ij,ij->j", squares, squares))
+        sample, variance = self.basis.encode(rows, size), np.zeros(width)
+        labels = [rows.labels(name).used() for name in self.names]
+        sums = [np.zeros((len(each.levels), 1, padded(width))) for each in labels]
+        for piece, squares in sample.times(self.leftovers):
+            squares *= squares
+            if sample.working.weights is not None:
+                squares *= sample.working.weights[piece, None]
+            variance += np.einsum("ij,ij->j", squares, squares)
+            tables = list(zip((Entries(each.codes[piece]) for each in labels), sums, strict=True))
+            add_rows(as_rows(Strip(squares), sample.working.compiled), (), tables, False)
+        shares = [
+            by_label((Labels(np.arange(len(table)), each.levels),), stride * table[:, 0, :width])
+            for each, table in zip(labels, sums, strict=True)
+        ]
+        return ClusterShares(shares, stride * (stride - 1) * variance)

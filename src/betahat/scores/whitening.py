@@ -19,6 +19,8 @@ class Whitening:
     basis: Basis
     whitener: Combinations  # R, ready to apply to rows
     magnification: float  # how much it can enlarge a rounding error in a row
+    # Where the raw columns are levels, too many to sum by group: the whitener's rows, padded.
+    table: np.ndarray | None = None
 
     @property
     def rank(self) -> int:

@@ -101,7 +101,7 @@ class DesignRows:
                 share = vector.raw[:, 0][columns]
                 result = result + (share * self.values(numeric) if numeric else share)
             else:
-                plain = vector.raw.high[:, 0][columns]
+                plain = vector.raw.high[:, 0].take(columns)
                 result.high += plain * self.values(numeric).high if numeric else plain
         return result
 
@@ -121,7 +121,7 @@ class DesignRows:
                 numbers = self.working.rounded(piece)
                 values = numbers.T @ dense.high
                 for columns, numeric in self.indicators:
-                    plain = matrix.raw.high[columns[piece]]
+                    plain = matrix.raw.high.take(columns[piece], 0)
                     values += plain * numbers[numeric, :, None] if numeric else plain
                 yield piece, values
 

@@ -63,14 +63,20 @@ def _add(pieces: list[LabelledSums]) -> LabelledSums:
     if len(pieces) == 1:
         return pieces[0]
     labels = tuple(map(concatenate, zip(*(piece.labels for piece in pieces), strict=True)))
-    matrices = [piece.sums for piece in pieces]
-    if isinstance(matrices[0], np.ndarray):
-        stacked = np.concatenate(matrices)
-    else:
+    if not isinstance(pieces[0].sums, np.ndarray):
         from scipy import sparse
 
-        stacked = sparse.vstack(matrices, "csr")
-    return LabelledSums(labels, stacked).by(*range(len(labels)))
+        stacked = sparse.vstack([piece.sums for piece in pieces], "csr")
+        return LabelledSums(labels, stacked).by(*range(len(labels)))
+    codes, cells = cross(*labels)
+    total, stop = np.zeros((cells.shape[1], *pieces[0].sums.shape[1:])), 0
+    for _, sums in pieces:
+        own, stop = codes[stop : stop + len(sums)], stop + len(sums)
+        if len(own) and (np.diff(own) == 1).all():  # as where every batch meets every group
+            total[own[0] : own[-1] + 1] += sums
+        else:
+            total[own] = total.take(own, 0) + sums
+    return LabelledSums(cell_labels(cells, labels), total)
 
 
 def sum_rows(values: Any, codes: np.ndarray, count: int) -> Any:

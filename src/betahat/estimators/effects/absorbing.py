@@ -19,8 +19,9 @@ from betahat.estimators.effects.accuracy import Norms
 from betahat.estimators.effects.coded import CodedData
 from betahat.estimators.effects.demeaning import DemeanedData, Demeaning
 from betahat.estimators.effects.equations import EffectEquations, not_converged
+from betahat.estimators.effects.factors import demeaning_of
 from betahat.estimators.effects.levels import count_levels
-from betahat.estimators.effects.panel import exact_sums, tabulate
+from betahat.estimators.effects.panel import tabulate
 from betahat.estimators.effects.slope_equations import SlopeEquations
 from betahat.estimators.effects.slopes import orthogonal_slopes
 from betahat.estimators.effects.variables import DemeanedVariables, EffectTables
@@ -28,11 +29,10 @@ from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.ols import solve
 from betahat.estimators.variables import Absorbed, Variables
 from betahat.numerics.arithmetic import UNIT
-from betahat.numerics.normal_equations import NormalEquations
-from betahat.sums.basis import Basis
+from betahat.numerics.normal_equations import NormalEquations, Solution
+from betahat.sources.blas import same_bits
 from betahat.sums.cross_products import moments_of, with_precision
 from betahat.sums.equations import require_rows
-from betahat.sums.layout import layout_of
 from betahat.sums.moments import Moments
 
 _MOST_ROUNDS = 6
@@ -53,15 +53,21 @@ def absorb(
     data: Dataset, estimator: Callable[[Variables], Sequence[LinearFit]]
 ) -> Sequence[LinearFit]:
     """What `estimator` makes of the variables with the effects taken out."""
-    design, structure = data.design, data.structure
     coded, counts = count_levels(data.kept())
-    size = coded.size
+    with same_bits(coded.numbering.count):  # products with tables have a row for each level
+        return _absorb(coded, counts, estimator)
+
+
+def _absorb(
+    coded: CodedData, counts: np.ndarray, estimator: Callable[[Variables], Sequence[LinearFit]]
+) -> Sequence[LinearFit]:
+    design, structure, size = coded.data.design, coded.data.structure, coded.work
     moments = coded.fold(
         lambda each: with_precision(moments_of(each.rows, structure, True, size), each.rows),
         Moments.merge,
     )
     require_rows(moments)
-    demeaning = Demeaning(Basis(layout_of(moments), moments.scaling), size, len(design.effects))
+    demeaning = demeaning_of(moments, coded)
     coded = replace(coded, width=demeaning.width)
     if design.slopes:
         slopes = orthogonal_slopes(coded, moments.scaling.root_weight_unit**2, demeaning.compiled)
@@ -111,19 +117,34 @@ def _demean(
         errors = effects.errors[: demeaning.width] + 4 * (rounding + stored)
         rounding = 2 * (stored if demeaning.exact else stored + rounding)
 
-        measured = DemeanedData(coded, demeaning).moments()
-        moments = accuracy.without_absorbed(measured, norms, errors)
-        equations = accuracy.within_equations(moments, norms, errors)
-        last = _Round(demeaning, moments, equations, errors, rounding, iterations)
-        if _is_enough(last, norms):
-            return last
-        sizes = np.sqrt(measured.gram.high.diagonal())
-        sums = exact_sums(coded, replace(demeaning, exact=True), sizes[0] * (sizes[1:] + errors))
+        last = _measure(coded, demeaning, norms, errors, rounding, iterations)
+        solution = solve(last.equations)
+        if _is_enough(last, solution, norms):
+            if solution.accurate or not (demeaning.compiled and coded.held):
+                return last
+            # NumPy's exact products have two digits more than the compiled ones.
+            plain = demeaning.without_numba()
+            again = _measure(coded, plain, norms, errors, rounding, iterations)
+            return again._replace(demeaning=demeaning)
+        sums = demeaning.exact_sums(coded)
     raise not_converged(iterations)
 
 
-def _is_enough(last: _Round, norms: Norms) -> bool:
-    solution = solve(last.equations)
+def _measure(
+    coded: CodedData,
+    demeaning: Demeaning,
+    norms: Norms,
+    errors: np.ndarray,
+    rounding: np.ndarray,
+    iterations: int,
+) -> _Round:
+    measured = demeaning.moments(coded, norms.shifted, errors)
+    moments = accuracy.without_absorbed(measured, norms, errors)
+    equations = accuracy.within_equations(moments, norms, errors)
+    return _Round(demeaning, moments, equations, errors, rounding, iterations)
+
+
+def _is_enough(last: _Round, solution: Solution, norms: Norms) -> bool:
     solver, rounding = (
         accuracy.relative_errors(last.equations, solution, errors).max()
         for errors in (last.errors, last.rounding)

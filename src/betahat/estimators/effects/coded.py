@@ -8,30 +8,48 @@ from typing import Any
 
 import numpy as np
 
+from betahat.data.block import Block
 from betahat.data.dataset import Dataset
 from betahat.data.fold import State
-from betahat.data.labels import LevelIndex
+from betahat.data.labels import Labels, LevelIndex
 from betahat.data.rows import Rows
 from betahat.errors import DataChanged
 from betahat.numerics import tuning
+from betahat.numerics.strip import Strip
 from betahat.sources.threads import ordered_map
 
 SINGLETON = "singleton"
+_PASSES = 4
 
 
 @dataclass(frozen=True, slots=True)
 class CodedRows:
     rows: Rows
     codes: np.ndarray  # effects x rows, int32: the levels of all effects are numbered in one run
-    labels: dict[str, np.ndarray]  # of roles such as clusters, each numbered from zero
+    labels: dict[str, Labels]  # of roles such as clusters, whose levels are numbers from zero
 
     def take(self, positions: np.ndarray) -> "CodedRows":
-        labels = {name: codes[positions] for name, codes in self.labels.items()}
+        labels = {name: each.take(positions) for name, each in self.labels.items()}
         return CodedRows(self.rows.subset(positions), self.codes.take(positions, 1), labels)
 
     def among(self, marked: np.ndarray) -> np.ndarray:
         """Whether each row has any of the marked levels."""
         return np.asarray(reduce(np.logical_or, map(marked.take, self.codes)))
+
+    def with_columns(self, strips: tuple[Strip, ...], codes: np.ndarray) -> Rows:
+        """The same rows with other columns, and with numbers for their labels."""
+        rows = self.rows
+        block = Block(
+            rows.size,
+            strips,
+            (),
+            rows.where,
+            labels=self.labels,
+            effect_codes=codes,
+            time=rows.times,
+            coords=tuple(map(rows.take, rows.block.coords)),
+        )
+        return Rows(block, rows.size, None, {}, rows.weights, rows.frequency)
 
     def pieces(self, width: int) -> Iterator["CodedRows"]:
         """Few enough rows at a time to hold `width` demeaned columns of them."""
@@ -68,7 +86,7 @@ class Numbering:
         for span, codes in zip(self.spans, effects, strict=True):
             codes += span.start
         rows = replace(rows, block=replace(rows.block, labels={}))
-        labels = {name: found[name] for name in self.roles}
+        labels = {name: Labels(found[name], index.numbers) for name, index in self.roles.items()}
         return self.without_singletons(CodedRows(rows, effects, labels))
 
     def without_singletons(self, coded: CodedRows) -> CodedRows:
@@ -92,6 +110,11 @@ class CodedData:
     size: int  # complete rows, which a stream could not tell beforehand
     held: list[CodedRows] = field(default_factory=list)
     width: int = 1  # of the columns that a pass makes, which sets the size of its pieces
+
+    @property
+    def work(self) -> int:
+        """The rows of a plain fit that would gain as much from the compiled kernels."""
+        return _PASSES * self.size
 
     def map(self, function: Callable[[Any], State], items: Iterable[Any]) -> Iterator[State]:
         """On as many threads of this machine as the source may use."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _FIRST_ENTRIES = 4096
+_FEW_STEPS = 5  # from one level, in which a well-mixed panel reaches all
 
 
 class Components(NamedTuple):
@@ -17,9 +18,6 @@ class Components(NamedTuple):
 
 def connect(pair: tuple[int, int], table: Any, used: np.ndarray) -> Components:
     """The columns that a row of the table meets are connected. `used` marks those that have any."""
-    from scipy import sparse
-    from scipy.sparse.csgraph import connected_components
-
     (rows, columns), starts = table.shape, table.indptr
     filled, entries = starts[1:] > starts[:-1], max(_FIRST_ENTRIES, 16 * columns)
     # A few rows connect a well-mixed panel, and then the others can change nothing.
@@ -29,17 +27,35 @@ def connect(pair: tuple[int, int], table: Any, used: np.ndarray) -> Components:
         anchors = np.repeat(
             met[starts[:some][filled[:some]]], np.diff(starts[: some + 1])[filled[:some]]
         )
-        apart = anchors != met
-        edges = (np.ones(np.count_nonzero(apart), bool), (anchors[apart], met[apart]))
-        found = connected_components(sparse.coo_array(edges, (columns, columns)), directed=False)[1]
-        distinct, numbers = np.unique(found[used], return_inverse=True)
-        if len(distinct) == 1 or entries >= table.nnz:
+        count, numbers = _groups(anchors, met, used)
+        if count == 1 or entries >= table.nnz:
             break
         entries *= 8
     of_columns, of_rows = np.full(columns, -1, np.int32), np.full(rows, -1, np.int32)
     of_columns[used] = numbers
     of_rows[filled] = of_columns[table.indices[starts[:-1][filled]]]
-    return Components(len(distinct), dict(zip(pair, (of_rows, of_columns), strict=True)))
+    return Components(count, dict(zip(pair, (of_rows, of_columns), strict=True)))
+
+
+def _groups(
+    first: np.ndarray, second: np.ndarray, used: np.ndarray
+) -> tuple[int, np.ndarray | int]:
+    """How many groups some edges make of the `used` nodes, and the group of each."""
+    reached = np.zeros(len(used), bool)
+    reached[first[:1]] = True
+    for _ in range(_FEW_STEPS):  # far cheaper than SciPy's checks of its input
+        reached[second[reached.take(first)]] = True
+        reached[first[reached.take(second)]] = True
+        if np.array_equal(reached, used):
+            return 1, 0
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    apart = first != second
+    edges = (np.ones(np.count_nonzero(apart), bool), (first[apart], second[apart]))
+    found = connected_components(sparse.coo_array(edges, 2 * used.shape), directed=False)[1]
+    distinct, numbers = np.unique(found[used], return_inverse=True)
+    return len(distinct), numbers
 
 
 def spanning_tree(

@@ -2,27 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from betahat.data.block import Block
 from betahat.data.dataset import Dataset, Observations
 from betahat.data.fold import State
-from betahat.data.labels import Labels
 from betahat.data.rows import Rows
 from betahat.data.structure import Part, Structure
 from betahat.estimators.effects.coded import CodedData, CodedRows
-from betahat.estimators.effects.slopes import Slope, SlopeColumn, slope_columns
-from betahat.numerics.by_level import subtract
-from betahat.numerics.double import Double
+from betahat.estimators.effects.level_sums import LevelSums, level_sums, total
+from betahat.estimators.effects.slopes import Slope, slope_columns
+from betahat.numerics.by_level import Entries, subtract
 from betahat.numerics.strip import Strip
 from betahat.numerics.tuning import worth_compiling
 from betahat.numerics.working_rows import WorkingRows
+from betahat.scores.scores import Scores
 from betahat.sums.basis import Basis, DesignRows
 from betahat.sums.cross_products import moments_of
+from betahat.sums.group_sums import GroupSums
 from betahat.sums.layout import Layout
 from betahat.sums.moments import Moments
 from betahat.sums.scaling import Scaling
@@ -57,12 +57,12 @@ def demeaned_scaling(basis: Basis) -> Scaling:
     return Scaling(np.zeros(len(numerics)), exponents, scaling.weight_exponent)
 
 
-class Demeaned(NamedTuple):
-    """Some rows, in working units."""
+class Columns(NamedTuple):
+    """Some rows as they are before demeaning, in working units."""
 
-    strip: Strip  # the demeaned columns, padded
-    weights: np.ndarray | None
-    slopes: list[SlopeColumn]
+    numbers: WorkingRows
+    levels: list[Entries]  # D: the effects, and then their slopes
+    indicators: list[Entries]  # the raw columns of any factors that are not among the numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +70,9 @@ class Demeaning:
     """Takes each row's effects out of its columns. With no tables yet, it only shifts them."""
 
     basis: Basis  # of the original columns
-    size: int  # rows in all
+    size: int  # of the job, in rows, which chooses the kernels
     effects: int
+    levels: int  # of all the effects
     slopes: tuple[Slope, ...] = ()
     tables: tuple[np.ndarray, ...] = ()  # levels x columns: the effects, then their corrections
     exact: bool = False  # whether to keep what rounding loses in demeaning
@@ -89,28 +90,65 @@ class Demeaning:
         return len(self.structure.numerics) - 1
 
     @property
-    def slope_count(self) -> int:
-        """The rows that slopes add to the tables."""
-        return sum(len(slope.scale) for slope in self.slopes)
+    def table_rows(self) -> int:
+        return self.levels + sum(len(slope.scale) for slope in self.slopes)
 
     @property
     def compiled(self) -> bool:
-        return worth_compiling(self.size, 0, self.width + self.effects)
+        return worth_compiling(self.size, 0, len(self.basis.scaling.shift))
 
-    def columns(self, coded: CodedRows) -> Demeaned:
-        rows = self._expanded(self.basis.encode(coded.rows, self.size))
-        rows.compiled = self.compiled
-        strip = subtract(rows, coded.codes, list(self.tables), self.exact)
-        slopes = slope_columns(self.slopes, coded, self.exact)
-        for (codes, values), table in product(slopes, self.tables):
-            fitted = table.take(codes, 0)
-            if self.exact:
-                left = Double(*strip) - values[:, None] * fitted
-                strip = Strip(left.high, left.low)
-            else:
-                fitted *= values.high[:, None]
-                np.subtract(strip.high, fitted, strip.high)
-        return Demeaned(strip, rows.weights, slopes)
+    def without_numba(self) -> "Demeaning":
+        """The same, on dense columns, as for a small job."""
+        return Demeaning(
+            self.basis, 0, self.effects, self.levels, self.slopes, self.tables, self.exact
+        )
+
+    def columns(self, coded: CodedRows) -> Columns:
+        """The columns that `level_sums` takes."""
+        rows, levels = self._encoded(coded)
+        return Columns(self._expanded(rows), levels, [])
+
+    def level_sums(self, columns: Columns, exact: bool) -> LevelSums:
+        """Of the demeaned columns, weighted."""
+        tables, shape = list(product(columns.levels, self.tables)), (self.table_rows, self.width)
+        return level_sums(columns.numbers, columns.levels, shape, tables, exact)
+
+    def total(self, state: LevelSums) -> np.ndarray:
+        """From the merged `level_sums`, D'W times the demeaned columns, padded."""
+        return reduce(np.add, total(state).swapaxes(0, 1))
+
+    def fold(
+        self,
+        coded: CodedData,
+        start: Callable[[CodedRows], State],
+        merge: Callable[[State, State], State],
+    ) -> State:
+        """A pass in pieces that suit `columns`."""
+        return coded.fold(start, merge)
+
+    def exact_sums(self, coded: CodedData) -> np.ndarray:
+        """D'W times what is left of each column. Those sums nearly cancel."""
+        exact = replace(self, exact=True)
+        return self.total(
+            self.fold(
+                coded, lambda each: exact.level_sums(exact.columns(each), True), GroupSums.merge
+            )
+        )
+
+    def moments(self, coded: CodedData, norms: np.ndarray, errors: np.ndarray) -> Moments:
+        """Of the demeaned columns, given their `norms` before, and those of their errors."""
+        options = self.structure, True, self.size, self.scaling
+        found = coded.fold(lambda each: moments_of(self(each), *options), Moments.merge)
+        return found.rescaled(self.scaling)
+
+    def compacted(self, scores: Scores, coded: CodedData, growth: np.ndarray) -> Scores:
+        """See `Variables.compacted`. Each column was `growth` times as large before demeaning."""
+        return scores
+
+    def _encoded(self, coded: CodedRows) -> tuple[DesignRows, list[Entries]]:
+        rows = self.basis.encode(coded.rows, self.size)
+        rows.working.compiled = self.compiled
+        return rows, [*map(Entries, coded.codes), *slope_columns(self.slopes, coded, self.exact)]
 
     def _expanded(self, design_rows: DesignRows) -> WorkingRows:
         """With a factor's indicators as dense columns."""
@@ -130,25 +168,11 @@ class Demeaning:
 
     def __call__(self, coded: CodedRows) -> Rows:
         """The demeaned rows in the user's units, with numbers for their labels."""
-        rows, unit = coded.rows, self.scaling.unit(slice(1, None))
-        high, low = self.columns(coded).strip.first(self.width)
+        (rows, levels), unit = self._encoded(coded), self.scaling.unit(slice(1, None))
+        tables = list(product(levels, self.tables))
+        high, low = subtract(self._expanded(rows), tables, self.exact).first(self.width)
         strip = Strip(unit * high, None if low is None else unit * low)
-        labels = {
-            name: Labels(codes, np.arange(codes.max(initial=-1) + 1))
-            for name, codes in coded.labels.items()
-        }
-        coords = tuple(map(rows.take, rows.block.coords))
-        block = Block(
-            rows.size,
-            (strip,),
-            (),
-            rows.where,
-            labels=labels,
-            effect_codes=coded.codes,
-            time=rows.times,
-            coords=coords,
-        )
-        return Rows(block, rows.size, None, {}, rows.weights, rows.frequency)
+        return coded.with_columns((strip,), coded.codes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,12 +193,6 @@ class DemeanedData(Observations):
     @property
     def size(self) -> int:
         return self.coded.size
-
-    def moments(self) -> Moments:
-        options = self.structure, True, self.size, self.demeaning.scaling
-        return self.fold(lambda rows: moments_of(rows, *options), Moments.merge).rescaled(
-            options[3]
-        )
 
     def sorted_by(self, name: str) -> "DemeanedData":
         return replace(self, coded=replace(self.coded, data=self.data.sorted_by(name), held=[]))

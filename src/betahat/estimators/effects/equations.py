@@ -7,7 +7,6 @@ which is enough for a well-mixed panel. Where that is slow, the preconditioner b
 approximate Laplacian factors, one for each pair of effects.
 """
 
-import operator
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial, reduce
 from itertools import combinations, pairwise
@@ -24,6 +23,8 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 MOST_ITERATIONS = 5000
 _DIAGONAL_ITERATIONS = 48
+_ITERATIONS_WITHOUT_NUMBA = 2000  # on a small job, these take as long as loading it would
+_DENSE_PRODUCTS = 200  # BLAS does so many in the time that the iterations spend on a table's entry
 _ENTRIES_IN_A_TASK = 400_000
 _MOST_TASKS = 8
 _FEW_LEVELS = 64  # an effect this small can cost no more iterations than it has levels
@@ -53,6 +54,7 @@ class EffectEquations:
         order = by_size([span.stop - span.start for span in spans])
         self.largest, *self.others = (effect for effect in order if effect not in spare)
         self.inverses = inverted(weights[spans[self.largest]])
+        self._dense: np.ndarray | None = None
         self._factors: list[tuple[np.ndarray, np.ndarray, Operator]] | None = None
         if not self.others:
             return
@@ -77,7 +79,26 @@ class EffectEquations:
         ]
         self.tasks = _tasks(self.links.indptr)
 
+    def _form_dense(self, columns: int) -> None:
+        """S itself, where it has so few unknowns that forming it saves time on these columns."""
+        (rows, count), entries = self.links.shape, self.links.nnz
+        cheap = (rows + 50) * count**2 <= _DENSE_PRODUCTS * entries * columns // GROUP
+        if self._dense is not None or not cheap or count**2 > tuning.BLOCK_CELLS:
+            return
+        dense, step = np.diag(self.own), max(tuning.BLOCK_CELLS // count, 1)
+        for at in range(0, rows, step):
+            block = (self.links if rows <= step else self.links[at : at + step]).toarray()
+            block *= np.sqrt(self.link_inverses[at : at + step, None])
+            dense -= block.T @ block
+        for (first, second), table in self.between.items():
+            pair, weights = (self.within[first], self.within[second]), table.toarray()
+            dense[pair] += weights
+            dense.T[pair] += weights
+        self._dense = dense
+
     def _times(self, mapper: Mapper, given: np.ndarray) -> np.ndarray:
+        if self._dense is not None:
+            return np.asarray(self._dense @ given)
         product = self.own[:, None] * given
         for (first, second), table in self.between.items():
             rows, columns = self.within[first], self.within[second]
@@ -92,8 +113,11 @@ class EffectEquations:
 
     def _inverse_diagonal(self) -> np.ndarray:
         links = self.links
-        squares = type(links)((links.data**2, links.indices, links.indptr), links.shape)
-        diagonal = self.own - squares.T @ self.link_inverses
+        if self._dense is None:
+            squares = type(links)((links.data**2, links.indices, links.indptr), links.shape)
+            diagonal = self.own - squares.T @ self.link_inverses
+        else:
+            diagonal = self._dense.diagonal()
         # What cancellation leaves of a level that the largest effect determines is not curvature.
         return inverted(np.maximum(diagonal, 1e-6 * self.own))[:, None]
 
@@ -141,8 +165,8 @@ class EffectEquations:
     ) -> Iterate:
         times, spent = partial(self._times, mapper), 0
         if self._factors is None:
-            affordable = 0 if self.compiled else tuning.WORK_OF_LOADING // (self.links.nnz + 10_000)
-            limit = min(max(_DIAGONAL_ITERATIONS, affordable), MOST_ITERATIONS)
+            limit = _DIAGONAL_ITERATIONS if self.compiled else _ITERATIONS_WITHOUT_NUMBA
+            limit = min(limit, MOST_ITERATIONS)
             jacobi = partial(np.multiply, diagonal)
             result = conjugate_gradients(times, jacobi, right, scales, limit, True)
             if result.converged:
@@ -162,11 +186,12 @@ class EffectEquations:
         if not self.others:
             return SolvedEffects(values, errors, iterations)
         scales = np.sqrt(np.einsum("ij,ij,i->j", sums, sums, inverted(self.weights)))
-        steps = (lambda: sums[self.rest] - self.border.T @ means, self._inverse_diagonal)
-        right, diagonal = (mapper if self.compiled else map)(operator.call, steps)
+        self._form_dense(sums.shape[1])
+        right, diagonal = sums[self.rest] - self.border.T @ means, self._inverse_diagonal()
         right[self.own == 0] = 0
-        for start in range(0, sums.shape[1], GROUP):
-            group = slice(start, start + GROUP)
+        together = GROUP if self._dense is None else sums.shape[1]
+        for start in range(0, sums.shape[1], together):
+            group = slice(start, start + together)
             result = self._iterate(
                 np.ascontiguousarray(right[:, group]), scales[group], mapper, diagonal
             )

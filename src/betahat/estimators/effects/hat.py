@@ -73,7 +73,7 @@ def _tabulate(
         if use != "unweighted" and not weight_unit.is_one:
             weights = weight_unit**-1 * (np.ones(rows.size) if weights is None else weights)
         zeros = np.zeros(rows.size, np.int32)
-        cluster = each.labels[name] if name else zeros
+        cluster = each.labels[name].codes if name else zeros
         states = [
             _cells(cluster, levels[a] * width + levels[b], clusters, width**2, weights)
             for a, b in pairs
@@ -81,7 +81,7 @@ def _tabulate(
         if not eliminated:
             return states
         own, others = levels[-1] - width, levels[:-1] if kept else [zeros]
-        values = [column.values.high for column in slope_columns(slopes, each, False)]
+        values: list[Any] = [column.high for column in slope_columns(slopes, each, False)]
         for sizes in (weights, *(u if weights is None else u * weights for u in values)):
             states += [_cells(own, other, count, columns, sizes) for other in others]
         return [*states, Nesting.of(own, slice(0, count), cluster)]

@@ -11,9 +11,8 @@ from betahat.data.fold import merge_each
 from betahat.data.labels import Labels, LevelIndex, pool
 from betahat.data.rows import Rows
 from betahat.estimators.effects.coded import CodedData, CodedRows, Numbering
-from betahat.estimators.effects.tables import level_sums
+from betahat.estimators.effects.level_sums import LevelSums, sums_of_values, total
 from betahat.numerics import tuning
-from betahat.numerics.by_level import padded
 from betahat.numerics.tuning import worth_compiling
 from betahat.sums.group_sums import GroupSums, by_label
 
@@ -102,14 +101,12 @@ def _in_singletons(coded: CodedData, single: np.ndarray) -> np.ndarray:
 def _neighbours(coded: CodedData) -> np.ndarray:
     """For each level, the sums of its rows' codes: of a level with one row, that row's levels."""
     count, effects = coded.numbering.count, len(coded.numbering.effects)
-    compiled = worth_compiling(coded.size, 0, len(coded.data.structure.numerics) + effects)
+    compiled = worth_compiling(coded.work, 0, len(coded.data.structure.numerics))
 
-    def start(each: CodedRows) -> GroupSums:
-        values = np.zeros((each.rows.size, padded(effects)))
-        values[:, :effects] = each.codes.T
-        return level_sums(values, each.codes, count, compiled)
+    def start(each: CodedRows) -> LevelSums:
+        return sums_of_values(each.codes.T, each.codes, count, compiled)
 
-    return coded.fold(start, GroupSums.merge).total()[0][:, :effects].astype(np.int64)
+    return total(coded.fold(start, GroupSums.merge))[:, 0, :effects].astype(np.int64)
 
 
 def _peel(counts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:

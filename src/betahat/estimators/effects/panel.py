@@ -1,7 +1,6 @@
 """The pass that tabulates a panel's levels, and what a fit keeps of it."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,8 @@ from betahat.estimators.effects.connections import Components, connect, redundan
 from betahat.estimators.effects.demeaning import Demeaning
 from betahat.estimators.effects.equations import EffectEquations
 from betahat.estimators.effects.slope_equations import SlopeCrossings, SlopeEquations
-from betahat.estimators.effects.tables import Nesting, level_sums, pair_cells, pair_table, pairs_of
-from betahat.numerics.double import Double
-from betahat.numerics.sliced import leading_bits, power_above
-from betahat.sums.group_sums import GroupSums
+from betahat.estimators.effects.tables import Nesting, pair_cells, pair_table, pairs_of
+from betahat.numerics import tuning
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,20 +44,17 @@ def tabulate(
     pairs, trials = pairs_of(spans), _NestingTrials(coded)
     weighted = coded.data.design.roles.weights is not None or demeaning.scaling.weight_exponent != 0
     tabled: list[tuple[int, ...]] = [*pairs] or ([(0,)] if weighted else [])
-    total, crossings = count + demeaning.slope_count, SlopeCrossings(spans, demeaning.slopes)
+    crossings = SlopeCrossings(spans, demeaning.slopes)
 
     def start(each: CodedRows) -> list[Any]:
-        (values, _), weights, slopes = demeaning.columns(each)
-        if weights is not None:
-            values *= weights[:, None]
-        sums = level_sums(values, each.codes, total, demeaning.compiled)
-        for codes, slope in slopes:
-            products = values * slope.high[:, None]
-            sums = sums.merge(level_sums(products, codes[None], total, demeaning.compiled))
+        columns = demeaning.columns(each)
+        weights, slopes = columns.numbers.weights, columns.levels[len(spans) :]
         cells = [pair_cells(each.codes, spans, pair, weights) for pair in tabled]
-        return [sums, *cells, *crossings.start(each.codes, slopes, weights), *trials.start(each)]
+        crossed = crossings.start(each.codes, slopes, weights)
+        return [demeaning.level_sums(columns, False), *cells, *crossed, *trials.start(each)]
 
-    sums, *states = coded.fold(start, merge_each)
+    state, *states = demeaning.fold(coded, start, merge_each)
+    sums = demeaning.total(state)
     cells, states = states[: len(tabled)], states[len(tabled) :]
     crossed, nested = states[: len(crossings.pairs)], trials.nested(states[len(crossings.pairs) :])
     sizes, used = [span.stop - span.start for span in spans], counts > 0
@@ -69,7 +63,7 @@ def tabulate(
         table = pair_table(cells[at], sizes[pairs[at][0]], sizes[pairs[at][1]])
         return table, connect(pairs[at], table, used[spans[pairs[at][1]]])
 
-    threaded = coded.map if demeaning.compiled else map
+    threaded = coded.map if coded.size > tuning.MOST_BATCH_ROWS else map
     finished = dict(zip(pairs, threaded(finish, range(len(pairs))), strict=True))
     tables = {pair: table for pair, (table, _) in finished.items()}
     weights = counts.astype(np.float64)
@@ -88,38 +82,8 @@ def tabulate(
     )
     if demeaning.slopes:
         equations = crossings.equations(weights, tables, crossed)
-        return (
-            replace(panel, slopes=equations.rank - panel.parameters()),
-            equations,
-            sums.total()[0],
-        )
-    return (
-        panel,
-        EffectEquations(spans, weights, tables, panel.spare, demeaning.compiled),
-        sums.total()[0],
-    )
-
-
-def exact_sums(coded: CodedData, demeaning: Demeaning, bounds: np.ndarray) -> np.ndarray:
-    """The weighted sums by level of what is left of each column, which nearly cancel.
-
-    No sum of absolute values exceeds its column's bound. So the leading bits of every term lie on
-    one grid and add exactly, and the rest is too small for its rounding to matter.
-    """
-    count, ceilings = coded.numbering.count + demeaning.slope_count, power_above(4 * bounds)
-
-    def sums(values: Double, codes: np.ndarray) -> GroupSums:
-        leading = leading_bits(values.high, np.resize(ceilings, values.shape[1]), 51)
-        both = np.hstack([leading, (values.high - leading) + values.low])
-        return level_sums(both, codes, count, demeaning.compiled)
-
-    def start(each: CodedRows) -> GroupSums:
-        strip, weights, slopes = demeaning.columns(each)
-        values = Double(*strip) if weights is None else Double(*strip) * weights[:, None]
-        by_slope = (sums(values * slope[:, None], codes[None]) for codes, slope in slopes)
-        return reduce(GroupSums.merge, by_slope, sums(values, each.codes))
-
-    return np.add(*np.hsplit(coded.fold(start, GroupSums.merge).total()[0], 2))
+        return replace(panel, slopes=equations.rank - panel.parameters()), equations, sums
+    return panel, EffectEquations(spans, weights, tables, panel.spare, demeaning.compiled), sums
 
 
 class _NestingTrials:
@@ -135,7 +99,8 @@ class _NestingTrials:
 
     def start(self, each: CodedRows) -> list[Nesting]:
         return [
-            Nesting.of(each.codes[at], self.spans[at], each.labels[name]) for at, name in self.pairs
+            Nesting.of(each.codes[at], self.spans[at], each.labels[name].codes)
+            for at, name in self.pairs
         ]
 
     def nested(self, states: list[Nesting]) -> frozenset[int]:

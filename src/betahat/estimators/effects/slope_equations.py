@@ -22,11 +22,11 @@ from betahat.estimators.effects.equations import (
     inverted,
     not_converged,
 )
-from betahat.estimators.effects.slopes import Slope, SlopeColumn
+from betahat.estimators.effects.slopes import Slope
 from betahat.estimators.effects.tables import pair_cells, pair_table, pairs_of
 from betahat.numerics import tuning
 from betahat.numerics.arithmetic import UNIT
-from betahat.numerics.by_level import GROUP
+from betahat.numerics.by_level import GROUP, Entries
 from betahat.numerics.conjugate import Iterate, conjugate_gradients
 from betahat.sums.group_sums import GroupSums
 
@@ -194,9 +194,9 @@ class SlopeCrossings:
         ]
 
     def start(
-        self, codes: np.ndarray, slopes: list[SlopeColumn], weights: np.ndarray | None
+        self, codes: np.ndarray, slopes: list[Entries], weights: np.ndarray | None
     ) -> list[GroupSums]:
-        factors = [*[None] * len(self.spans), *(slope.values.high for slope in slopes)]
+        factors = [*[None] * len(self.spans), *(slope.high for slope in slopes)]
         states = []
         for pair in self.pairs:
             given = [each for each in (weights, *(factors[at] for at in pair)) if each is not None]

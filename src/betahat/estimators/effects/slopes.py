@@ -9,13 +9,14 @@ a calendar year would cancel out of the equations. Where nothing is left of t, u
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from betahat.errors import BetahatError
 from betahat.estimators.effects.coded import CodedData, CodedRows
-from betahat.estimators.effects.tables import level_sums
+from betahat.estimators.effects.level_sums import LevelSums, sums_of_values, total
+from betahat.numerics.by_level import Entries
 from betahat.numerics.double import Double
 from betahat.numerics.tolerances import ALIAS_TOLERANCE
 from betahat.numerics.unit import Unit
@@ -36,15 +37,10 @@ class Slope:
     size: np.ndarray  # the root mean square of t
 
 
-class SlopeColumn(NamedTuple):
-    """One slope in some rows."""
-
-    codes: np.ndarray  # each row's place in the tables
-    values: Double  # u, whose low part is kept only where it was asked for
-
-
-def slope_columns(slopes: tuple[Slope, ...], coded: CodedRows, exact: bool) -> list[SlopeColumn]:
-    columns: list[SlopeColumn] = []
+def slope_columns(slopes: tuple[Slope, ...], coded: CodedRows, exact: bool) -> list[Entries]:
+    """For each slope, the rows' places in the tables, and their u."""
+    columns: list[Entries] = []
+    exact_values: list[Double] = []
     exact = exact or any(slope.earlier for slope in slopes)  # year and its square cancel
     for slope, variable in zip(slopes, coded.rows.block.slopes, strict=False):
         levels = coded.codes[slope.effect] - np.intp(slope.first_level)
@@ -54,14 +50,14 @@ def slope_columns(slopes: tuple[Slope, ...], coded: CodedRows, exact: bool) -> l
         if exact or low is not None:
             values = Double(high, low) - constant[levels]
             for share, at in zip(others, slope.earlier, strict=True):
-                values = values - share[levels] * columns[at].values
+                values = values - share[levels] * exact_values[at]
             values = values * scale
+            high, low, exact_values = values.high, values.low, [*exact_values, values]
         else:
-            plain = high - constant.high.take(levels)
-            plain -= constant.low.take(levels)
-            plain *= scale
-            values = Double(plain, np.broadcast_to(0.0, len(plain)))
-        columns.append(SlopeColumn((levels + slope.span.start).astype(np.int32), values))
+            high = high - constant.high.take(levels)
+            high -= constant.low.take(levels)
+            high *= scale
+        columns.append(Entries((levels + slope.span.start).astype(np.int32), high, low))
     return columns
 
 
@@ -99,20 +95,20 @@ def _sums(
 ) -> np.ndarray:
     """By level, for the last slope's u: the sums of w, w u^2, w |u|, w u and each w u u_j."""
     last = slopes[-1]
-    count, width = len(last.scale), -(-(4 + len(last.earlier)) // 4) * 4
 
     @np.errstate(all="ignore")
-    def start(each: CodedRows) -> GroupSums:
-        columns = slope_columns(slopes, each, False)
-        own, values = columns[-1].values.high, np.zeros((each.rows.size, width))
-        values[:, 0], values[:, 1], values[:, 2], values[:, 3] = 1, own * own, np.abs(own), own
+    def start(each: CodedRows) -> LevelSums:
+        columns: list[Any] = slope_columns(slopes, each, False)
+        own, values = columns[-1].high, np.empty((4 + len(last.earlier), each.rows.size))
+        values[0], values[1], values[2], values[3] = 1, own * own, np.abs(own), own
         for place, at in enumerate(last.earlier, 4):
-            values[:, place] = own * columns[at].values.high
+            values[place] = own * columns[at].high
         if (weights := each.rows.total_weights) is not None:
-            values *= (weight_unit**-1 * weights)[:, None]
-        return level_sums(values, columns[-1].codes[None] - last.span.start, count, compiled)
+            values *= weight_unit**-1 * weights
+        levels = columns[-1].codes[None] - last.span.start
+        return sums_of_values(values.T, levels, len(last.scale), compiled)
 
-    return np.asarray(coded.fold(start, GroupSums.merge).total()[0].T[: 4 + len(last.earlier)])
+    return total(coded.fold(start, GroupSums.merge))[:, 0].T[: 4 + len(last.earlier)]
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:

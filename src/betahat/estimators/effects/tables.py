@@ -1,4 +1,4 @@
-"""What the equations of the effects need from the rows: sums by level, and weights by level pair.
+"""What the equations of the effects need to know of the levels: the weight of each pair.
 
 With three effects or more, the tables of pairs are far smaller than that of all their cells.
 """
@@ -11,30 +11,9 @@ from typing import Any
 import numpy as np
 
 from betahat.estimators.effects.equations import by_size
-from betahat.numerics.by_level import add_rows
 from betahat.sums.group_sums import GroupSums
 
-_Sums = tuple[np.ndarray, np.ndarray | None]  # rows and their codes, or a row for every level
 _Cells = tuple[np.ndarray, np.ndarray | None]  # sorted keys and their weights; None is all ones
-
-
-def level_sums(
-    values: np.ndarray, codes: np.ndarray, count: int, compiled: bool
-) -> GroupSums[_Sums]:
-    """The rows themselves are kept for now where they take less room than their sums would."""
-    add = partial(_add_sums, count, compiled)
-    piece = (values, codes) if len(values) < count else add([(values, codes)])
-    return GroupSums(add, lambda piece: piece[0].size, [piece])
-
-
-def _add_sums(count: int, compiled: bool, pieces: list[_Sums]) -> _Sums:
-    total = np.zeros((count, pieces[0][0].shape[1]))
-    for values, codes in pieces:
-        if codes is None:
-            total += values
-        else:
-            add_rows(values, codes, total, compiled)
-    return total, None
 
 
 def pairs_of(spans: list[slice]) -> list[tuple[int, int]]:

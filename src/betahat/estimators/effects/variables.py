@@ -25,6 +25,7 @@ from betahat.estimators.variables import Absorbed, HatUse, NewEffects, Variables
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import NormalEquations
 from betahat.scores.effect_hat import EffectHat
+from betahat.scores.scores import Scores
 from betahat.scores.whitening import Whitening
 from betahat.sums.basis import Basis, DesignRows
 from betahat.sums.layout import Layout, layout_of
@@ -120,6 +121,12 @@ class DemeanedVariables(Variables):
         self.data(purpose)
         assert self.tables is not None
         return self.tables.demeaned
+
+    def compacted(self, scores: Scores) -> Scores:
+        assert self.tables is not None and self.equations.stored is not None
+        demeaned, after = self.tables.demeaned, np.where(self.norms > 0, self.norms, np.inf)
+        growth = self.equations.stored[0] / after
+        return demeaned.demeaning.compacted(scores, demeaned.coded, growth)
 
     def reading(self, data: Dataset) -> "DemeanedVariables":
         assert self.tables is not None

@@ -27,7 +27,8 @@ class DriscollKraay(Lagged):
             raise BetahatError(Option("vcov", "DK"), needs, Option("time", "year"), ".")
 
     def estimate(self, fit: Regression) -> Covariance:
-        sums = fit.scores().by(lambda rows: [factorize(np.asarray(rows.times))])
+        by = fit.variables.compacted(fit.scores()).by
+        sums = by(lambda rows: [factorize(np.asarray(rows.times))])
         (times,) = sums.labels
         periods = len(times.codes)
         lags = self.lags_among(periods, "periods")

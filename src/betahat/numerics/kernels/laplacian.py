@@ -99,18 +99,18 @@ def _eliminate(graph: Any, scratch: Any, factor: Any, hidden: int, first: int) -
 
 
 @kernel
-def _substitute(factor: Any, values: int) -> None:
+def _substitute(factor: Any, values: int, pitch: int) -> None:
     starts, rows, shares, inverses = factor
     for node in range(len(inverses)):
-        here = load_four(values + _ROW * node)
+        here = load_four(values + pitch * node)
         for at in range(starts[node], starts[node + 1]):
-            there = values + _ROW * rows[at]
+            there = values + pitch * rows[at]
             store(there, load_four(there) + splat_four(shares[at]) * here)
     for node in range(len(inverses) - 1, -1, -1):
-        here = load_four(values + _ROW * node) * splat_four(inverses[node])
+        here = load_four(values + pitch * node) * splat_four(inverses[node])
         for at in range(starts[node], starts[node + 1]):
-            here = here + splat_four(shares[at]) * load_four(values + _ROW * rows[at])
-        store(values + _ROW * node, here)
+            here = here + splat_four(shares[at]) * load_four(values + pitch * rows[at])
+        store(values + pitch * node, here)
 
 
 class ApproximateCholesky:
@@ -140,7 +140,11 @@ class ApproximateCholesky:
         self.factor = (starts, rows, shares, inverses)
 
     def __call__(self, right: np.ndarray) -> np.ndarray:
-        """An approximate solution for four columns, zero at one node of each connected group."""
-        values = right.take(self.order, 0)
-        _substitute(self.factor, address_of(values))
+        """An approximate solution that is zero at one node of each connected group.
+
+        The columns are a multiple of four.
+        """
+        values, pitch = right.take(self.order, 0), 8 * right.shape[1]
+        for at in range(0, pitch, _ROW):
+            _substitute(self.factor, address_of(values) + at, pitch)
         return values.take(self.ranks, 0)

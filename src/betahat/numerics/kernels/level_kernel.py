@@ -1,11 +1,16 @@
-"""Compiled work on tables that have a row of four columns for each level of an effect."""
+"""Compiled work on tables that have a row for each level: see `numerics.by_level`.
 
+One kernel does it all, so that little is compiled. A few rows at a time are laid out side by side,
+as a table's are. Tables' rows are taken from them, and then they are added to tables of sums.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from betahat.numerics.arithmetic import two_sum
-from betahat.numerics.compiling import inline, kernel
+from betahat.numerics.arithmetic import accumulate, two_sum
+from betahat.numerics.compiling import inline, kernel, step
 from betahat.numerics.kernels.panel import (
     PANEL_ROWS,
     PITCH,
@@ -13,12 +18,26 @@ from betahat.numerics.kernels.panel import (
     allocate_exact,
     describe,
     pack,
+    times,
 )
-from betahat.numerics.kernels.simd import load_four, peek, prefetch, splat_four, store
+from betahat.numerics.kernels.simd import (
+    fma,
+    load_four,
+    load_four_transposed,
+    peek,
+    peek_code,
+    splat_four,
+    store,
+)
 from betahat.numerics.working_rows import WorkingRows
 
-_ROW = 32  # bytes
-_AHEAD = 24  # rows whose levels are fetched early, since the processor cannot foresee them
+_ROW = 32  # bytes in four columns
+_BLOCK_CELLS = 1536  # of the rows in hand, whose high and low parts stay in the first-level cache
+_ONE_AND_ZERO = np.array([1.0, 0.0])
+_ONE = address_of(_ONE_AND_ZERO)
+
+# A sparse matrix and its table, as a row of addresses and strides.
+_CODES, _HIGH, _HIGH_STRIDE, _LOW, _LOW_STRIDE, _TABLE, _TABLE_STRIDE, _WORDS = range(8)
 
 
 @kernel
@@ -41,76 +60,151 @@ def through(table: Any, inverses: np.ndarray, rows: slice, given: np.ndarray) ->
     return sums
 
 
-@inline
-def _transpose(panel: int, width: int, count: int, out: int, pitch: int) -> None:
-    for j in range(width):
+@step
+def _lay_out(panel: int, columns: int, count: int, out: int, pitch: int) -> None:
+    """A panel's columns as rows, four of each at a time. Past `columns` they are zero."""
+    for j in range(0, columns, 4):
+        for i in range(0, count, 4):
+            four = load_four_transposed(panel + j * PITCH + 8 * i, PITCH, None, None)
+            at = out + i * pitch + 8 * j
+            store(at, four[0])
+            store(at + pitch, four[1])
+            store(at + 2 * pitch, four[2])
+            store(at + 3 * pitch, four[3])
+    for j in range(8 * columns, pitch, _ROW):
         for i in range(count):
-            store(out + i * pitch + 8 * j, peek(panel + (j + 1) * PITCH + 8 * i))
+            store(out + i * pitch + j, splat_four(0.0))
+
+
+@inline
+def _entry(matrix: Any, row: int) -> Any:
+    """The address of a row's level in the table, and the high and low parts of its value."""
+    return (
+        matrix[_TABLE] + matrix[_TABLE_STRIDE] * peek_code(matrix[_CODES] + 4 * row),
+        splat_four(peek(matrix[_HIGH] + matrix[_HIGH_STRIDE] * row)),
+        splat_four(peek(matrix[_LOW] + matrix[_LOW_STRIDE] * row)),
+    )
+
+
+@step
+def _take_out(matrix: Any, start: int, count: int, high: int, low: int, pitch: int) -> None:
+    """Exactly, if there is a `low`."""
+    for i in range(count):
+        level, size, size_low = _entry(matrix, start + i)
+        at, end = i * pitch, (i + 1) * pitch
+        while at < end:
+            share, value = -load_four(level), load_four(high + at)
+            if low:
+                product, error = times(share, splat_four(0.0), size, size_low)
+                value, carry = two_sum(value, product)
+                store(low + at, load_four(low + at) + (carry + error))
+            else:
+                value = fma(share, size, value)
+            store(high + at, value)
+            at, level = at + _ROW, level + _ROW
+
+
+@step
+def _add_in(matrix: Any, start: int, count: int, high: int, low: int, pitch: int) -> None:
+    words = matrix[_WORDS]
+    for i in range(count):
+        level, size, size_low = _entry(matrix, start + i)
+        at, end = i * pitch, (i + 1) * pitch
+        while at < end:
+            value, total = load_four(high + at), load_four(level)
+            if words == 1:
+                total = fma(value, size, total)
+            else:
+                value, error = times(value, load_four(low + at), size, size_low)
+                middle = load_four(level + pitch)
+                if words == 2:
+                    total, carry = two_sum(total, value)
+                    middle = middle + (carry + error)
+                else:
+                    last = load_four(level + 2 * pitch)
+                    total, middle, last = accumulate(total, middle, last, value, error)
+                    store(level + 2 * pitch, last)
+                store(level + pitch, middle)
+            store(level, total)
+            at, level = at + _ROW, level + _ROW
 
 
 @kernel
-def _subtract(source: Any, panels: Any, codes: Any, tables: Any, out: Any, pitch: int) -> None:
-    raw_low, high, low = panels
-    size, width = source[2], len(source[4]) - 1
-    for start in range(0, size, PANEL_ROWS):
-        count = min(PANEL_ROWS, size - start)
-        pack(source, start, count, raw_low, high, low)
-        highs = out[0] + start * pitch
-        _transpose(high, width, count, highs, pitch)
-        if out[1]:
-            lows = out[1] + start * pitch
-            _transpose(low, width, count, lows, pitch)
-            for i in range(count):
-                for at in range(0, pitch, _ROW):
-                    value, error = (
-                        load_four(highs + i * pitch + at),
-                        load_four(lows + i * pitch + at),
-                    )
-                    for table in tables:
-                        for effect in range(len(codes)):
-                            level = table + pitch * codes[effect, start + i]
-                            value, lost = two_sum(value, -load_four(level + at))
-                            error = error + lost
-                    value, error = two_sum(value, error)
-                    store(highs + i * pitch + at, value)
-                    store(lows + i * pitch + at, error)
-        else:
-            for table in tables:
-                for effect in range(len(codes)):
-                    levels = codes[effect, start : start + count]
-                    for at in range(0, pitch, _ROW):
-                        for i in range(count):
-                            here = highs + i * pitch + at
-                            store(here, load_four(here) - load_four(table + pitch * levels[i] + at))
+def _by_level(source: Any, panels: Any, shape: Any, out: Any, matrices: Any) -> None:
+    """The matrices with no words are taken out. `out` moves on by `advance` bytes for each row."""
+    (raw_low, packed, packed_low), (first, columns, pitch, block, exact) = panels, shape
+    size, (out_high, out_low, advance) = source[2], out
+    for start in range(0, size, block):
+        count = block if start + block < size else size - start
+        high, low = out_high + start * advance, out_low + start * advance
+        pack(source, start, count, raw_low, packed, packed_low)
+        for part in range(1 + exact):
+            panel = (packed_low if part else packed) + first * PITCH
+            _lay_out(panel, columns, count, low if part else high, pitch)
+        for m in range(len(matrices)):
+            matrix = (
+                matrices[m, 0],
+                matrices[m, 1],
+                matrices[m, 2],
+                matrices[m, 3],
+                matrices[m, 4],
+                matrices[m, 5],
+                matrices[m, 6],
+                matrices[m, 7],
+            )
+            if matrix[_WORDS]:
+                _add_in(matrix, start, count, high, low, pitch)
+            else:
+                _take_out(matrix, start, count, high, low * exact, pitch)
+
+
+def _described(tables: Sequence[Any]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The matrices as the kernel takes them, and the arrays that must outlive the call."""
+    described, alive = [], []
+    for (codes, *values), table in tables:
+        alive.append(np.ascontiguousarray(codes, np.int32))
+        row = [address_of(alive[-1])]
+        for part, default in zip(values, (_ONE, _ONE + 8), strict=True):
+            if part is None:
+                row += default, 0
+            else:
+                alive.append(np.asarray(part, np.float64))
+                row += address_of(alive[-1]), alive[-1].strides[0]
+        words = table.shape[1] if table.ndim == 3 else 0
+        described.append([*row, address_of(table), table.strides[0], words])
+    return np.array(described, np.intp).reshape(-1, 8), alive
+
+
+def _block(width: int) -> int:
+    return min(max(_BLOCK_CELLS // width // 8 * 8, 64), PANEL_ROWS)
+
+
+def _run(
+    rows: WorkingRows, first: int, tables: Sequence[Any], exact: bool, out: Any, kept: bool
+) -> None:
+    (source, _alive), (matrices, _more) = describe(rows), _described(tables)
+    _memory, panels = allocate_exact(rows.width + 3)
+    width, own = out[0].shape[1], rows.width - first
+    shape = first, min(width, own + -own % 4), 8 * width, _block(width), int(exact)
+    addresses = address_of(out[0]), address_of(out[-1]), 8 * width * kept
+    _by_level(source, panels, shape, addresses, matrices)
 
 
 def subtract(
+    rows: WorkingRows, first: int, width: int, tables: Sequence[Any], exact: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The high parts, and if `exact` the low ones, which are not yet normalised."""
+    out = np.empty((1 + exact, rows.size + 3, width))
+    _run(rows, first, tables, exact, out, True)
+    return out[0, : rows.size], out[-1, : rows.size]
+
+
+def add_rows(
     rows: WorkingRows,
-    codes: np.ndarray,
-    tables: list[np.ndarray],
-    high: np.ndarray,
-    low: np.ndarray | None,
+    first: int,
+    width: int,
+    tables: Sequence[Any],
+    sums: Sequence[Any],
+    exact: bool,
 ) -> None:
-    """Write each row less its levels' rows of the tables: exactly, if there is a `low`."""
-    source, _alive = describe(rows)
-    _memory, panels = allocate_exact(rows.width)
-    addresses = np.array([address_of(table) for table in tables], np.intp)
-    out = (address_of(high), 0 if low is None else address_of(low))
-    _subtract(source, panels, np.ascontiguousarray(codes), addresses, out, 8 * high.shape[1])
-
-
-@kernel
-def _add_rows(values: int, pitch: int, codes: Any, sums: int) -> None:
-    size = codes.shape[1]
-    for i in range(size):
-        for effect in range(len(codes)):
-            prefetch(sums + pitch * codes[effect, min(i + _AHEAD, size - 1)])
-            here, level = values + i * pitch, sums + pitch * codes[effect, i]
-            for at in range(0, pitch, _ROW):
-                store(level + at, load_four(level + at) + load_four(here + at))
-
-
-def add_rows(values: np.ndarray, codes: np.ndarray, sums: np.ndarray) -> None:
-    """Add each row to its levels' rows of `sums`."""
-    values, codes = np.ascontiguousarray(values), np.ascontiguousarray(codes)
-    _add_rows(address_of(values), 8 * values.shape[1], codes, address_of(sums))
+    _run(rows, first, [*tables, *sums], exact, np.zeros((2, _block(width), width)), False)

@@ -76,6 +76,12 @@ def peek(_: Any, address: Any) -> Any:
     return types.float64(types.intp), lambda _, builder, __, args: _read(builder, args[0], FLOAT64)
 
 
+@intrinsic
+def peek_code(_: Any, address: Any) -> Any:
+    """Read an int32."""
+    return types.int32(types.intp), lambda _, builder, __, args: _read(builder, args[0], INT32)
+
+
 def _read_widened(builder: Any, addresses: list[Any], element: Any, lanes: int) -> list[Any]:
     """At each address, `lanes` adjacent numbers of the type ELEMENT_TYPES[element], as float64."""
     doubles = ir.VectorType(FLOAT64, lanes)
