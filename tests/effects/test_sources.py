@@ -83,3 +83,15 @@ assert bh.ols("y ~ x | a + b", data, cluster="a").model.se[0] > 0
 assert not {"numba", "pandas"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("dtype", ["str", object, "category"])
+def test_text_ids_that_seldom_repeat(dtype, monkeypatch):
+    monkeypatch.setattr(tuning, "THREADED_CELLS", 0)
+    data = panel(rows=40_000, workers=30_000)
+    data.loc[data.worker % 50 == 0, "x"] = np.nan  # some levels are left with no row
+    padding = np.where(data.t % 2, " ", "")
+    named = data.assign(worker=("w" + data.worker.astype(str) + padding).astype(dtype))
+    fits = [bh.ols("y ~ x | worker + plant", rows, cluster="worker") for rows in (named, data)]
+    assert_same_terms(*fits)
+    assert fits[0].dropped == fits[1].dropped and fits[0].df_resid == fits[1].df_resid

@@ -230,6 +230,7 @@ class LevelIndex:
 
     def __init__(self, levels: np.ndarray) -> None:
         self.levels = levels  # as `pool` orders them
+        self._last: tuple[np.ndarray, np.ndarray] | None = None  # batches may share their levels
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
         return LevelIndex, (self.levels,)
@@ -273,6 +274,10 @@ class LevelIndex:
 
     def codes(self, labels: Labels) -> np.ndarray:
         """Each row's level, or -1 where its label is missing or is not among the levels."""
-        if len(labels.levels) > 2 * len(labels.codes):
-            labels = labels.used()
-        return np.append(self.find(labels.levels), -1).astype(np.int32).take(labels.codes)
+        last = self._last
+        if last is None or last[0] is not labels.levels:
+            if len(labels.levels) > 2 * len(labels.codes) and labels.levels is not self.levels:
+                labels = labels.used()
+            last = labels.levels, np.append(self.find(labels.levels), -1).astype(np.int32)
+            self._last = last
+        return last[1].take(labels.codes)

@@ -1,6 +1,8 @@
 """Scores summed by group. Whitening is linear, so it can wait until the rows have been summed."""
 
+import operator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -25,12 +27,8 @@ class ScoreSums:
     def of(total: LabelledSums, whitening: Whitening) -> "ScoreSums":
         """From the total of `sums_by_code`."""
         whitener, (numeric, raw) = whitening.whitener, _summed_columns(whitening)
-        stacked = np.vstack(
-            [
-                whitener.dense.high[numeric],
-                whitener.raw.high[raw] if whitening.table is None else np.eye(whitening.rank),
-            ]
-        )
+        levels = whitener.raw.high[raw] if whitening.table is None else -np.eye(whitening.rank)
+        stacked = np.vstack([whitener.dense.high[numeric], levels])
         if whitening.many_levels:
             return ScoreSums(total, stacked)
         return ScoreSums(total if whitener.exact else total._replace(sums=total.sums @ stacked))
@@ -74,35 +72,34 @@ def sums_by_code(
         return sums
     (numeric, raw), working = _summed_columns(whitening), rows.working
     longest = len(codes) if count < len(codes) // 256 else np.bincount(codes).max(initial=0)
-    words, by_group = words_for(longest, False), Entries(codes, sizes)
+    words, width = words_for(longest, False), numeric.stop - numeric.start
 
     def sums_of(tables: Tables, first: int, width: int) -> np.ndarray:
         sums = np.zeros((count, words, padded(width)))
-        add_rows(working, tables, [(by_group, sums)], False, first)
+        add_rows(working, tables, [(Entries(codes, sizes), sums)], False, first)
         return (sums[:, 0] + sums[:, 1] if words > 1 else sums[:, 0])[:, :width]
 
-    numbers = sums_of((), numeric.start, numeric.stop - numeric.start)
+    numbers = sums_of((), numeric.start, width)
     indicators = [entries_of(working, *each) for each in rows.indicators]
     if not indicators:
         return numbers
     if whitening.table is not None:
         tables = [(each, whitening.table) for each in indicators]
-        return np.hstack([numbers, -sums_of(tables, working.width, whitening.rank)])
-    entries: list[Any] = [
-        (each.codes - raw.start, each.weighted(sizes, False).high) for each in indicators
-    ]
-    shape = count, raw.stop - raw.start
+        return np.hstack([numbers, sums_of(tables, working.width, whitening.rank)])
+    entries: list[Any] = [each.weighted(sizes, False)[:2] for each in indicators]
     if whitening.many_levels:
         # Groups times levels is too large to store, but each group meets few of the levels.
         from scipy import sparse
 
-        levels = sum(sparse.csr_array((values, (codes, at)), shape=shape) for at, values in entries)
-        return sparse.hstack([sparse.csr_array(numbers), levels], "csr")
-    width = numbers.shape[1]
-    sums = np.zeros((count, width + shape[1]))
-    sums[:, :width], starts = numbers, codes * np.intp(sums.shape[1]) + width
-    for columns, values in entries:
-        np.add.at(sums.ravel(), starts + columns, values)
+        shape = count, raw.stop - raw.start
+        parts = (sparse.csr_array((v, (codes, at - raw.start)), shape=shape) for at, v in entries)
+        return sparse.hstack([sparse.csr_array(numbers), sum(parts)], "csr")
+    pitch = width + raw.stop - raw.start
+    starts = codes * np.intp(pitch)
+    starts += width - raw.start
+    parts = (np.bincount(starts + at, values, count * pitch) for at, values in entries)
+    sums = reduce(operator.iadd, parts).reshape(count, pitch).astype(np.float64, copy=False)
+    sums[:, :width] = numbers
     return sums
 
 

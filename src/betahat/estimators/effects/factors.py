@@ -198,7 +198,9 @@ class FactorDemeaning(Demeaning):
             placed = np.zeros((self.raw_table.shape[1], combinations.raw.shape[1]))
             np.add.at(placed, self.places, combinations.raw.high)
             dense = np.pad(placed[: self.numbers], ((1, width - self.numbers), (0, 0)))
-            raw = np.vstack([reduce(np.add, self.factor_tables) @ -placed, self.raw_table @ -placed])
+            raw = np.vstack(
+                [reduce(np.add, self.factor_tables) @ -placed, self.raw_table @ -placed]
+            )
             return Combinations(Double(raw), Double(dense), False)
 
         rows, residual = _RowsWithCodes(coded, self), by_codes(sample.residual)

@@ -70,17 +70,20 @@ def _count(
         states: list[Any] = [_Batches(rows.size, [rows] if hold else [])]
         for labels in map(rows.labels, names):
             counts = np.bincount(labels.codes, rows.frequency, len(labels.levels))
-            seen = slice(None) if counts.all() else np.flatnonzero(counts)
-            levels = labels.levels[seen]
-            states.append(by_label((Labels(np.arange(len(levels)), levels),), counts[seen]))
+            seen = np.flatnonzero(counts)
+            met = Labels(seen, labels.levels)
+            # Batches in memory may share their levels, and then need no matching.
+            states.append(by_label((met if hold else met.used(),), counts[seen]))
         return states
 
     batches, *counted = data.fold(start, merge_each)
     found = {}
     for name, state in zip(names, counted, strict=True):
         (labels,), counts = state.total()
-        levels, (positions,) = pool([labels.levels])
-        found[name] = LevelIndex(levels), np.bincount(positions, counts, len(levels))
+        totals = np.bincount(labels.codes, counts, len(labels.levels))
+        seen = slice(None) if totals.all() else totals > 0
+        levels, (positions,) = pool([labels.levels if totals.all() else labels.levels[seen]])
+        found[name] = LevelIndex(levels), np.bincount(positions, totals[seen], len(levels))
     return batches, found
 
 

@@ -7,16 +7,23 @@ from typing import Any
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source
-from betahat.data.labels import Labels
+from betahat.data.labels import Labels, tidy
 from betahat.sources.local import LocalSource, Task, row_ranges
 from betahat.sources.tables.column import Column, make_batch
 from betahat.sources.tables.frames import Frame
 
 _MOST_CODES = 10_000_000  # held between two passes
+_HEAD_ROWS = 4096
 
 
 def row_place(start: int, row: int) -> str:
     return f"row {start + row:,} (counting from 0)"
+
+
+def _is_id(column: Column) -> bool:
+    """Whether text repeats so seldom that matching the levels of its batches would cost more than
+    coding it whole, on one thread."""
+    return len(column[0:_HEAD_ROWS].labels().levels) > 0.8 * _HEAD_ROWS
 
 
 class TableSource(LocalSource):
@@ -75,28 +82,31 @@ class TableSource(LocalSource):
         texts = tuple(name for name in request.labels if kinds[name] == "text")
         if not texts or request != self._kept_request:
             return [partial(self._batch, request, kinds, start, stop) for start, stop in ranges]
+        whole = {}
         if self._codes:
             self._kept_request = None
-        return [
-            partial(self._batch_with_kept_codes, request, texts, kinds, *rows) for rows in ranges
-        ]
+        elif len(ranges) > 1:
+            whole = {n: tidy(self._found[n].labels()) for n in texts if _is_id(self._found[n])}
+        task = partial(self._batch_with_kept_codes, request, texts, kinds, whole)
+        return [partial(task, *rows) for rows in ranges]
 
     def _batch_with_kept_codes(
         self,
         request: Request,
         texts: tuple[str, ...],
         kinds: dict[str, Kind],
+        whole: dict[str, Labels],
         start: int,
         stop: int,
     ) -> Batch:
-        codes = self._codes.pop((texts, start), None)
-        if codes is None:
-            batch = self._batch(request, kinds, start, stop)
-            self._codes[texts, start] = {name: batch.labels[name] for name in texts}
-            return batch
+        kept = self._codes.pop((texts, start), None)
+        codes = kept or {name: labels.take(slice(start, stop)) for name, labels in whole.items()}
         rest = Request(request.values, tuple(name for name in request.labels if name not in codes))
         batch = self._batch(rest, kinds, start, stop)
-        return replace(batch, labels={**batch.labels, **codes})
+        labels = {name: codes.get(name) or batch.labels[name] for name in request.labels}
+        if kept is None:
+            self._codes[texts, start] = {name: labels[name] for name in texts}
+        return replace(batch, labels=labels)
 
     def _batch(self, request: Request, kinds: dict[str, Kind], start: int, stop: int) -> Batch:
         columns = self._found
