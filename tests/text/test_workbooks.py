@@ -1,14 +1,22 @@
 """Sheets give the columns that the same table would give as CSV, with every stored digit."""
 
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 
+import numpy as np
 import openpyxl
 import pytest
 from text_reading import read, write
 
 from betahat.errors import BetahatError, BetahatWarning
+from betahat.numerics import tuning
+from betahat.sources.text.sheet import spelled
 
-pytest.importorskip("fastexcel")
+sheet_cells = pytest.importorskip("betahat.sources.text.sheet_cells")
+
+
+@pytest.fixture(params=[2000, 2], ids=["short", "longer than its sample"])
+def sampled(request, monkeypatch):
+    monkeypatch.setattr(tuning, "SHEET_SAMPLE_ROWS", request.param)
 
 
 def workbook(folder, **sheets):
@@ -27,17 +35,17 @@ def column(folder, cells, as_labels=False, **options):
     return read(path, *((["y"], ["x"]) if as_labels else (["x", "y"], [])), **options)["x"]
 
 
-def test_stored_numbers_keep_their_digits(tmp_path):
+def test_stored_numbers_keep_their_digits(tmp_path, sampled):
     cells = [0.1234567890123456, 1e-12, -1.5e300, 2.0**53, 1.234, None, 7]
     assert column(tmp_path, cells) == cells
 
 
-def test_numbers_stored_as_text(tmp_path):
+def test_numbers_stored_as_text(tmp_path, sampled):
     assert column(tmp_path, [1.234, "1.234", " 2,5", "NA"]) == [1.234, 1234, 2.5, None]
     assert column(tmp_path, ["1.234", 0.5]) == [1.234, 0.5]
 
 
-def test_dates_booleans_and_labels(tmp_path):
+def test_dates_booleans_and_labels(tmp_path, sampled):
     cells = [date(2024, 1, 3), datetime(2024, 1, 3, 10, 30), "31/01/2024"]
     assert column(tmp_path, cells) == [datetime(2024, 1, 3), cells[1], datetime(2024, 1, 31)]
     assert column(tmp_path, [True, False, "TRUE"]) == [True, False, True]
@@ -47,12 +55,12 @@ def test_dates_booleans_and_labels(tmp_path):
 
 
 @pytest.mark.parametrize("odd", ["#DIV/0!", "#N/A", "#VALUE!", "see note", True, date(2024, 1, 3)])
-def test_odd_cells_are_refused(tmp_path, odd):
+def test_odd_cells_are_refused(tmp_path, sampled, odd):
     with pytest.raises(BetahatError, match=f"(?i)'x' has '{odd}.* row 4 of sheet 'data'"):
         column(tmp_path, [1, 2, odd, 3])
 
 
-def test_error_cells_can_be_declared_missing(tmp_path):
+def test_error_cells_can_be_declared_missing(tmp_path, sampled):
     assert column(tmp_path, [1, "#N/A", -9], na_values=["#N/A", "-9"]) == [1, None, None]
 
 
@@ -95,7 +103,7 @@ def test_a_far_cell_is_refused_but_a_far_format_is_not(tmp_path):
         read(path, ["y"])
 
 
-def test_merged_cells_hold_their_value_in_every_row(tmp_path):
+def test_merged_cells_hold_their_value_in_every_row(tmp_path, sampled):
     rows = [["Title"], ["g", "year", "y"], ["a", 2020, 1], [None, None, 2], [None, 2021, 4]]
     rows += [["b", None, 8], [None, None, 9]]
     path = workbook(tmp_path, notes=[["none"]], data=[[None, *row] for row in rows])
@@ -108,7 +116,7 @@ def test_merged_cells_hold_their_value_in_every_row(tmp_path):
     assert read(path, ["g", "y"], skip="1,3")["g"] == list("aabb")
 
 
-def test_a_formula_with_no_stored_value_is_refused_if_it_is_used(tmp_path):
+def test_a_formula_with_no_stored_value_is_refused_if_it_is_used(tmp_path, sampled):
     path = workbook(tmp_path, data=[["x", "y", "z"], [1, 2, "=A2"], [2, 5, 3], ["=A3+1", "=B3"]])
     with pytest.raises(BetahatError, match=r"'y' has a formula with no stored value in row 4"):
         read(path, ["y", "x"])
@@ -130,3 +138,32 @@ def test_a_placeholder_is_no_stored_value(tmp_path, calculated):
     else:
         with pytest.raises(BetahatError, match="no stored value in row 2"):
             read(path, ["y", "x"])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [0.1234567890123456, "NA", None, 1e-12, 12345678901, 1e22, -0.0, "#DIV/0!", "NULL", 3],
+        [" a ", "NA", None, "#N/A", "7"],
+        [True, "null", None, False, "#REF!"],
+        [date(2024, 1, 3), datetime(2024, 1, 3, 10, 30, 5, 250_000), None, "N/A"],
+        [date(1899, 12, 31), date(1900, 2, 1), date(9999, 1, 1)],
+        [time(10, 30), time(0, 0)],
+        [timedelta(hours=30)],
+        ["NA", "NA"],
+        [None, None],
+    ],
+)
+@pytest.mark.parametrize("name", ["x", " x ", 2020, 0.1234567890123, "NA", "y", True, None])
+@pytest.mark.parametrize("top", [[], [[]]])
+def test_one_parse_gives_the_cells_that_three_do(tmp_path, monkeypatch, caplog, cells, name, top):
+    rows = [*top, [None, name, "y"], *([None, cell, 1] for cell in cells)]
+    content = workbook(tmp_path, data=rows).read_bytes()
+    quick = sheet_cells.SheetCells(content, "data", 1)
+    monkeypatch.setattr(sheet_cells, "_is_faithful", lambda columns: False)
+    thorough = sheet_cells.SheetCells(content, "data", 1)
+    assert quick.first_column == thorough.first_column
+    for found, expected in zip(quick.cells(), thorough.cells(), strict=True):
+        assert spelled(found).text.equals(spelled(expected).text)
+        np.testing.assert_array_equal(found.numbers, expected.numbers)
+    assert not caplog.records

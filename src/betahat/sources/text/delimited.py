@@ -48,7 +48,9 @@ class DelimitedFile:
         self.file, self.options = file, options
         self.known_bytes = known_bytes  # in all the files of the source
 
-    def open(self, names: Sequence[str], notify: Callable[[str], None]) -> TextTable:
+    def open(
+        self, names: Sequence[str], notify: Callable[[str], None], threads: int | None
+    ) -> TextTable:
         if not self.file.regular:
             head = self._pipe_head
             complete = len(head) < tuning.TEXT_PIPE_HEAD_BYTES

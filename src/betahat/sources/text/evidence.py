@@ -118,7 +118,7 @@ class ColumnEvidence:
     def _sample(self) -> Cells:
         """The first cells that show the column's kind, or failing those, any that are there."""
         if self.bare_numbers is not None:
-            return self._table.sample.columns[self._position].head(SAMPLE_ROWS)
+            return self._table.sample.columns[self._position][:SAMPLE_ROWS]
         found = None
         for _, cells in self._scan():
             present = ~among(cells.text, self.missing)

@@ -27,7 +27,9 @@ class TableFile(Protocol):
     file: File
     options: TextOptions
 
-    def open(self, names: Sequence[str], notify: Callable[[str], None]) -> TextTable:
+    def open(
+        self, names: Sequence[str], notify: Callable[[str], None], threads: int | None
+    ) -> TextTable:
         """The table whose header holds these names."""
 
 
@@ -147,7 +149,7 @@ class TextSource(FileSource):
             warn(message)
 
     def _open(self, origin: TableFile, names: Sequence[str]) -> TextReader:
-        return TextReader(origin.open(names, self._notify), self._options)
+        return TextReader(origin.open(names, self._notify, self.threads), self._options)
 
     @property
     def _first(self) -> TextReader:

@@ -38,8 +38,8 @@ class Cells:
         padded = None if self.padded is None else select(self.padded, mask)
         return Cells(select(self.text, mask), numbers, padded)
 
-    def head(self, rows: int) -> "Cells":
-        return Cells(self.text[:rows], None if self.numbers is None else self.numbers[:rows])
+    def __getitem__(self, rows: slice) -> "Cells":
+        return Cells(self.text[rows], None if self.numbers is None else self.numbers[rows])
 
     def verbatim(self) -> pa.Array:
         """A file's cells as text. A sheet's have a type, if all that are filled share it."""

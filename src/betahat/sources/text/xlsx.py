@@ -90,7 +90,7 @@ def unstored_cells(content: bytes, sheet: str) -> UnstoredCells:
         for block in _whole_rows(stream):
             for letters, first, last in re.findall(_MERGED, block) if b"mergeCell" in block else ():
                 found.merged.append((_column_number(letters) - 1, int(first) - 1, int(last) - 1))
-            has_formulas = b"</f>" in block or b"<f " in block
+            has_formulas = b"f" in block and (b"</f>" in block or b"<f " in block)
             for letters, row, attributes, value in (
                 re.findall(_FORMULA, block) if has_formulas else ()
             ):
