@@ -46,7 +46,11 @@ class Auxiliary:
 
     def __call__(self, rows: Rows, columns: np.ndarray) -> Moments:
         """`columns` has a row for each of `rows`."""
-        return moments_of(self.rows(rows, columns), self._structure, True, self._size)
+        return self.moments(self.rows(rows, columns), exact=True)
+
+    def moments(self, rows: Rows, exact: bool) -> Moments:
+        """Of what the method `rows` gave."""
+        return moments_of(rows, self._structure, exact, self._size)
 
     def rows(self, rows: Rows, columns: np.ndarray) -> Rows:
         strips, width = [], 1

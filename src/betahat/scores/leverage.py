@@ -32,8 +32,8 @@ class Lengths:
     def __call__(self, rows: DesignRows) -> np.ndarray:
         lengths = np.empty(rows.working.size)
         if self.inverse is None:
-            for piece, whitened in rows.times(self.whitener):
-                lengths[piece] = np.einsum("ij,ij->i", whitened, whitened)
+            for piece, whitened in rows.times(self.whitener, by_column=True):
+                np.einsum("ij,ij->i", whitened, whitened, out=lengths[piece])
             return lengths
         dense = slice(len(self.whitener.raw), len(self.whitener.raw) + rows.working.width)
         for piece in rows.pieces(0):
@@ -57,14 +57,16 @@ class Leverages:
         self.basis, self.lengths, self.hat = whitening.basis, Lengths(whitening), hat
         self.whitener = replace(whitening.whitener, exact=whitening.magnification > 100)
 
-    def __call__(self, rows: DesignRows) -> np.ndarray:
+    def __call__(self, rows: DesignRows, lengths: np.ndarray | None = None) -> np.ndarray:
+        """A caller that has the rows' `Lengths` can give them."""
         weights = np.broadcast_to(rows.single_weights, rows.working.size)
-        leverage = (self.lengths(rows) + self.hat.lengths(self.hat.levels(rows.complete))) * weights
+        lengths = self.lengths(rows) if lengths is None else lengths
+        leverage = (lengths + self.hat.lengths(self.hat.levels(rows.complete))) * weights
         # Leverages add up to the rank, so few rows are high.
         if len(high := np.flatnonzero(leverage > _HIGH)):
-            lengths = [np.vecdot(z, z) for z in self.whitened(rows, high)]
+            squares = [np.vecdot(z, z) for z in self.whitened(rows, high)]
             effects = self.hat.lengths(self.hat.levels(rows.complete.subset(high)))
-            again = (np.concatenate(lengths) + effects) * weights[high]
+            again = (np.concatenate(squares) + effects) * weights[high]
             leverage[high] = np.where(again < _FULL, again, 1.0)
         return leverage
 

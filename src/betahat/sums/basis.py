@@ -16,6 +16,7 @@ from betahat.sums.layout import Layout
 from betahat.sums.moments import Scaling
 
 _PIECE_CELLS = 131_072
+_NARROW = 32  # NumPy's loops along rows this short are slower than those down columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,17 +112,21 @@ class DesignRows:
             slice(at, min(at + step, self.working.size)) for at in range(0, self.working.size, step)
         )
 
-    def times(self, matrix: Combinations) -> Iterator[tuple[slice, np.ndarray]]:
-        """Rows x combinations, a piece at a time."""
+    def times(
+        self, matrix: Combinations, by_column: bool = False
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Rows x combinations, a piece at a time. `by_column` stores a few in column order."""
         dense = matrix.dense[: self.working.width]
         for piece in self.pieces(dense.shape[1]):
             if matrix.exact:
                 yield piece, self.times_exactly(matrix, piece).high
             else:
                 numbers = self.working.rounded(piece)
-                values = numbers.T @ dense.high
+                narrow = by_column and dense.shape[1] <= _NARROW
+                values = (dense.high.T @ numbers).T if narrow else numbers.T @ dense.high
                 for columns, numeric in self.indicators:
-                    plain = matrix.raw.high.take(columns[piece], 0)
+                    raw, at = matrix.raw.high, columns[piece]
+                    plain = raw.T.take(at, 1).T if narrow else raw.take(at, 0)
                     values += plain * numbers[numeric, :, None] if numeric else plain
                 yield piece, values
 

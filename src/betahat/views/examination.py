@@ -5,10 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from betahat.errors import BetahatError
 from betahat.inference.answers.answer import Answer
-from betahat.inference.diagnostics import Diagnosis, Specification
+from betahat.inference.diagnostics import Diagnosis, Evidence, Specification
 from betahat.inference.model import Model
+from betahat.sums.basis import DesignRows
 from betahat.views import facts
 from betahat.views.charts import gallery
 from betahat.views.charts.focus import focus_columns
@@ -58,8 +61,13 @@ def examine(model: Model) -> Examination:
         scatter = gallery.gather(model, plans)
     else:
         scatterer, tests = gallery.scatterer_for(model, plans), specified[0]
+
+        def visit(rows: DesignRows, residuals: np.ndarray) -> tuple[Scatter, Evidence]:
+            evidence, projected = tests.visit_with(scatterer.values.projector, rows, residuals)
+            return scatterer(rows, residuals, projected), evidence
+
         scatter, evidence = model.fit.sample("The report").fold(
-            lambda rows, residuals: (scatterer(rows, residuals), tests.visit(rows, residuals)),
+            visit,
             lambda a, b: (a[0].merge(b[0]), tests.merge(a[1], b[1])),
         )
         diagnosis = tests.finish(model, evidence)

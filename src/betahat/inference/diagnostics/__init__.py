@@ -3,6 +3,15 @@
 from betahat.inference.diagnostics.collinearity import vif
 from betahat.inference.diagnostics.findings import Diagnosis, Finding
 from betahat.inference.diagnostics.row_influence import Influence, influence
-from betahat.inference.diagnostics.specification import Specification, diagnose
+from betahat.inference.diagnostics.specification import Evidence, Specification, diagnose
 
-__all__ = ["Diagnosis", "Finding", "Influence", "Specification", "diagnose", "influence", "vif"]
+__all__ = [
+    "Diagnosis",
+    "Evidence",
+    "Finding",
+    "Influence",
+    "Specification",
+    "diagnose",
+    "influence",
+    "vif",
+]

@@ -6,9 +6,7 @@ leverage, and there HC3 still takes unequal variances for a curve.
 """
 
 import math
-import operator
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,19 +15,21 @@ from betahat.estimators.choice import fit_moments
 from betahat.estimators.ols import solve
 from betahat.estimators.regression import CANCELLATION, Regression
 from betahat.estimators.variables import Variables
-from betahat.inference.auxiliary import NOISE, with_constant, with_precision_of
+from betahat.inference.auxiliary import NOISE, with_constant
 from betahat.inference.diagnostics import findings
 from betahat.inference.diagnostics.findings import Finding
+from betahat.inference.diagnostics.projection import Projector
 from betahat.inference.model import Model
 from betahat.numerics.double import Double
 from betahat.scores.leverage import Lengths
 from betahat.sums.basis import DesignRows
 from betahat.sums.layout import layout_of
-from betahat.sums.moments import Moments
 
-AuxiliaryRows = Callable[[DesignRows, np.ndarray], Rows]  # from a fit's rows and their residuals
+# Adds up a function of each batch: of the fit's own rows, and of those with the auxiliary columns.
+Total = Callable[[Callable[[Rows, Rows], np.ndarray]], np.ndarray]
 
 _UNKNOWN_VARIANCE = 1e6  # times RSS, for a row that is fitted exactly: it then is no evidence
+_SWAMPED = 30.0  # a response larger than this, beside its fitted values' spread, would blur them
 
 
 class Bends:
@@ -61,20 +61,36 @@ class Bends:
         self.fitted = fit.variables.basis.prepare(beta, bool(size**2 > CANCELLATION**2 * squares))
         self.scale = math.sqrt(weight.high / squares) if squares > (1e-15 * size) ** 2 else 0.0
         self.level = 0.0 if spans_constant else float(self.mean.high) * self.scale
+        # The response less the residual is far quicker, where it is as good.
+        scaling, self.response = (
+            fit.variables.basis.scaling,
+            int(fit.layout.numerics[fit.response_column]),
+        )
+        self.unit, self.shift = scaling.unit(self.response), scaling.working_shift[self.response]
+        largest = (
+            size + fit.variables.norms[fit.response_column] + abs(self.shift) * weight.high**0.5
+        )
+        self.by_difference = bool(largest**2 < _SWAMPED**2 * squares)
 
-    def __call__(self, design_rows: DesignRows) -> tuple[np.ndarray, np.ndarray]:
-        fitted = design_rows.times_vector(self.fitted)
-        centred = (fitted - self.mean).high if self.fitted.exact else fitted.high - self.mean.high
+    def __call__(self, design_rows: DesignRows, errors: np.ndarray, out: np.ndarray) -> None:
+        """Write the two columns, as the rows of `out`."""
+        if self.by_difference:
+            centred = self.unit**-1 * design_rows.complete.numeric(self.response) - errors
+            centred -= self.shift + self.mean.high
+        else:
+            fitted = design_rows.times_vector(self.fitted)
+            centred = (
+                (fitted - self.mean).high if self.fitted.exact else fitted.high - self.mean.high
+            )
         if self.effects:
             centred += self.effects(design_rows.complete)
         centred *= self.scale
-        square = centred * (centred + self.level)
-        return square, square * centred
+        np.multiply(centred, centred + self.level if self.level else centred, out[0])
+        np.multiply(centred, out[0], out[1])
 
 
-def reset(model: Model, moments: Moments, auxiliary_rows: AuxiliaryRows) -> Finding:
-    """From the moments of the regressors, the `Bends`, the residuals and one unused column."""
-    wider = _with_powers(model, moments)
+def reset(model: Model, wider: Regression, total: Total) -> Finding:
+    """`wider` is the regression `with_powers`."""
     added = wider.rank - model.rank
     left = model.df_resid - added
     if added < 1 or left < 1:
@@ -84,8 +100,11 @@ def reset(model: Model, moments: Moments, auxiliary_rows: AuxiliaryRows) -> Find
     # The last whitened columns are what the terms leave of the powers.
     whitener, variables = wider.solution.whitener[-added:], wider.variables
     estimates = wider.equations.times(whitener, [wider.response_column]).high[:, 0]
-    basis, lengths = variables.basis, Lengths(wider.whitening)
-    powers = basis.prepare(wider.in_basis(whitener), wider.whitening.whitener.exact)
+    basis, projector = (
+        variables.basis,
+        Projector(wider, Lengths(wider.whitening), np.eye(added, wider.rank, wider.rank - added)),
+    )
+    column = len(basis.scaling.shift) - 2  # of the residuals, which have no shift
     size, mean_leverage = (
         model.fit.variables.observations("diagnose()").size,
         (model.fit.parameters + added) / model.nobs,
@@ -93,31 +112,34 @@ def reset(model: Model, moments: Moments, auxiliary_rows: AuxiliaryRows) -> Find
     hat = model.fit.variables.effect_hat("diagnose()")
     most = _UNKNOWN_VARIANCE * float(wider.equations.yy[0])
 
-    def meat(own: DesignRows, errors: np.ndarray) -> np.ndarray:
-        rows = basis.encode(auxiliary_rows(own, errors), size)
-        bends = np.concatenate([np.empty((0, added)), *(z for _, z in rows.times(powers))])
-        residuals = rows.values(rows.working.width - 2).high - bends @ estimates
-        leverage = (lengths(rows) + hat.lengths(hat.levels(own.complete))) * rows.single_weights
-        rest = (1 - leverage).clip(1e-9)
-        variances = (
-            rows.single_weights * residuals**2 / rest ** (leverage / mean_leverage).clip(0, 4)
-        )
-        variances = np.where(rest > 1e-9, variances.clip(0, most), most)
+    def meat(own: Rows, auxiliary: Rows) -> np.ndarray:
+        rows = basis.encode(auxiliary, size)
+        leverage, bends = projector(rows)
+        variances = basis.scaling.unit(column) ** -1 * auxiliary.numeric(column) - estimates @ bends
+        variances *= variances
+        leverage += hat.lengths(hat.levels(own))
+        if rows.working.weights is not None:
+            leverage *= rows.single_weights
+            variances *= rows.single_weights
+        alone = leverage >= 1 - 1e-9
+        leverage[alone] = 0
+        variances /= (1 - leverage) ** (leverage / mean_leverage).clip(0, 4)
+        np.minimum(variances, most, out=variances)
+        variances[alone] = most
         if rows.working.weights is not None:
             variances *= rows.working.weights
-        return (bends.T * variances) @ bends
+        return (bends * variances) @ bends.T
 
-    sizes, axes = np.linalg.eigh(model.fit.sample("diagnose()").fold(meat, operator.add))
+    sizes, axes = np.linalg.eigh(total(meat))
     statistic = np.mean((estimates @ axes) ** 2 / sizes.clip(1e-30 * most))
     return findings.reset(float(statistic), added, left)
 
 
-def _with_powers(model: Model, moments: Moments) -> Regression:
-    """The residuals on the terms and the powers. The terms alone explain none of them."""
-    moments = with_precision_of(model.fit.variables, moments)
-    shift = moments.scaling.shift.copy()
-    shift[-2] = 0  # or the constant would explain one batch's mean residual
-    variables = Variables.of(model.design, moments.rescaled(replace(moments.scaling, shift=shift)))
+def with_powers(variables: Variables) -> Regression:
+    """The residuals on the terms and the powers. The terms alone explain none of them.
+
+    The variables are the regressors, the `Bends`, the residuals with no shift, and one more.
+    """
     terms = variables.equations.terms + 2
     equations = variables.equations.subset(np.arange(terms), np.array([terms]))
     equations.noise = np.zeros(terms + 1)

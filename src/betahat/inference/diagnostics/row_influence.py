@@ -78,17 +78,17 @@ class Farthest(NamedTuple):
 
 
 class MostInfluential:
-    """Maps rows and their residuals to their `Farthest`. It keeps no reference to the data."""
+    """Maps rows, residuals and `Lengths` to their `Farthest`. It keeps no reference to the data."""
 
     def __init__(self, fit: LinearFit) -> None:
         self.leverages = fit.leverages("diagnose()")
         self.variance, self.parameters = fit.residual_variance, fit.parameters
 
     @np.errstate(all="ignore")
-    def __call__(self, rows: DesignRows, errors: np.ndarray) -> Farthest:
+    def __call__(self, rows: DesignRows, errors: np.ndarray, lengths: np.ndarray) -> Farthest:
         if not len(errors) or not self.parameters:
             return Farthest()
-        leverage, where = self.leverages(rows), rows.complete.where
+        leverage, where = self.leverages(rows, lengths), rows.complete.where
         rest = 1 - leverage
         standardised = standardise(errors, rows.single_weights, rest, self.variance)
         distances = cooks_distance(standardised, leverage, rest, self.parameters)

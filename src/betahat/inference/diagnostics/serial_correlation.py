@@ -9,15 +9,14 @@ Both traces follow from the steps of Z. The p-value is that of the beta distribu
 this mean and variance (Durbin and Watson 1971).
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from betahat.inference.diagnostics.projection import Projected, Projector
 from betahat.scores.leverage import Lengths
-from betahat.scores.whitening import Whitening
 from betahat.sums.basis import DesignRows
 
 
@@ -39,45 +38,40 @@ class Neighbours:
     levels it holds instead the numeric columns, and where each indicator puts which of them.
     """
 
-    def __init__(self, whitening: Whitening) -> None:
-        self.whitener, self.inverse = whitening.whitener, Lengths(whitening).inverse
+    def __init__(self, lengths: Lengths) -> None:
+        self.whitener, self.inverse = lengths.whitener, lengths.inverse
 
     def values(self, rows: DesignRows, residuals: np.ndarray) -> np.ndarray:
         """All of some rows, for `start`."""
-        return np.concatenate([np.empty((0, self._width(rows))), *self._pieces(rows, residuals)])
+        if self.inverse is None:
+            pieces = (_whitened(rows, residuals, *each) for each in rows.times(self.whitener))
+        else:
+            pieces = (self._sparse(rows, residuals, piece) for piece in rows.pieces(0))
+        return np.concatenate([np.empty((0, self._width(rows))), *pieces])
 
-    def visit(self, rows: DesignRows, residuals: np.ndarray) -> Steps:
-        found = [self.start(piece) for piece in self._pieces(rows, residuals)]
-        return reduce(self.merge, found) if found else self.start(self.values(rows, residuals))
+    def visit(
+        self, rows: DesignRows, residuals: np.ndarray, projector: Projector
+    ) -> tuple[Steps, Projected]:
+        """The rows' steps, taken while the projector has them whitened, and what it gives."""
+        found: list[Steps] = []
+        projected = projector(
+            rows, lambda piece, z: found.append(self.start(_whitened(rows, residuals, piece, z)))
+        )
+        if self.inverse is not None:
+            found = [self.start(self._sparse(rows, residuals, at)) for at in rows.pieces(0)]
+        return reduce(self.merge, found or [self.start(self.values(rows, residuals))]), projected
 
     def _width(self, rows: DesignRows) -> int:
         if self.inverse is None:
             return 1 + self.whitener.raw.shape[1]
         return 1 + 2 * (rows.working.width + len(rows.indicators))
 
-    def _pieces(self, rows: DesignRows, residuals: np.ndarray) -> Iterator[np.ndarray]:
-        roots = np.sqrt(np.broadcast_to(rows.single_weights, rows.working.size))
-        frequency = rows.complete.frequency
-        for piece, regressors in self._regressors(rows, roots):
-            values = np.column_stack([residuals[piece], regressors])
-            # A row's copies lie side by side, and two make all the steps that more would.
-            yield values if frequency is None else values.repeat(1 + (frequency[piece] > 1), 0)
-
-    def _regressors(
-        self, rows: DesignRows, roots: np.ndarray
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        if self.inverse is None:
-            for piece, whitened in rows.times(self.whitener):
-                if rows.working.weights is not None:
-                    whitened *= roots[piece, None]
-                yield piece, whitened
-            return
-        for piece in rows.pieces(0):
-            numbers = rows.working.rounded(piece) * roots[piece]
-            dense = np.indices(numbers.shape)[0] + len(self.whitener.raw)
-            entries = [*numbers, *(numbers[j] for _, j in rows.indicators)]
-            columns = [*dense, *(at[piece] for at, _ in rows.indicators)]
-            yield piece, np.column_stack(entries + columns)
+    def _sparse(self, rows: DesignRows, residuals: np.ndarray, piece: slice) -> np.ndarray:
+        numbers = rows.working.rounded(piece) * _root_weights(rows, piece)
+        dense = np.indices(numbers.shape)[0] + len(self.whitener.raw)
+        entries = [*numbers, *(numbers[j] for _, j in rows.indicators)]
+        columns = [*dense, *(at[piece] for at, _ in rows.indicators)]
+        return _repeated(rows, piece, np.column_stack([residuals[piece], *entries, *columns]))
 
     def start(self, values: np.ndarray) -> Steps:
         return Steps(*self._sums(values), values[:2].copy(), values[-2:].copy())
@@ -85,8 +79,8 @@ class Neighbours:
     def _sums(self, values: np.ndarray) -> tuple[Any, Any, Any]:
         if self.inverse is None:
             steps = values[1:] - values[:-1]
-            products, lagged = steps.T @ steps, np.vdot(steps[1:], steps[:-1])
-            return products[0, 0], products[1:, 1:], lagged - steps[1:, 0] @ steps[:-1, 0]
+            products, lagged = steps.T @ steps, np.einsum("ij,ij", steps[1:, 1:], steps[:-1, 1:])
+            return products[0, 0], products[1:, 1:], lagged
         from scipy import sparse
 
         entries, columns = np.split(values[:, 1:], 2, 1)
@@ -117,6 +111,26 @@ class Neighbours:
         mean = (2 * (nobs - 1) - trace) / df
         squares = 6 * nobs - 8 - 4 * (trace - steps.lagged) + float((products * products.T).sum())
         return mean, 2 * (squares - df * mean**2) / (df * (df + 2))
+
+
+def _whitened(rows: DesignRows, residuals: np.ndarray, piece: slice, z: np.ndarray) -> np.ndarray:
+    values = np.empty_like(z, shape=(len(z), 1 + z.shape[1]))
+    values[:, 0] = residuals[piece]
+    np.multiply(z.T, _root_weights(rows, piece), values.T[1:])
+    return _repeated(rows, piece, values)
+
+
+def _root_weights(rows: DesignRows, piece: slice) -> np.ndarray | float:
+    weights, frequency = rows.working.weights, rows.complete.frequency
+    if weights is None:
+        return 1.0
+    return np.sqrt(weights[piece] if frequency is None else weights[piece] / frequency[piece])
+
+
+def _repeated(rows: DesignRows, piece: slice, values: np.ndarray) -> np.ndarray:
+    """A row's copies lie side by side, and two make all the steps that more would."""
+    frequency = rows.complete.frequency
+    return values if frequency is None else values.repeat(1 + (frequency[piece] > 1), 0)
 
 
 def two_sided_pvalue(statistic: float, mean: float, variance: float) -> float:

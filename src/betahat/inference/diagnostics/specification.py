@@ -4,7 +4,10 @@ Residuals are weighted (times the root of the weight) and measured in their own 
 """
 
 import math
-from dataclasses import dataclass
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,32 +15,48 @@ from betahat.data.rows import Rows
 from betahat.errors import BetahatError, DataChanged
 from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.ols import solve
+from betahat.estimators.regression import Regression
 from betahat.estimators.variables import Variables
 from betahat.inference.auxiliary import NOISE, Auxiliary, with_constant, with_precision_of
 from betahat.inference.diagnostics import findings
-from betahat.inference.diagnostics.curvature import Bends, reset
+from betahat.inference.diagnostics.curvature import Bends, reset, with_powers
 from betahat.inference.diagnostics.findings import Diagnosis, Finding
+from betahat.inference.diagnostics.projection import Projected, Projector
 from betahat.inference.diagnostics.residual_sums import Powers
 from betahat.inference.diagnostics.row_influence import Farthest, MostInfluential
 from betahat.inference.diagnostics.serial_correlation import Neighbours, Steps, two_sided_pvalue
 from betahat.inference.diagnostics.within import Within
 from betahat.inference.model import Model
+from betahat.numerics import tuning
 from betahat.scores.ordering import TimeRange, in_time_order
 from betahat.scores.sample import Sample
 from betahat.sums.basis import DesignRows
 from betahat.sums.moments import Moments
+
+_WELL_CONDITIONED = 30.0  # a fit's magnification, below which fast auxiliary sums are likely to do
+
+
+class AuxiliaryMoments(NamedTuple):
+    weighted: Moments  # of the regressors, two powers of the fit, residuals and their squares
+    unweighted: Moments | None  # of the regressors and those squares, where the fit has weights
+
+    def merge(self, later: "AuxiliaryMoments") -> "AuxiliaryMoments":
+        unweighted = (
+            self.unweighted and later.unweighted and self.unweighted.merge(later.unweighted)
+        )
+        return AuxiliaryMoments(self.weighted.merge(later.weighted), unweighted)
 
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
     """What the tests need from the rows."""
 
-    weighted: Moments  # of the regressors, two powers of the fit, residuals and their squares
-    unweighted: Moments | None  # of the regressors and those squares, where the fit has weights
+    moments: AuxiliaryMoments
     powers: Powers
     steps: Steps
     span: TimeRange
     farthest: Farthest
+    held: tuple[Rows, Rows] | None = None  # a lone batch and its auxiliary rows, to spare a pass
 
 
 class Specification:
@@ -50,7 +69,12 @@ class Specification:
         self._bends = Bends(model)
         self._weighted = Auxiliary(observations, 4)
         self._unweighted = Auxiliary(observations, 1)
-        self._neighbours, self._influence = Neighbours(fit.whitening), MostInfluential(fit)
+        self._influence = MostInfluential(fit)
+        lengths = self._influence.leverages.lengths
+        self._neighbours = Neighbours(lengths)
+        self._projector = Projector(fit, lengths, np.empty((0, fit.rank)))
+        self._size = observations.size if observations.data.source.in_memory else None
+        self._exact = not _suits_fast_sums(model)
         self._within = Within(fit, self._columns)
         has_weights = model.design.roles.weights is not None
         self._within_unweighted = Within(fit, self._squares, False) if has_weights else None
@@ -62,30 +86,48 @@ class Specification:
         return self._residuals(design_rows, errors)[:, None] ** 2
 
     def _columns(self, design_rows: DesignRows, errors: np.ndarray) -> np.ndarray:
-        squares = self._squares(design_rows, errors)[:, 0]
-        return np.array([*self._bends(design_rows), errors * self._scale, squares]).T
+        columns = np.empty((4, len(errors)))
+        self._bends(design_rows, errors, columns[:2])
+        np.square(np.multiply(errors, self._scale, columns[2]), columns[3])
+        if design_rows.working.weights is not None:
+            columns[3] *= design_rows.single_weights
+        return columns.T
 
     def _auxiliary_rows(self, design_rows: DesignRows, errors: np.ndarray) -> Rows:
         return self._weighted.rows(*self._within(design_rows, errors))
 
-    def visit(self, design_rows: DesignRows, errors: np.ndarray) -> Evidence:
-        part, residuals = design_rows.complete, self._residuals(design_rows, errors)
+    def _moments(
+        self, design_rows: DesignRows, errors: np.ndarray, auxiliary: Rows, exact: bool
+    ) -> AuxiliaryMoments:
         unweighted = None
         if self._within_unweighted:
-            unweighted = self._unweighted(*self._within_unweighted(design_rows, errors))
-        return Evidence(
-            self._weighted(*self._within(design_rows, errors)),
-            unweighted,
+            rows = self._unweighted.rows(*self._within_unweighted(design_rows, errors))
+            unweighted = self._unweighted.moments(rows, exact)
+        return AuxiliaryMoments(self._weighted.moments(auxiliary, exact), unweighted)
+
+    def visit(self, design_rows: DesignRows, errors: np.ndarray) -> Evidence:
+        return self.visit_with(self._projector, design_rows, errors)[0]
+
+    def visit_with(
+        self, projector: Projector, design_rows: DesignRows, errors: np.ndarray
+    ) -> tuple[Evidence, Projected]:
+        """A batch's evidence, and what the caller's projector gives from the same whitening."""
+        part, residuals = design_rows.complete, self._residuals(design_rows, errors)
+        steps, projected = self._neighbours.visit(design_rows, residuals, projector)
+        auxiliary = self._auxiliary_rows(design_rows, errors)
+        evidence = Evidence(
+            self._moments(design_rows, errors, auxiliary, self._exact),
             Powers.of(residuals, part.frequency),
-            self._neighbours.visit(design_rows, residuals),
+            steps,
             TimeRange.of(part),
-            self._influence(design_rows, errors),
+            self._influence(design_rows, errors, projected.lengths),
+            (part, auxiliary) if part.block.size == self._size else None,
         )
+        return evidence, projected
 
     def merge(self, first: Evidence, later: Evidence) -> Evidence:
         return Evidence(
-            first.weighted.merge(later.weighted),
-            first.unweighted and later.unweighted and first.unweighted.merge(later.unweighted),
+            first.moments.merge(later.moments),
             first.powers.merge(later.powers),
             self._neighbours.merge(first.steps, later.steps),
             first.span.merge(later.span),
@@ -95,11 +137,27 @@ class Specification:
     def finish(self, model: Model, evidence: Evidence) -> Diagnosis:
         if not model.fit.residual_squares:
             return findings.without_residuals()
+        fits = _auxiliary_fits(model, evidence.moments)
+        if not (self._exact or all(map(_is_settled, fits))):
+            exact = _sample(model).fold(
+                lambda *batch: self._moments(*batch, self._auxiliary_rows(*batch), True),
+                AuxiliaryMoments.merge,
+            )
+            fits = _auxiliary_fits(model, exact)
+
+        def total(of: Callable[[Rows, Rows], np.ndarray]) -> np.ndarray:
+            if evidence.held:
+                return of(*evidence.held)
+            return _sample(model).fold(
+                lambda rows, errors: of(rows.complete, self._auxiliary_rows(rows, errors)),
+                operator.add,
+            )
+
         return Diagnosis(
-            _breusch_pagan(model, evidence.unweighted or evidence.weighted, evidence.powers),
+            _breusch_pagan(model, fits[0], evidence.powers),
             self._durbin_watson(model, evidence),
             _jarque_bera(evidence.powers),
-            reset(model, evidence.weighted, self._auxiliary_rows),
+            reset(model, fits[1], total),
             findings.influence(*evidence.farthest),
         )
 
@@ -136,13 +194,36 @@ def _sample(model: Model) -> Sample:
     return model.fit.sample("diagnose()")
 
 
-def _breusch_pagan(model: Model, moments: Moments, powers: Powers) -> Finding:
-    """Koenker's form: n R2 of the squared residuals on a constant, the regressors and effects."""
-    moments = with_constant(with_precision_of(model.fit.variables, moments))
-    variables = Variables.of(model.design, moments)
+def _suits_fast_sums(model: Model) -> bool:
+    """Whether float64 sums would save time, and are unlikely to cost a further pass."""
+    fit = model.fit
+    if model.nobs * fit.rank < tuning.THREADED_CELLS or fit.layout.slots or model.absorbed:
+        return False
+    return fit.rank > 2 and not fit.solution.aliased and fit.magnification < _WELL_CONDITIONED
+
+
+def _is_settled(fit: Regression) -> bool:
+    """Whether exact sums could change nothing."""
+    return fit.solution.accurate and not fit.solution.aliased and fit.residual_squares > 0
+
+
+def _auxiliary_fits(model: Model, moments: AuxiliaryMoments) -> tuple[LinearFit, Regression]:
+    """The squared residuals on a constant and the regressors, and the fit `with_powers`."""
+    weighted = with_precision_of(model.fit.variables, moments.weighted)
+    shift = weighted.scaling.shift.copy()
+    shift[-2] = 0  # or the constant would explain one batch's mean residual
+    weighted = weighted.rescaled(replace(weighted.scaling, shift=shift))
+    variables = wider = Variables.of(model.design, weighted)
+    if moments.unweighted or not weighted.structure.intercept:
+        own = with_precision_of(model.fit.variables, moments.unweighted or moments.weighted)
+        variables = Variables.of(model.design, with_constant(own))
     terms, last = np.arange(variables.layout.terms), np.array([variables.layout.size - 1])
     equations = variables.equations.subset(terms, last)
-    fit = LinearFit(variables, equations, solve(equations), 0)
+    return LinearFit(variables, equations, solve(equations), 0), with_powers(wider)
+
+
+def _breusch_pagan(model: Model, fit: LinearFit, powers: Powers) -> Finding:
+    """Koenker's form: n R2 of the squared residuals on a constant, the regressors and effects."""
     df, total, explained = fit.rank - 1, fit.total_squares, fit.explained_squares
     varies = total > NOISE**2 * model.nobs
     if model.absorbed:  # the moments lack what the effects explain

@@ -11,6 +11,7 @@ import numpy as np
 
 from betahat.data.batch import Batch
 from betahat.inference.diagnostics.plotted_values import PlottedValues, partial_names
+from betahat.inference.diagnostics.projection import Projected
 from betahat.inference.model import Model
 from betahat.sums.basis import DesignRows
 from betahat.views.charts.density import Bins, Histogram, count, histogram_of
@@ -93,8 +94,11 @@ class Scatterer:
         self.values = PlottedValues(model.fit, terms)
 
     @np.errstate(all="ignore")
-    def __call__(self, design_rows: DesignRows, residuals: np.ndarray) -> Scatter:
-        rows, columns = design_rows.complete, self.values(design_rows, residuals)
+    def __call__(
+        self, design_rows: DesignRows, residuals: np.ndarray, projected: Projected | None = None
+    ) -> Scatter:
+        projected = projected or self.values.projector(design_rows)
+        rows, columns = design_rows.complete, self.values(design_rows, residuals, projected)
         if self.focus:
             columns["x"] = self.focus.values(rows)
         bins = {name: Bins.of(columns[name]) for name in {name for p in self.pairs for name in p}}
