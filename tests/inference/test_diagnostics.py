@@ -24,6 +24,7 @@ from scipy import integrate, signal, stats
 
 import betahat as bh
 from betahat.inference.diagnostics import Influence, Specification
+from betahat.numerics import tuning
 
 
 def beside(design, *columns):
@@ -273,7 +274,22 @@ def test_each_planted_fault_is_flagged_and_explained():
         assert words in fit.diagnose()["Breusch-Pagan"].meaning
 
 
-def test_the_folds_travel_without_the_rows():
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("formula", ["y ~ a + b + c", "y ~ 0 + a + b + c", "y ~ d + e + d:e"])
+def test_float64_sums_and_a_second_pass_give_the_same_findings(formula, weights, monkeypatch):
+    """The last design spans every power of its fitted values, which only exact sums can show."""
+    rng = np.random.default_rng(3)
+    data = dict(zip("abcy", rng.normal(size=(4, 3000)), strict=True), w=rng.uniform(1, 3, 3000))
+    data |= {"d": 1.0 * (data["a"] > 0), "e": 1.0 * (data["b"] > 0), "y": data["y"] + data["a"]}
+    wanted = bh.ols(formula, data, weights=weights).diagnose().tidy()
+    monkeypatch.setattr(tuning, "THREADED_CELLS", 0)
+    found = bh.ols(formula, data, weights=weights).diagnose().tidy()
+    np.testing.assert_allclose(found.statistic, wanted.statistic, rtol=1e-10)
+    assert found.df.equals(wanted.df) and np.isnan(found.statistic["RESET"]) == ("d:e" in formula)
+
+
+def test_the_folds_travel_without_the_rows(monkeypatch):
+    monkeypatch.setattr(tuning, "THREADED_CELLS", 0)  # a lone batch in memory is held
     x = np.random.default_rng(0).normal(size=(20_000, 2))
     model = bh.ols(X=x[:, 0], y=x[:, 1]).model
     fold = Specification(model)

@@ -67,12 +67,12 @@ def test_a_handful_of_rows_is_enough(case, rows):
 
 
 @pytest.mark.parametrize("rows", [1500, 8000])
-def test_it_is_small_and_takes_two_passes(rows, monkeypatch):
+def test_it_is_small_and_takes_two_passes_at_most(rows, monkeypatch):
     rng, passes, fold = np.random.default_rng(0), [], Sample.fold
     fit = bh.ols(X=rng.uniform(size=(rows, 130)), y=rng.uniform(size=rows))
     monkeypatch.setattr(Sample, "fold", lambda *given: passes.append(1) or fold(*given))
     assert len(page(fit.model).encode()) < 1_200_000
-    assert len(passes) == 2
+    assert len(passes) in (1, 2)  # a lone batch is held for RESET
 
 
 def test_it_says_what_the_coefficients_mean_and_what_the_checks_found():

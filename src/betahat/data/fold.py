@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -80,7 +81,7 @@ class Source(ABC):
             return values[:, 0]
         import pandas as pd
 
-        return pd.DataFrame(values, self.index, list(names), copy=False)
+        return pd.DataFrame(values, self.index, cached_index(names).view(), copy=False)
 
     def with_spelling(self, defaults: Spelling) -> "Source":
         """This source with defaults for what it was not told, if it reads text. Call it first."""
@@ -110,3 +111,11 @@ class Source(ABC):
 def merge_each(first: list[Any], later: list[Any]) -> list[Any]:
     """The `merge` of a fold of several states at once, each of which has a `merge` of its own."""
     return [one.merge(other) for one, other in zip(first, later, strict=True)]
+
+
+@lru_cache(maxsize=32)
+def cached_index(names: tuple[str, ...]) -> Any:
+    """A pandas index that is shared, and so must be handed out as a view."""
+    import pandas as pd
+
+    return pd.Index(names)

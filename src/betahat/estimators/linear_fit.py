@@ -110,7 +110,7 @@ class LinearFit(Regression):
         """Which of the rows [R q] add something to those before them, and to the least norm."""
         # The shortest coefficients are orthogonal to each relation among the columns.
         relations = self.relations() if self.minimum_norm else np.zeros((0, len(self.names)))
-        known = np.pad(relations, ((0, 0), (0, 1)))
+        known = np.hstack([relations, np.zeros((len(relations), 1))])
         if self.layout.structure.intercept:
             known[:, 0] = 0
         return independent_restrictions(known, rows, self._deviations.times(self.coefficient_unit))

@@ -58,7 +58,9 @@ def wald_test(model: Model, hypothesis: Any) -> WaldTest:
     tested, values = sides, Double(targets)
     if len(matrix) > 1 or fit.minimum_norm:
         rows = _independent(fit, np.column_stack([matrix, targets]), spelled)
-        tested, values = fit.combine(rows[:, :-1]), rows[:, -1]
+        values = rows[:, -1]
+        if rows.low.any() or not np.array_equal(rows.high[:, :-1], matrix):
+            tested = fit.combine(rows[:, :-1])
     with np.errstate(all="ignore"):
         test = _test(model, tested, tested.unit**-1 * values)
         errors = sides.unit * np.sqrt(covariance.variances(sides.directions.high))

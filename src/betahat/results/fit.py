@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, ov
 
 import numpy as np
 
+from betahat.data.fold import cached_index
 from betahat.data.lags import Timeline
 from betahat.errors import check_choice
 from betahat.inference import loss
@@ -17,7 +18,7 @@ from betahat.inference.prediction.predictor import INTERVAL_KINDS, Wanted, predi
 from betahat.inference.prediction.residuals import own_rows
 from betahat.inference.vcov import choose
 from betahat.results.estimates import Estimates
-from betahat.results.term_index import cached_index, term_index
+from betahat.results.term_index import term_index
 
 if TYPE_CHECKING:
     import re

@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from betahat.data.fold import cached_index
 from betahat.formula.names import as_named
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@lru_cache(maxsize=32)
-def cached_index(names: tuple[str, ...]) -> pd.Index:
-    """An index that is shared, and so must be handed out as a view."""
-    import pandas as pd
-
-    return pd.Index(names)
 
 
 def term_index(names: list[str]) -> pd.Index:

@@ -59,14 +59,16 @@ class Leverages:
 
     def __call__(self, rows: DesignRows, lengths: np.ndarray | None = None) -> np.ndarray:
         """A caller that has the rows' `Lengths` can give them."""
-        weights = np.broadcast_to(rows.single_weights, rows.working.size)
         lengths = self.lengths(rows) if lengths is None else lengths
-        leverage = (lengths + self.hat.lengths(self.hat.levels(rows.complete))) * weights
+        leverage = lengths + self.hat.lengths(self.hat.levels(rows.complete))
+        if rows.working.weights is not None:
+            leverage *= rows.single_weights
         # Leverages add up to the rank, so few rows are high.
         if len(high := np.flatnonzero(leverage > _HIGH)):
             squares = [np.vecdot(z, z) for z in self.whitened(rows, high)]
             effects = self.hat.lengths(self.hat.levels(rows.complete.subset(high)))
-            again = (np.concatenate(squares) + effects) * weights[high]
+            weights = np.broadcast_to(rows.single_weights, rows.working.size)[high]
+            again = (np.concatenate(squares) + effects) * weights
             leverage[high] = np.where(again < _FULL, again, 1.0)
         return leverage
 

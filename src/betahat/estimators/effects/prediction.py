@@ -47,8 +47,10 @@ class WithEffects(DesignRows):
             result = result - (share if variable is None else share * variable)
         return result
 
-    def times(self, matrix: Combinations) -> Iterator[tuple[slice, np.ndarray]]:
-        for piece, values in DesignRows.times(self, matrix):
+    def times(
+        self, matrix: Combinations, by_column: bool = False
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        for piece, values in DesignRows.times(self, matrix, by_column):
             size = np.abs(values)
             for share in self._shares(lambda effect: effect.values.high[:, 1:], piece):
                 values, size = values - share, size + np.abs(share)

@@ -52,14 +52,16 @@ class Influence:
     @np.errstate(all="ignore")
     def __call__(self, design_rows: DesignRows, errors: np.ndarray) -> np.ndarray:
         leverage, rest, errors = self.deletions(design_rows, errors)
-        standardised = standardise(errors, design_rows.single_weights, rest, self.variance)
-        squares = standardised**2
-        # Without the row, RSS falls from df to df - squares, in units of the variance.
-        studentised = standardised * np.sqrt((self.df - 1) / (self.df - squares).clip(0))
+        columns = np.empty((len(COLUMNS), len(errors)))
+        columns[0], (standardised, studentised, distances) = leverage, columns[1:]
+        standardise(errors, design_rows.single_weights, rest, self.variance, standardised)
+        # Without the row, RSS falls from df to df - r^2, in units of the variance.
+        left = np.maximum(self.df - standardised**2, 0)
+        np.multiply(standardised, np.sqrt((self.df - 1) / left), studentised)
         if self.df < 2:
             studentised[:] = np.nan
-        distances = cooks_distance(standardised, leverage, rest, self.parameters)
-        return np.array([leverage, standardised, studentised, distances]).T
+        cooks_distance(standardised, leverage, rest, self.parameters, distances)
+        return columns.T
 
 
 class Farthest(NamedTuple):

@@ -1,4 +1,4 @@
-"""The checks of `diagnose`, from one pass over the rows and a second for RESET.
+"""The checks of `diagnose`, from one pass over the rows and, past one batch, a second for RESET.
 
 Residuals are weighted (times the root of the weight) and measured in their own root mean square.
 """
@@ -140,7 +140,7 @@ class Specification:
         fits = _auxiliary_fits(model, evidence.moments)
         if not (self._exact or all(map(_is_settled, fits))):
             exact = _sample(model).fold(
-                lambda *batch: self._moments(*batch, self._auxiliary_rows(*batch), True),
+                lambda rows, e: self._moments(rows, e, self._auxiliary_rows(rows, e), True),
                 AuxiliaryMoments.merge,
             )
             fits = _auxiliary_fits(model, exact)
