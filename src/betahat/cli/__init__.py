@@ -6,8 +6,8 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
-from betahat.cli.arguments import parser
 from betahat.cli.messages import say
 from betahat.cli.signals import stop_on_signals
 from betahat.errors import BetahatError
@@ -18,6 +18,7 @@ _CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE stopped
 def main() -> int:
     """The exit status of the process, which runs the command in `sys.argv`."""
     stop_on_signals()
+    _import_commands()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -35,8 +36,18 @@ def main() -> int:
         return 1
 
 
+def _import_commands() -> None:
+    """Without the collector, which would search the modules for garbage again and again."""
+    gc.disable()
+    import_module("betahat.cli.arguments")
+    gc.freeze()
+    gc.enable()
+
+
 def run(arguments: Sequence[str]) -> int:
     """The exit status of one command, whose warnings and refusals are printed as lines."""
+    from betahat.cli.arguments import parser
+
     options = parser().parse_args(arguments)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say("Warning", message)

@@ -1,5 +1,6 @@
 """`betahat predict`, which writes each batch's predictions as it reads the batch."""
 
+import math
 import operator
 import sys
 from argparse import Namespace
@@ -18,6 +19,7 @@ from betahat.inference.prediction.augmenting import unused_names
 from betahat.inference.prediction.new_rows import NewRows
 from betahat.inference.prediction.predictor import Wanted, predictor_for
 from betahat.lags import without_lags
+from betahat.numerics import tuning
 from betahat.sources.pieces import PiecewiseSource
 
 
@@ -63,10 +65,14 @@ def predict(options: Namespace) -> None:
 def _predictor_for(model: Any, new: NewRows, wanted: Wanted) -> tuple[Any, Source]:
     """For a model, or for groups."""
     if isinstance(model, Model):
-        return predictor_for(model, new, wanted)
+        predictor, source = predictor_for(model, new, wanted)
+        values = (source.rows or math.inf) * len(predictor.design.structure.numerics)
+        if values < tuning.COMPILED_PREDICTED_CELLS and not wanted.interval:
+            predictor.size = 0  # one product for each value does not repay loading numba
+        return predictor, source
     from betahat.many.groups.prediction import GroupPredictor
 
-    return (predictor := GroupPredictor(model, new, wanted)), predictor.source
+    return (by_group := GroupPredictor(model, new, wanted)), by_group.source
 
 
 def _wanted(options: Namespace) -> Wanted:

@@ -2,17 +2,18 @@
 
 from argparse import Namespace
 
-from betahat.api import tables
 from betahat.cli.paths import check_outputs
 from betahat.cli.saved import load_models
 from betahat.errors import BetahatError
-from betahat.results.fit import Fit
 
 _AS_GIVEN = ("keep", "drop", "digits", "decimals", "intervals", "statistics", "caption", "note")
 
 
 def table(options: Namespace) -> None:
     """Set saved models side by side, and print the table or write it to a file."""
+    from betahat.api import tables
+    from betahat.results.fit import Fit
+
     check_outputs({"-o": options.output}, models=options.models)
     fits = [Fit(model) for path in options.models for model in load_models(path)]
     headings = options.heading or [f"({count})" for count in range(1, len(fits) + 1)]

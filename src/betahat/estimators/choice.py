@@ -10,7 +10,6 @@ from betahat.data.design import Design
 from betahat.data.fold import Source
 from betahat.data.rows import NoRowsLeft, count_missing
 from betahat.errors import BetahatError, Option, check_choice
-from betahat.estimators.effects.absorbing import absorb
 from betahat.estimators.instruments import two_stage_fits, two_stage_least_squares
 from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.ols import fits_of, least_squares, solve
@@ -38,6 +37,8 @@ def fit_rows(data: Dataset, singular: str = "drop") -> Sequence[LinearFit]:
 
 def _fit_rows(data: Dataset, singular: str) -> Sequence[LinearFit]:
     if data.design.effects:
+        from betahat.estimators.effects.absorbing import absorb
+
         return absorb(data, lambda demeaned: _fit_variables(demeaned, singular))
     try:
         if data.structure.has_instruments:

@@ -176,7 +176,7 @@ def _products(
 
 
 def _draws(
-    points: np.ndarray, count: int, reps: int, step: int, random: np.random.Generator | None
+    points: np.ndarray, count: int, reps: int, step: int, random: "np.random.Generator | None"
 ) -> Iterator[np.ndarray]:
     """Signs, clusters x draws, some draws at a time. With no generator, all that there are."""
     for start in range(0, reps, step):

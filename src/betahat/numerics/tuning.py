@@ -7,6 +7,7 @@ Read each as `tuning.NAME` where it is used, so that a test can reach a route wi
 COMPILED_CELLS = 60_000
 BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
 COMPILED_CELLS_OF_MANY = 2_500  # for groups and windows, where NumPy takes milliseconds at best
+COMPILED_PREDICTED_CELLS = 50_000_000  # for the command, whose process would load numba for them
 COMPILED_SPARSE_CELLS = 1_000_000  # a sparse matrix no larger than this is made dense instead
 
 WINDOW_TAIL_BYTES = 2**26  # of running sums; a longer window sums its rows afresh more often
