@@ -63,6 +63,7 @@ class Rows:
     weights: np.ndarray | None = None
     frequency: np.ndarray | None = None
     reasons: list[tuple[str, np.ndarray]] = field(default_factory=list)  # masks over the block
+    own_weights: bool = True  # those of the model, which enter its likelihood
 
     def take(self, values: np.ndarray) -> np.ndarray:
         return values if self.kept is None else values[self.kept]
@@ -98,9 +99,9 @@ class Rows:
     def reweighted(self, weights: np.ndarray) -> "Rows":
         """The same rows, once each, under other weights. Those of zero weight are left out."""
         if weights.all():
-            return replace(self, weights=weights, frequency=None)
+            return replace(self, weights=weights, frequency=None, own_weights=False)
         weighty = np.flatnonzero(weights)
-        return replace(self.subset(weighty), weights=weights[weighty], frequency=None)
+        return self.subset(weighty).reweighted(weights[weighty])
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Back to one entry for each row of the block, with NaN at the dropped ones."""

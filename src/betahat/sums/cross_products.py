@@ -184,7 +184,7 @@ def _exponents(rows: WorkingRows, squares: np.ndarray) -> np.ndarray | None:
 
 
 def _log_weights(part: Rows) -> float:
-    if part.weights is None:
+    if part.weights is None or not part.own_weights:
         return 0.0
     xp = part.block.device.xp
     logs = xp.log(part.weights)
