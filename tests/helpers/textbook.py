@@ -49,17 +49,29 @@ def repaired(covariance, bread):
 
 
 class Textbook:
-    """y on `terms` and `endogenous`, with dummies for `effects`. Rows are times root weights."""
+    """y on `terms` and `endogenous`, with dummies for `effects`. Rows are times root weights.
+
+    With `trends`, each level of the first effect also has its own slope in `period`.
+    """
 
     def __init__(
-        self, data, terms, endogenous="", instruments="", effects=(), weights=None, frequency=None
+        self,
+        data,
+        terms,
+        endogenous="",
+        instruments="",
+        effects=(),
+        weights=None,
+        frequency=None,
+        trends=False,
     ):
         data = data.dropna()
         if frequency:
             data = data.loc[data.index.repeat(data[frequency])].reset_index(drop=True)
         self.data, self.effects, self.n = data, effects, len(data)
         self.root = np.sqrt(data[[weights]].to_numpy()) if weights else np.ones((self.n, 1))
-        self.dummies = self._dummies(effects)
+        own_slopes = self._dummies(effects[:trends]) * data[["period"]].to_numpy()
+        self.dummies = np.hstack([self._dummies(effects), own_slopes])
         self.absorbed = np.linalg.matrix_rank(self.dummies) if effects else 0
 
         def columns(*parts):
@@ -102,7 +114,8 @@ class Textbook:
             ]
             crossed = self._dummies([effect for effect in self.effects if effect not in nested])
             if self.effects:
-                parameters = rank + np.linalg.matrix_rank(np.hstack([self.root, crossed]))
+                slopes = self.absorbed - np.linalg.matrix_rank(self._dummies(self.effects))
+                parameters = rank + slopes + np.linalg.matrix_rank(np.hstack([self.root, crossed]))
             G = min(self.data[name].nunique() for name in names)
             return pairs, G / (G - 1) * (n - 1) / (n - parameters), G - 1
         if vcov == "Conley":

@@ -58,7 +58,7 @@ def inverse_root(equations: NormalEquations) -> InverseRoot | None:
     if not factor.diagonal().min() > 1e-3:
         return None
     root = _invert_lower(factor)
-    magnification = spectral_norm(root)
+    magnification = _norm_from_above(root) if terms <= _SMALL else spectral_norm(root)
     error = (equations.rounding + _FLOAT_ROUNDING) * magnification**2
     if not error < PROMISE or _near_noise(equations, norms, magnification):
         return None
@@ -112,6 +112,15 @@ def _invert_lower(lower: np.ndarray) -> np.ndarray:
     return lower
 
 
+def _norm_from_above(matrix: np.ndarray) -> float:
+    """(sum of s^16)^(1/16) over the singular values s: at most 30% above the largest, and cheap."""
+    power = matrix @ matrix.T
+    power /= (squares := float(power.trace()))  # so that its powers stay in range
+    power = power @ power
+    power = power @ power
+    return math.sqrt(squares * float(np.vdot(power, power)) ** 0.125)
+
+
 def spectral_norm(matrix: np.ndarray, scales: np.ndarray | None = None) -> float:
     """The largest singular value, with the columns times `scales`.
 
@@ -129,7 +138,7 @@ def spectral_norm(matrix: np.ndarray, scales: np.ndarray | None = None) -> float
 
 
 def _variances(equations: NormalEquations, root: np.ndarray) -> np.ndarray:
-    variances, constant = np.einsum("ij,ij->j", root, root), equations.constant_column
+    variances, constant = np.vecdot(root.T, root.T), equations.constant_column
     if equations.shift is not None:
         column = root[:, constant] - root @ equations.shift.high[: equations.terms]
         variances[constant] = column @ column
