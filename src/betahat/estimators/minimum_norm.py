@@ -16,6 +16,7 @@ from betahat.sums.layout import Layout
 from betahat.sums.scaling import Scaling
 
 _LARGEST_LOADING = 8  # as a power of two, in the original units
+_LIKE_SIZES = 12  # as a power of two: such columns can bear a subtraction in double-double
 _CANCELLED = 1e-13  # what is left of a loading, at this share of its former size, is rounding
 _CLEARLY_INVOLVED = 1e-3  # share of a relation that no rounding explains
 
@@ -110,7 +111,12 @@ def _shortest(rows: Double, relations: Double, dependent: np.ndarray, sizes: np.
     loadings = -relations[:, free]
     targets = rows[:, free] + rows[:, dependent] @ loadings
     shares = loadings.ldexp(2 * (sizes[dependent, None] - sizes[free]))
-    kept = targets @ _inverse(shares.T @ loadings + np.eye(len(free)))
+    alike = np.ptp(sizes[np.append(free, dependent)]) <= _LIKE_SIZES
+    if alike and len(dependent) < len(free):  # (I + S'B)^-1 = I - S'(I + BS')^-1 B
+        inverse = _inverse(loadings @ shares.T + np.eye(len(dependent)))
+        kept = targets - targets @ shares.T @ inverse @ loadings
+    else:
+        kept = targets @ _inverse(shares.T @ loadings + np.eye(len(free)))
     result[:, free] = kept
     result[:, dependent] = kept @ shares.T
     return result

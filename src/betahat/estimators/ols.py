@@ -19,6 +19,7 @@ from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.minimum_norm import as_asked
 from betahat.estimators.variables import Variables
 from betahat.numerics.normal_equations import NormalEquations, Solution
+from betahat.numerics.refined import solve_refined
 from betahat.numerics.solve import if_accurate, inverse_root, solve_exactly
 from betahat.sources.blas import same_bits
 
@@ -37,7 +38,7 @@ def least_squares(data: Dataset, singular: str) -> Sequence[LinearFit]:
 
 def solve(equations: NormalEquations) -> Solution:
     """beta, as accurately as the cross-products allow. Collinear terms are aliased."""
-    return solve_in_float64(equations) or solve_exactly(equations)
+    return solve_in_float64(equations) or solve_refined(equations) or solve_exactly(equations)
 
 
 def solve_in_float64(equations: NormalEquations) -> Solution | None:

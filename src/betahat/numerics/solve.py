@@ -33,7 +33,7 @@ from betahat.numerics.tolerances import (
     zero_bound,
 )
 
-_FLOAT_ROUNDING = 6 * UNIT
+FLOAT_ROUNDING = 6 * UNIT
 DOUBLE_ROUNDING = 2e-31
 _JITTER_ERROR = 6e-14  # what the fast kernels' row jitter can do, in standard errors
 _SMALL = 64
@@ -45,7 +45,7 @@ class InverseRoot(NamedTuple):
     norms: np.ndarray  # of the equations' columns
 
 
-def inverse_root(equations: NormalEquations) -> InverseRoot | None:
+def inverse_root(equations: NormalEquations, tolerance: float = PROMISE) -> InverseRoot | None:
     """By Cholesky's method in float64, or None where X'WX is too ill-conditioned for that."""
     terms, norms = equations.terms, np.sqrt(equations.gram.high.diagonal())
     if equations.diagonal is not None or not 0 < terms < equations.nobs or not norms.all():
@@ -59,8 +59,8 @@ def inverse_root(equations: NormalEquations) -> InverseRoot | None:
         return None
     root = _invert_lower(factor)
     magnification = _norm_from_above(root) if terms <= _SMALL else spectral_norm(root)
-    error = (equations.rounding + _FLOAT_ROUNDING) * magnification**2
-    if not error < PROMISE or _near_noise(equations, norms, magnification):
+    error = (equations.rounding + FLOAT_ROUNDING) * magnification**2
+    if not error < tolerance or _near_noise(equations, norms, magnification):
         return None
     root /= norms[:terms]
     return InverseRoot(root, magnification, norms)
@@ -70,7 +70,7 @@ def if_accurate(
     equations: NormalEquations, root: InverseRoot, beta: np.ndarray, rss: np.ndarray
 ) -> Solution | None:
     """The float64 solution with its error, refined if need be; None if it breaks the promise."""
-    terms, rounding, coef = equations.terms, equations.rounding + _FLOAT_ROUNDING, beta
+    terms, rounding, coef = equations.terms, equations.rounding + FLOAT_ROUNDING, beta
     if equations.shift is not None:
         shift, coef = equations.shift.high, beta.copy()
         coef[:, equations.constant_column] += shift[terms:] - beta @ shift[:terms]
@@ -78,7 +78,7 @@ def if_accurate(
     solution = Solution(Double(beta), whitener, coef, variances, rss, rss, root.magnification)
     solution.error = error_of(equations, solution, root.norms, rounding, rounding)
     if not solution.accurate and rss.min() > 1e-10 * equations.yy.max():
-        refine(equations, solution, root.norms)
+        refine(equations, solution)
         solution.error = error_of(
             equations, solution, root.norms, equations.rounding + 1e-28, rounding
         )
@@ -156,14 +156,20 @@ def coefficients(equations: NormalEquations, beta: Double) -> np.ndarray:
     return 0.0 - equations.unshifted(residual_combinations(beta)).high[:, : equations.terms]
 
 
-def refine(equations: NormalEquations, solution: Solution, norms: np.ndarray) -> None:
+def times_gram(equations: NormalEquations, combinations: Double) -> Double:
+    """The exact products of combinations of all the columns with each column."""
+    balance = equations.gram.balance()
+    balanced, products = combinations.ldexp(balance), Double.zeros(*combinations.shape)
+    for start in range(0, len(balance), _SMALL):  # a few rows at a time stay in the cache
+        band = slice(start, start + _SMALL)
+        products[:, band] = balanced @ equations.gram[band].ldexp(-balance).T
+    return products
+
+
+def refine(equations: NormalEquations, solution: Solution) -> None:
     """One Newton step from the exact gradient, which also gives an exact RSS."""
     whitener, residuals = solution.whitener.high, residual_combinations(solution.beta)
-    exponents = np.frexp(norms)[1]
-    balanced, gradient = residuals.ldexp(exponents), Double.zeros(*residuals.shape)
-    for start in range(0, len(norms), _SMALL):  # a few rows at a time stay in the cache
-        band = slice(start, start + _SMALL)
-        gradient[:, band] = balanced @ equations.gram[band].ldexp(-exponents).T
+    gradient = times_gram(equations, residuals)
     step = gradient.high[:, : equations.terms] @ whitener.T
     solution.rss = (gradient * residuals).T.sum().high - np.vecdot(step, step)
     solution.beta = solution.beta + step @ whitener
@@ -210,7 +216,7 @@ def error_of(
     return floors + relative_error(rounding, factor_rounding, magnification, length, least, rss)
 
 
-class _ZeroTest:
+class ZeroTest:
     """When a combination of the shifted columns cannot be told from zero."""
 
     def __init__(self, equations: NormalEquations, rounding: float) -> None:
@@ -239,11 +245,20 @@ class _ZeroTest:
     def alias_bound(self, combination: np.ndarray) -> float:
         return self.bound(combination, self.uncentred) + self.storage_bounds(combination)[0]
 
+    def relation(self, column: int, combination: Double, variances: np.ndarray) -> Relation:
+        """Of an aliased column, from the combination of all the columns that is zero."""
+        tolerance = self.alias_bound(combination.high)
+        sizes = np.abs(self.original(combination.high)[:column])
+        involves = np.flatnonzero(sizes > tolerance * np.sqrt(variances[:column]))
+        if not len(involves):  # the columns that it needs are themselves nearly collinear
+            involves = np.flatnonzero(sizes * self.uncentred[:column] > tolerance)
+        return Relation(column, combination[: self.equations.terms], involves, tolerance)
+
 
 def solve_exactly(equations: NormalEquations) -> Solution:
     """By elimination in double-double, whatever the condition."""
     terms, rounding = equations.terms, equations.rounding + DOUBLE_ROUNDING
-    test = _ZeroTest(equations, rounding)
+    test = ZeroTest(equations, rounding)
     result = eliminate(equations.gram, terms, test.alias_bound, equations.diagonal or slice(0))
     whitener, left_over, remainders = (
         result.whitened[:, :terms],
@@ -268,15 +283,8 @@ def solve_exactly(equations: NormalEquations) -> Solution:
             noise = coefficient_noise(rounding, magnification, length)
             coef[index, np.abs(coef[index]) <= noise * np.sqrt(variances)] = 0
 
-    def relation(column: int, combination: Double, tolerance: float) -> Relation:
-        sizes = np.abs(test.original(combination.high)[:column])
-        involves = np.flatnonzero(sizes > tolerance * np.sqrt(variances[:column]))
-        if not len(involves):  # the columns that it needs are themselves nearly collinear
-            involves = np.flatnonzero(sizes * test.uncentred[:column] > tolerance)
-        return Relation(column, combination[:terms], involves, tolerance)
-
     aliased = tuple(
-        relation(int(column), left_over[row], test.alias_bound(left_over.high[row]))
+        test.relation(int(column), left_over[row], variances)
         for row, column in enumerate(result.others[:count])
     )
     near = []

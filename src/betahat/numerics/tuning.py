@@ -8,7 +8,10 @@ COMPILED_CELLS = 60_000
 BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
 COMPILED_CELLS_OF_MANY = 2_500  # for groups and windows, where NumPy takes milliseconds at best
 COMPILED_PREDICTED_CELLS = 50_000_000  # for the command, whose process would load numba for them
-COMPILED_SPARSE_CELLS = 1_000_000  # a sparse matrix no larger than this is made dense instead
+SPARSE_COLUMNS, SPARSE_SHARE = 64, 0.1  # an estimator makes an array so wide and empty sparse
+FEWEST_ITERATIONS = 40  # sparse input is iterated on if X'X would cost more than so many
+
+REFINED_TERMS = 32  # fewer are eliminated in double-double about as quickly
 
 WINDOW_TAIL_BYTES = 2**26  # of running sums; a longer window sums its rows afresh more often
 

@@ -15,6 +15,7 @@ from betahat.estimators.minimum_norm import minimum_norm
 from betahat.estimators.ols import solve, solve_in_float64
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import PROMISE, NormalEquations, Solution, sheared
+from betahat.numerics.refined import solve_refined
 from betahat.numerics.solve import refine, residual_combinations, solve_exactly
 from betahat.numerics.unit import Unit
 from betahat.selection.ridge_spectrum import RidgeSolutions, from_spectrum
@@ -34,12 +35,15 @@ class RidgeEquations:
     equations: NormalEquations
     scaling: Scaling
     layout: Layout
+    coefficients_only: bool = False  # then degrees of freedom may be rough, which is quicker
 
     @staticmethod
-    def of(moments: Moments, layout: Layout | None = None) -> "RidgeEquations":
+    def of(
+        moments: Moments, layout: Layout | None = None, coefficients_only: bool = False
+    ) -> "RidgeEquations":
         require_rows(moments)
         layout = layout or layout_of(moments)
-        return RidgeEquations(*normal_equations(moments, layout), layout)
+        return RidgeEquations(*normal_equations(moments, layout), layout, coefficients_only)
 
     @property
     def intercept(self) -> bool:
@@ -53,7 +57,7 @@ class RidgeEquations:
 
     @cached_property
     def unpenalised(self) -> Solution:
-        return solve(self.equations)
+        return solve_refined(self.equations, not self.coefficients_only) or solve(self.equations)
 
     def path(self, alphas: np.ndarray) -> RidgeSolutions:
         """A penalty of zero gives least squares, and the shortest solution where there are many."""
@@ -140,19 +144,22 @@ class RidgeEquations:
     def _solve(self, penalised: NormalEquations) -> Solution:
         if penalised is self.equations:
             return self.unpenalised
+        if solution := solve_refined(penalised, not self.coefficients_only):
+            return solution
         if (solution := solve_in_float64(penalised)) is None:
             return solve_exactly(penalised)
         # A shrunken coefficient can be far smaller than the error that the solver allows it.
-        refine(penalised, solution, np.sqrt(penalised.gram.high.diagonal()))
+        refine(penalised, solution)
         return solution
 
     def _leave_null_space(self, path: RidgeSolutions, at: int) -> None:
         """Remove the part of beta in the null space, which a tiny penalty leaves to rounding."""
-        plain = replace(self.unpenalised, beta=path.beta[at])
+        rank, whitener = self.unpenalised.rank, self.unpenalised.whitener[:0]  # it is not wanted
+        plain = replace(self.unpenalised, beta=path.beta[at], whitener=whitener)
         shortest = minimum_norm(self.equations, plain, self.units.exponent, self.intercept)
         path.beta[at] = shortest.beta
         path.coef[at] = self.coefficient_units(self.units) * shortest.coef
-        path.df[at], path.error[at] = min(path.df[at], plain.rank), plain.error.max()
+        path.df[at], path.error[at] = min(path.df[at], rank), plain.error.max()
 
     def _shifted(self, coef: Double) -> Double:
         """Coefficients of the original columns, as those of the shifted ones."""

@@ -13,14 +13,17 @@ from betahat.data.design import Roles
 from betahat.errors import BetahatError
 from betahat.formula import from_columns
 from betahat.formula.design import FormulaDesign
+from betahat.formula.matrix import column_names
+from betahat.inference.model import Model
 from betahat.inference.updating import Measured
-from betahat.results.by_response import ByResponse, one_or_several
+from betahat.results.by_response import ByResponse, as_fits
 from betahat.results.fit import Fit
 from betahat.selection.factor import whitened_columns
 from betahat.selection.ridge import as_penalties
 from betahat.selection.ridge_solver import RidgeEquations
 from betahat.sklearn.solving import Coefficients, from_moments, from_rows
-from betahat.sklearn.training_data import TrainingData
+from betahat.sklearn.training_data import TrainingData, target_names
+from betahat.sources.blas import same_bits
 from betahat.sums.moments import Moments
 
 _CHECKS = {"accept_sparse": ["csr", "csc"], "ensure_all_finite": False}
@@ -38,6 +41,7 @@ class _LeastSquares(BaseEstimator):
 
     fit_intercept: bool
     positive: bool
+    _solved: list[Coefficients]  # for each block of targets
 
     def _penalties(self, targets: int) -> np.ndarray:
         return np.zeros(targets)
@@ -47,11 +51,13 @@ class _LeastSquares(BaseEstimator):
         training, vector = self._training_data(X, y, sample_weight, reset=True)
         alphas, name = self._penalties(training.y.shape[1]), type(self).__name__
         try:
-            solved = from_rows(training, alphas, self.positive, name)
+            with same_bits(training.y.shape[1]):
+                blocks = training.in_blocks()
+                solved = [from_rows(some, alphas[at], self.positive, name) for at, some in blocks]
         except BetahatError:
             training.refuse_not_finite(name)
             raise
-        if solved.moments is not None and solved.moments.dropped:
+        if any(each.moments is not None and each.moments.dropped for each in solved):
             training.refuse_not_finite(name)
         return self._keep(solved, vector)
 
@@ -60,24 +66,38 @@ class _LeastSquares(BaseEstimator):
         earlier = self._mergeable() if hasattr(self, "_solved") else None
         training, vector = self._training_data(X, y, sample_weight, reset=earlier is None)
         training.refuse_not_finite(type(self).__name__)
-        moments = training.exact_moments()
+        blocks = training.in_blocks()
+        moments = [some.exact_moments() for _, some in blocks]
         if earlier is not None:
-            if earlier.structure != moments.structure:
+            if [each.structure for each in earlier] != [each.structure for each in moments]:
                 raise BetahatError(
                     "The number of targets or fit_intercept differs from the earlier rows'. "
                     "Call fit to start again."
                 )
-            moments = earlier.merge(moments)
-        alphas = self._penalties(training.y.shape[1])
-        return self._keep(from_moments(moments, alphas, self.positive), vector)
+            moments = list(map(Moments.merge, earlier, moments))
+        alphas, pairs = self._penalties(training.y.shape[1]), zip(moments, blocks, strict=True)
+        solved = [from_moments(each, alphas[at], self.positive) for each, (at, _) in pairs]
+        return self._keep(solved, vector)
 
-    def _mergeable(self) -> Moments:
-        if self._solved.moments is None or self._solved.route != "X'X":
+    def _held_moments(self) -> list[Moments]:
+        """Of each block of targets, or none where they were too large to form."""
+        self._solved = [each.with_moments() for each in self._solved]
+        moments = [each.moments for each in self._solved if each.moments is not None]
+        return moments if len(moments) == len(self._solved) else []
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds no rows."""
+        if hasattr(self, "_solved"):
+            self._held_moments()
+        return dict(super().__getstate__())
+
+    def _mergeable(self) -> list[Moments]:
+        if not (moments := self._held_moments()) or self._solved[0].route == "XX'":
             raise BetahatError(
                 f"fit did not form X'X for these {self.n_features_in_:,} features, so rows cannot "
                 "be added. Call partial_fit for the first rows too, or fit all rows at once."
             )
-        return self._solved.moments
+        return moments
 
     def _training_data(
         self, X: Any, y: Any, weights: Any, reset: bool
@@ -105,8 +125,8 @@ class _LeastSquares(BaseEstimator):
         elif named or X.shape[1] != getattr(self, "n_features_in_", None):
             validate_data(self, X, reset=reset, skip_check_array=True)
 
-    def _keep(self, solved: Coefficients, vector: bool) -> Self:
-        first, coef = int(self.fit_intercept), solved.coef
+    def _keep(self, solved: list[Coefficients], vector: bool) -> Self:
+        first, coef = int(self.fit_intercept), np.concatenate([each.coef for each in solved])
         self._solved, self._positive = solved, bool(self.positive)
         self.coef_ = (coef[0, first:] if vector else coef[:, first:]).copy()
         self.intercept_ = 0.0 if not first else coef[0, 0] if vector else coef[:, 0].copy()
@@ -173,21 +193,21 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):
         self.n_jobs = n_jobs
         self.positive = positive
 
-    def _moments(self, attribute: str) -> Moments:
-        if not hasattr(self, "_solved") or self._solved.moments is None:
-            raise AttributeError(f"{attribute} exists only after a fit that is not iterative.")
-        return self._solved.moments
+    def _moments(self, attribute: str) -> list[Moments]:
+        if not hasattr(self, "_solved") or not (moments := self._held_moments()):
+            raise AttributeError(f"{attribute} exists only after a fit that can form X'X or XX'.")
+        return moments
 
     @property
     def rank_(self) -> int:
         """The rank of X, after any centring."""
-        moments = self._moments("rank_")
+        moments = self._moments("rank_")[0]
         return RidgeEquations.of(moments).unpenalised.rank - moments.structure.intercept
 
     @property
     def singular_(self) -> np.ndarray:
         """The singular values of X, after any centring and weighting."""
-        moments = self._moments("singular_")
+        moments = self._moments("singular_")[0]
         ridge, first = RidgeEquations.of(moments), moments.structure.intercept
         slopes, rank = slice(first, ridge.equations.terms), ridge.unpenalised.rank - first
         factor = whitened_columns(ridge.equations, ridge.unpenalised, first)[:, slopes]
@@ -199,21 +219,20 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):
     @property
     def fit_(self) -> Fit | ByResponse[Fit]:
         """The Fit, or a mapping of them by target. It holds moments, and no rows."""
-        moments = self._moments("fit_")
-        if self._positive or self._solved.route != "X'X":
+        blocks = self._moments("fit_")
+        if self._positive or self._solved[0].route == "XX'":
             raise AttributeError("fit_ does not exist after a positive fit, or one through XX'.")
-        structure = moments.structure
-        names = list(
-            getattr(self, "feature_names_in_", structure.numerics[1 : -structure.responses])
-        )
-        targets = list(structure.response_names)
+        names = list(getattr(self, "feature_names_in_", column_names(self.n_features_in_)))
+        targets = list(target_names(sum(each.structure.responses for each in blocks)))
         while set(targets) & set(names):
             targets = [f"{name}_" for name in targets]
-        roles = Roles("weights" if self._weighted else None)
-        formula = from_columns(names, targets, structure.intercept)
-        design = FormulaDesign(formula, dict.fromkeys(formula.columns, "number"), roles, {})
-        models = Measured(design, replace(moments, structure=design.structure)).fit("min_norm")
-        return one_or_several([Fit(model) for model in models])
+        roles, models = Roles("weights" if self._weighted else None), list[Model]()
+        for moments in blocks:
+            own = targets[len(models) : len(models) + moments.structure.responses]
+            formula = from_columns(names, own, moments.structure.intercept)
+            design = FormulaDesign(formula, dict.fromkeys(formula.columns, "number"), roles, {})
+            models += Measured(design, replace(moments, structure=design.structure)).fit("min_norm")
+        return as_fits(models, targets)
 
 
 class Ridge(_LeastSquares, linear_model.Ridge):
@@ -257,9 +276,10 @@ class Ridge(_LeastSquares, linear_model.Ridge):
             )
         return alphas.repeat(targets // len(alphas))
 
-    def _keep(self, solved: Coefficients, vector: bool) -> Self:
+    def _keep(self, solved: list[Coefficients], vector: bool) -> Self:
         super()._keep(solved, vector)
-        if len(solved.coef) == 1:  # scikit-learn's Ridge flattens a single column of y
+        self.solver_ = solved[0].route
+        self.n_iter_ = np.concatenate([np.full(len(each.coef), each.iterations) for each in solved])
+        if len(self.n_iter_) == 1:  # scikit-learn's Ridge flattens a single column of y
             self.coef_ = self.coef_.ravel()
-        self.solver_, self.n_iter_ = solved.route, np.full(len(solved.coef), solved.iterations)
         return self

@@ -1,21 +1,27 @@
 """From training data or its moments to coefficients, by the route that suits their shape."""
 
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from betahat.estimators.attempts import attempts
 from betahat.estimators.digits import warn_of_few_digits
 from betahat.estimators.ols import least_squares, solve_in_float64
+from betahat.numerics import tuning
+from betahat.numerics.normal_equations import PROMISE
 from betahat.selection.nonnegative import nonnegative
 from betahat.selection.ridge_solver import RidgeEquations
 from betahat.sklearn.iterative import iterate
 from betahat.sklearn.training_data import TrainingData
 from betahat.sklearn.wide import RowSpace
+from betahat.sources.blas import same_bits
 from betahat.sums.moments import Moments
 
 _NARROW = 256  # columns that always go through X'X
 _MOST_FACTORED = 2_000  # past this, sparse and positive problems are solved by iteration
+_FEWEST_STEPS, _MOST_STEPS = 100, 1_000  # of conjugate gradients, before they are given up
+_PLAINLY_APART = 1e5  # a magnification that no duplicate in float32 leaves
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +30,12 @@ class Coefficients:
     route: str
     moments: Moments | None = None  # of the columns, or on the route "XX'" of their row space
     iterations: int = 1
+    rows: TrainingData | None = None  # a copy of sparse ones, until their moments are wanted
+
+    def with_moments(self) -> "Coefficients":
+        if self.rows is None:
+            return self
+        return replace(self, moments=self.rows.exact_moments(), rows=None)
 
 
 def from_rows(
@@ -35,6 +47,9 @@ def from_rows(
     large = (rows if wide else columns) > _MOST_FACTORED and (training.is_sparse or positive)
     if large or wide:
         training.refuse_not_finite(estimator)
+    tall_and_sparse = training.is_sparse and columns < rows and not positive
+    if tall_and_sparse and (solved := _by_gradients(training, alphas, large)):
+        return solved
     if large:
         coef, iterations = iterate(training, alphas, positive)
         return Coefficients(coef, "iterative", None, iterations)
@@ -44,38 +59,85 @@ def from_rows(
         return Coefficients(space.coefficients(solved.coef), "XX'", space.moments)
     if positive or training.is_sparse:
         return from_moments(training.exact_moments(), alphas, positive)
+    with same_bits(columns):
+        return _as_sparse(training, alphas, estimator) or _as_dense(training, alphas)
+
+
+def _by_gradients(training: TrainingData, alphas: np.ndarray, large: bool) -> Coefficients | None:
+    """None where X'X takes less time, or is needed for the digits."""
+    (rows, columns), entries = training.X.shape, training.X.nnz
+    # Both in nanoseconds, roughly.
+    direct = columns**3 / 20 + 100 * columns**2 + 2 * (entries + 2 * rows) ** 2 / rows
+    iteration = 150_000 + (entries + 4 * rows) * (1 + len(alphas) // 4)
+    worth = direct > tuning.FEWEST_ITERATIONS * iteration
+    # The rows are kept in place of their moments, so they must not be much the larger.
+    if not large and not (worth and entries <= 8 * columns**2):
+        return None
+    limit = _MOST_STEPS if large else min(max(int(direct / iteration), _FEWEST_STEPS), _MOST_STEPS)
+    from betahat.sklearn.gradients import solve_by_gradients
+
+    found = solve_by_gradients(training.sparse_rows(), columns, alphas, training.intercept, limit)
+    if found is None:
+        return None
+    return Coefficients(
+        found[0], "iterative", None, found[1], None if large else deepcopy(training)
+    )
+
+
+def _as_sparse(training: TrainingData, alphas: np.ndarray, estimator: str) -> Coefficients | None:
+    """For an array that is mostly zeros. Sparse sums know no shift and no stored precision."""
+    if (thin := training.as_sparse()) is None:
+        return None
+    thin.refuse_not_finite(estimator)
+    moments = thin.exact_moments()
+    ridge = RidgeEquations.of(moments, coefficients_only=True)
+    coef, error = _coefficients(ridge, alphas, exact=True)
+    plain = alphas.all() or ridge.unpenalised.magnification < _PLAINLY_APART
+    return Coefficients(coef, "X'X", moments) if plain and error < PROMISE else None
+
+
+def _as_dense(training: TrainingData, alphas: np.ndarray) -> Coefficients:
     data = training.dataset()
     if not alphas.any():
-        fits = least_squares(data, "min_norm")
-        warn_of_few_digits(fits[0].solution.error.max())
-        return Coefficients(np.array([fit.beta for fit in fits]), "X'X", fits[0].variables.moments)
-    tries = (
-        _ridge_if_accurate(cross_products.over(data.source), alphas, cross_products.exact)
-        for cross_products in attempts(data, solve_in_float64)
-    )
-    return next(filter(None, tries))
+        fit = least_squares(data, "min_norm")[0]
+        warn_of_few_digits(fit.solution.error.max())
+        coef = fit.solution.coef
+        if (scaling := fit.variables.scaling).exponents is not None:
+            ridge = RidgeEquations(fit.equations, scaling, fit.layout)
+            coef = ridge.coefficient_units(ridge.units) * coef
+        return Coefficients(coef, "X'X", fit.variables.moments)
+    for cross_products in attempts(data, solve_in_float64):
+        moments = cross_products.over(data.source)
+        ridge = RidgeEquations.of(moments, coefficients_only=True)
+        coef, error = _coefficients(ridge, alphas, cross_products.exact)
+        if cross_products.exact or error < PROMISE:
+            break
+    warn_of_few_digits(error)
+    return Coefficients(coef, "X'X", moments)
 
 
 def from_moments(moments: Moments, alphas: np.ndarray, positive: bool) -> Coefficients:
     """The coefficients from exact moments."""
-    if not positive:
-        solved = _ridge_if_accurate(moments, alphas, exact=True)
-        assert solved is not None
-        return solved
-    ridge = RidgeEquations.of(moments)
-    coef = np.empty((len(alphas), ridge.equations.terms))
-    for target, alpha in enumerate(alphas.tolist()):
-        equations, _, further = ridge.penalised(alpha)
-        unit = ridge.coefficient_units(ridge.units.times(further))[target]
-        coef[target] = unit * nonnegative(equations, ridge.intercept, target)
+    with same_bits(len(moments.gram)):
+        ridge = RidgeEquations.of(moments, coefficients_only=True)
+        if not positive:
+            coef, error = _coefficients(ridge, alphas, exact=True)
+            warn_of_few_digits(error)
+            return Coefficients(coef, "X'X", moments)
+        coef = np.empty((len(alphas), ridge.equations.terms))
+        for target, alpha in enumerate(alphas.tolist()):
+            equations, _, further = ridge.penalised(alpha)
+            unit = ridge.coefficient_units(ridge.units.times(further))[target]
+            coef[target] = unit * nonnegative(equations, ridge.intercept, target)
     return Coefficients(coef, "X'X", moments)
 
 
-def _ridge_if_accurate(moments: Moments, alphas: np.ndarray, exact: bool) -> Coefficients | None:
-    distinct = sorted(set(alphas.tolist()))
-    path = RidgeEquations.of(moments).path_if_accurate(np.array(distinct), exact)
-    if path is None:
-        return None
-    warn_of_few_digits(path.error.max())
-    coef = path.coef[np.searchsorted(distinct, alphas), range(len(alphas))]
-    return Coefficients(coef, "X'X", moments)
+def _coefficients(
+    ridge: RidgeEquations, alphas: np.ndarray, exact: bool
+) -> tuple[np.ndarray, float]:
+    """With their error, which is infinite if moments that are not `exact` cannot give them."""
+    distinct = np.array(sorted(set(alphas.tolist())))
+    if (path := ridge.path_if_accurate(distinct, exact)) is None:
+        return np.empty(0), np.inf
+    coef = path.coef[np.searchsorted(distinct, alphas), np.arange(len(alphas))]
+    return coef, float(path.error.max())

@@ -4,8 +4,9 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from betahat.sources.blas import limit_blas, one_blas_thread
 
@@ -48,6 +49,16 @@ def ordered_map(
 def in_parts(work: Callable[[slice], None], count: int, step: int, threads: int | None) -> None:
     """Do `work` on each slice of `step` positions out of `count`."""
     list(ordered_map(work, (slice(at, at + step) for at in range(0, count, step)), threads))
+
+
+@contextmanager
+def standing_pool(tasks: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` on threads, for so many tasks that come again too often to start a pool each time."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    workers = min(tasks, available_cores())
+    with one_blas_thread(), ThreadPoolExecutor(workers, "betahat") as pool:
+        yield pool.map if workers > 1 else map
 
 
 def _pooled_map(
