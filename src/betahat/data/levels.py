@@ -11,6 +11,8 @@ from betahat.data.structure import MAX_COLUMNS, Factor, FactorAxis, Structure
 from betahat.errors import BetahatError, listing
 
 _NUMBER = re.compile(r"\s*[-+]?([\d,]*\.?\d+|\d+\.)([eE][-+]?\d+)?\s*")
+_FEW_LEVELS = 50  # so many may well be meant, even with one row each
+_MOST_NAMED = 8
 _FEW_NUMBERS = 10  # so many beside a commoner word may be a scale's steps
 
 
@@ -130,19 +132,56 @@ def _merge_orders(first: np.ndarray | None, second: np.ndarray | None) -> np.nda
     return np.sort(order) if all_sorted else order
 
 
-def check_width(structure: Structure, tallies: tuple[Tally, ...]) -> None:
-    """Refuse a design with too many columns, before anything of that size is allocated."""
+def refuse_identifiers(structure: Structure, tallies: tuple[Tally, ...]) -> None:
+    """Refuse plain text that names the rows, where its terms leave no row to spare."""
+    if not tallies or (terms := _count_columns(structure, tallies) + 1) < tallies[0].counts.sum():
+        return
+    if advice := _advice_on_identifiers(structure, tallies):
+        raise BetahatError(f"There are {terms:,} terms, and no more rows than that. {advice}")
+
+
+def _advice_on_identifiers(structure: Structure, tallies: tuple[Tally, ...]) -> str:
+    """Sentences on the columns of plain text in which most rows have a value of their own."""
+    found, rows = {}, int(tallies[0].counts.sum())
+    for factor, tally in zip(structure.factors, tallies, strict=True):
+        if factor.implicit and len(tally.levels) > max(rows // 2, _FEW_LEVELS):
+            tally.refuse_numbers(factor)
+            found[factor.name] = len(tally.levels)
+    if not (names := list(found)[:_MOST_NAMED]):
+        return ""
+    counts = " and ".join(f"{name!r} has {found[name]:,}" for name in names)
+    typed = list(map(_as_typed, names))
+    return (
+        f"In {rows:,} rows, {counts} different values, as an identifier does. Leave "
+        f"{'them' if typed[1:] else 'it'} out, as in y ~ . - {' - '.join(typed)}. For a term of "
+        f"each value, write C({typed[0]}), or absorb it as an effect: y ~ x | {typed[0]}"
+    )
+
+
+def _as_typed(name: str) -> str:
+    return name if name.isidentifier() or name.endswith(("`", ")")) else f"`{name}`"
+
+
+def _count_columns(structure: Structure, tallies: tuple[Tally, ...]) -> int:
+    """The terms but the intercept."""
     sizes = [len(tally.levels) for tally in tallies]
-    columns = sum(
+    return sum(
         len(part.numerics)
         * math.prod(sizes[a.factor] - a.reduced for a in part.axes if isinstance(a, FactorAxis))
         for part in structure.parts
         if part.axes
     )
-    if columns <= MAX_COLUMNS:
+
+
+def check_width(structure: Structure, tallies: tuple[Tally, ...]) -> None:
+    """Refuse a design with too many columns, before anything of that size is allocated."""
+    if (columns := _count_columns(structure, tallies)) <= MAX_COLUMNS:
         return
+    sizes = [len(tally.levels) for tally in tallies]
     message = f"The design has {columns:,} columns or more, and the limit is {MAX_COLUMNS:,}."
-    if sizes and max(sizes) > 2:
+    if sizes and (advice := _advice_on_identifiers(structure, tallies)):
+        message += f" {advice}"
+    elif sizes and max(sizes) > 2:
         largest = sizes.index(max(sizes))
         factor = structure.factors[largest]
         if factor.implicit:

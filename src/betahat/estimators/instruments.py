@@ -33,7 +33,7 @@ from betahat.sums.layout import Layout
 def two_stage_least_squares(data: Dataset, singular: str) -> list[LinearFit]:
     """A fit for each response. Weak instruments magnify errors, so products are always exact."""
     for cross_products in attempts(data, None):
-        variables = Variables.of(data.design, cross_products.over(data.source), data.source)
+        variables = Variables.from_rows(data, cross_products)
         with same_bits(variables.layout.size):
             fits = two_stage_fits(variables, singular)
         if fits[0].solution.accurate:

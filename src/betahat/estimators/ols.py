@@ -27,7 +27,7 @@ from betahat.sources.blas import same_bits
 def least_squares(data: Dataset, singular: str) -> Sequence[LinearFit]:
     """A fit for each response, from the cheapest cross-products that are accurate enough."""
     for cross_products in attempts(data, solve_in_float64):
-        variables = Variables.of(data.design, cross_products.over(data.source), data.source)
+        variables = Variables.from_rows(data, cross_products)
         with same_bits(variables.layout.size):
             solution = (solve if cross_products.exact else solve_in_float64)(variables.equations)
         if solution is not None and solution.accurate:

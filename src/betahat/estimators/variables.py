@@ -10,6 +10,7 @@ import numpy as np
 from betahat.data.dataset import Dataset, Observations
 from betahat.data.design import Design
 from betahat.data.fold import Source
+from betahat.data.levels import refuse_identifiers
 from betahat.data.rows import Rows
 from betahat.errors import BetahatError
 from betahat.numerics.double import Double
@@ -18,7 +19,7 @@ from betahat.scores.effect_hat import NO_EFFECTS, EffectHat
 from betahat.scores.scores import Scores
 from betahat.scores.whitening import Whitening
 from betahat.sums.basis import Basis, DesignRows
-from betahat.sums.cross_products import moments_of
+from betahat.sums.cross_products import CrossProducts, moments_of
 from betahat.sums.equations import normal_equations, require_rows
 from betahat.sums.layout import Layout, layout_of
 from betahat.sums.moments import Moments
@@ -70,6 +71,13 @@ class Variables:
         layout = layout_of(moments)
         equations, scaling = normal_equations(moments, layout)
         return Variables(design, moments, source, layout, scaling, equations)
+
+    @staticmethod
+    def from_rows(data: Dataset, cross_products: CrossProducts) -> "Variables":
+        """From one pass."""
+        moments = cross_products.over(data.source)
+        refuse_identifiers(moments.structure, moments.tallies)
+        return Variables.of(data.design, moments, data.source)
 
     @cached_property
     def basis(self) -> Basis:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.data.dataset import Dataset
+from betahat.data.levels import refuse_identifiers
 from betahat.estimators.effects import accuracy
 from betahat.estimators.effects.accuracy import Norms
 from betahat.estimators.effects.coded import CodedData
@@ -67,6 +68,7 @@ def _absorb(
         Moments.merge,
     )
     require_rows(moments)
+    refuse_identifiers(structure, moments.tallies)
     demeaning = demeaning_of(moments, coded)
     coded = replace(coded, width=demeaning.width)
     if design.slopes:
