@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from betahat.data.dataset import Dataset
+from betahat.data.design import Design
+from betahat.data.lags import Timeline
 from betahat.data.on_demand import OnDemand
 from betahat.data.responses import by_own_rows, responses_at_once
 from betahat.data.rows import missing_in
@@ -99,6 +101,15 @@ def _with_warnings(model: Model) -> Model:
     for doubt in model.doubts.values():
         warn(doubt[0].upper() + doubt[1:])
     return model
+
+
+def inherited_timeline(design: Design, time: str | None) -> Timeline:
+    """The panel and time that another covariance takes from the fit, if it is given this `time`."""
+    if time is not None and not design.has_lags:
+        return Timeline()
+    if design.roles.panel is not None:  # a panel stays one
+        return Timeline(panel=design.roles.panel, time=design.roles.time)
+    return design.timeline
 
 
 def with_vcov(model: Model, vcov: Vcov) -> Model:

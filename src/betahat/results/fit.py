@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, ov
 import numpy as np
 
 from betahat.data.fold import cached_index
-from betahat.data.lags import Timeline
 from betahat.errors import check_choice
 from betahat.inference import loss
-from betahat.inference.fitting import with_vcov
+from betahat.inference.fitting import inherited_timeline, with_vcov
 from betahat.inference.model import Model
 from betahat.inference.prediction.predictor import INTERVAL_KINDS, Wanted, predict
 from betahat.inference.prediction.residuals import own_rows
@@ -257,14 +256,9 @@ class Fit:
         cutoff: float | None = None,
     ) -> Fit:
         """The same regression with another covariance. The options are those of `ols`."""
-        timeline, roles = self.model.design.timeline, self.model.design.roles
-        if time is not None and not self.model.design.has_lags:
-            timeline = Timeline()
-        elif roles.panel is not None:  # a panel stays one
-            timeline = Timeline(panel=roles.panel, time=roles.time)
         chosen = choose(
             vcov,
-            timeline,
+            inherited_timeline(self.model.design, time),
             cluster=cluster,
             lags=lags,
             time=time,
