@@ -74,14 +74,17 @@ def case(name, target, *shape, **options):
 
 
 CASES = [
-    case("5M x 10, C order", 2, 5_000_000, 10),
-    case("5M x 10, F order", 2, 5_000_000, 10, order="F"),
+    case("5M x 10, C order", 2.5, 5_000_000, 10),
+    case("5M x 10, F order", 2.5, 5_000_000, 10, order="F"),
     case("5M x 10, correlated 0.9999", 1.2, 5_000_000, 10, correlation=0.9999),
     case("1M x 50", 2, 1_000_000, 50),
     case("200k x 250", 1.3, 200_000, 250),
     case("50k x 1000", 1, 50_000, 1000),
     case("100 x 5", 1, 100, 5),
     case("10k x 8", 1, 10_000, 8),
+    case("30k x 12", 1.5, 30_000, 12),
+    case("120k x 12", 1.5, 120_000, 12),
+    case("500k x 12", 1.5, 500_000, 12),
     case("300k x 7", 1, 300_000, 7),
     case("10M x 3, mean 50", 1, 10_000_000, 3, mean=50.0),
     case("3M x 17, float32", 1, 3_000_000, 17, dtype=np.float32),

@@ -24,5 +24,5 @@ def race(_folder, rows):
 
 CASES = [
     Case(f"New process, {name} x 10", partial(race, rows=rows), {"fastest": 1})
-    for name, rows in {"100k": 100_000, "1M": 1_000_000}.items()
+    for name, rows in {"1k": 1_000, "10k": 10_000, "100k": 100_000, "1M": 1_000_000}.items()
 ]

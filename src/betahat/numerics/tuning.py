@@ -5,7 +5,6 @@ Read each as `tuning.NAME` where it is used, so that a test can reach a route wi
 
 # Below this many values NumPy takes under a millisecond, so numba is not worth its loading.
 COMPILED_CELLS = 60_000
-BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
 COMPILED_CELLS_OF_MANY = 2_500  # for groups and windows, where NumPy takes milliseconds at best
 COMPILED_PREDICTED_CELLS = 50_000_000  # for the command, whose process would load numba for them
 SPARSE_COLUMNS, SPARSE_SHARE = 64, 0.1  # an estimator makes an array so wide and empty sparse
@@ -67,9 +66,10 @@ def worth_threading(rows: int, width: int, labelled: int) -> bool:
 def worth_compiling(rows: int | None, batch_rows: int, width: int) -> bool:
     """Whether a job of `rows` rows, if that is known, repays loading the compiled kernels.
 
-    Only the shape decides, so that a fit's bits never depend on what the process did before.
+    Only the shape decides, so that a fit's bits never depend on what the process did before. Where
+    the length is unknown, each batch decides for itself.
     """
-    rows = batch_rows * BATCHES_IN_A_STREAM if rows is None else rows
+    rows = batch_rows if rows is None else rows
     return rows * width * (1 + width // 64) > COMPILED_CELLS
 
 

@@ -15,7 +15,7 @@ from betahat.numerics.working_rows import WorkingRows
 from betahat.sums.layout import Layout
 from betahat.sums.moments import Scaling
 
-_PIECE_CELLS = 131_072
+_PIECE_CELLS = 65_536
 _NARROW = 32  # NumPy's loops along rows this short are slower than those down columns
 
 
