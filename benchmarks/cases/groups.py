@@ -38,6 +38,21 @@ def by_group(_folder, rows, groups, columns=3, library="polars", text=False):
     return Race(ours, {"polars-ds": polars_ds})
 
 
+def predicting(_folder, rows, groups):
+    """Both fit, and give each row its own group's fitted value."""
+    labels = np.random.default_rng(groups).permutation(rows) % groups
+    names, table, _ = frames(rows, 3, "polars", g=labels)
+
+    def polars_ds():
+        import polars_ds as pds
+
+        fits = pds.lin_reg(*names, target="y", add_bias=True, return_pred=True)
+        return table.select(fits.over("g").struct.field("pred")).to_numpy()
+
+    formula = "y ~ " + " + ".join(names)
+    return Race(lambda: bh.ols_by(formula, table, by="g").predict(table), {"polars-ds": polars_ds})
+
+
 def with_effects(_folder, rows, groups):
     rng = np.random.default_rng(groups)
     firm = rng.integers(0, rows // 20, rows)
@@ -95,6 +110,11 @@ CASES = [
     groups("Groups, 5 in 2M x 3", rows=2_000_000, groups=5),
     groups("Groups, 1M in 8M x 3", rows=8_000_000, groups=1_000_000),
     groups("Groups, 10 in 1,000 x 3", rows=1000, groups=10),
+    groups("Groups, 60 in 12,000 x 3, polars", 1, rows=12_000, groups=60),
+    groups("Groups, 60 in 12,000 x 3, pandas", 1, rows=12_000, groups=60, library="pandas"),
+    groups("Groups, 1,000 in 60,000 x 3, polars", 1, rows=60_000, groups=1000),
+    groups("Groups, 1,000 in 60,000 x 3, pandas", 1, rows=60_000, groups=1000, library="pandas"),
+    Case("Groups, predict with 10k in 1M x 3", partial(predicting, rows=10**6, groups=10_000)),
     Case(
         "Groups, 200 in 1M x 3, two effects, clustered",
         partial(with_effects, rows=10**6, groups=200),

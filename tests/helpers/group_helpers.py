@@ -55,12 +55,12 @@ def sample(rows, seed=0, groups=6, gaps=False):
     return data
 
 
-@pytest.fixture(params=["plain", "compiled"])
+@pytest.fixture(params=["plain", "compiled", "unsorted"])
 def kernels(request, monkeypatch):
-    """Runs a test through NumPy and through the compiled kernels, whatever its size."""
-    monkeypatch.setattr(
-        tuning, "COMPILED_CELLS_OF_MANY", 10**18 if request.param == "plain" else -1
-    )
+    """Runs a test through NumPy and through each of the compiled kernels, whatever its size."""
+    route = request.param
+    monkeypatch.setattr(tuning, "COMPILED_CELLS_OF_MANY", 10**18 if route == "plain" else -1)
+    monkeypatch.setattr(tuning, "LONG_GROUP_ROWS", 1 if route == "unsorted" else 10**18)
 
 
 def quietly(call, *arguments, **options):

@@ -14,7 +14,7 @@ from betahat.data.levels import Tally, check_width
 from betahat.data.rows import Rows
 from betahat.data.structure import FactorAxis, Structure
 from betahat.errors import BetahatError
-from betahat.numerics.batched.records import DenseRows, Shape
+from betahat.numerics.batched.records import Columns, DenseRows, Shape
 from betahat.sums.layout import Layout, without_factors
 from betahat.sums.precision import Precision
 
@@ -97,6 +97,18 @@ class DenseColumns:
         weights = np.empty(0) if weights is None else np.require(weights, np.float64, ["C", "W"])
         return DenseRows(np.empty((rows, width)), np.zeros((rows * has_low, width)), weights)
 
+    def uncopied(self, block: Block, rows: slice) -> Columns:
+        """Some rows of a design with no factor. Only other types and strides are copied."""
+        pairs = [
+            (strip.high[rows, at], None if strip.low is None else strip.low[rows, at])
+            for strip in block.strips
+            for at in range(strip.high.shape[1])
+        ]
+        used = [pairs[numeric - 1] for numeric in self.layout.numerics[1 - self.shape.first :]]
+        high = [np.ascontiguousarray(values, float) for values, _ in used]
+        low = [_contiguous(values) for _, values in used]
+        return Columns(high, low, _contiguous(total_weights(block, rows)))
+
     def fill(self, matrix: DenseRows, block: Block, rows: slice, codes: list[np.ndarray]) -> None:
         """Write some rows of a block. A row that lacks a level is NaN, as are absent responses."""
         for is_low, target in enumerate(matrix[: 1 + has_low(block)]):
@@ -128,6 +140,10 @@ class DenseColumns:
             raw[:, targets] -= raw[:, sources]
         if layout.slots:
             out[:, first:] = raw[:, : layout.size]
+
+
+def _contiguous(values: np.ndarray | None) -> np.ndarray | None:
+    return None if values is None else np.ascontiguousarray(values, float)
 
 
 def has_low(block: Block) -> bool:

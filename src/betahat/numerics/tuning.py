@@ -12,6 +12,9 @@ FEWEST_ITERATIONS = 40  # sparse input is iterated on if X'X would cost more tha
 
 REFINED_TERMS = 32  # fewer are eliminated in double-double about as quickly
 
+# Groups are summed with no sorting if they average this many rows in a batch, and if groups times
+# columns are so few that the rows which wait for a run stay in the cache.
+LONG_GROUP_ROWS, FEW_GROUP_COLUMNS = 128, 1024
 WINDOW_TAIL_BYTES = 2**26  # of running sums; a longer window sums its rows afresh more often
 
 DEFERRED_SUMS = 4_000_000  # stored sums by group that are not worth adding up early

@@ -16,14 +16,23 @@ from betahat.data.rows import Rows
 from betahat.errors import BetahatError
 from betahat.many.columns import DenseColumns, has_low, total_weights
 from betahat.many.groups.keys import number_groups
-from betahat.many.groups.summing import GroupedMoments, GroupedRows, add_groups, sum_groups
+from betahat.many.groups.summing import (
+    GroupedMoments,
+    GroupedRows,
+    add_groups,
+    are_few,
+    sum_few_groups,
+    sum_groups,
+)
 from betahat.numerics import tuning
 from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape
+from betahat.sources.threads import ordered_map
 from betahat.sums.group_sums import GroupSums
 from betahat.sums.precision import Precision
 
 MAX_SUMS = 2**30  # groups times the square of the columns; each takes 8 bytes
 _PIECE_CELLS = 2**21
+_ROWS_OF_A_SOLVE = 32  # that are summed in the time that a group takes to solve
 _OVERHEAD = 256  # the objects of a piece take the room of about this many numbers
 
 # What is counted for each group: these two, the rows dropped for each reason under its text, and
@@ -94,19 +103,28 @@ class GroupData:
 def gather_groups(data: Dataset, columns: DenseColumns, threads: int | None) -> GroupData:
     """The data of all the groups, in the order met."""
     add = partial(_add, 1 if data.source.distributed else threads)
-    by = data.design.roles.by
+    by, width = data.design.roles.by, columns.shape.width
+    whole = data.source.rows if data.source.in_memory else None
 
     def start(rows: Rows) -> GroupSums[GroupData]:
         size = rows.block.size
         used = None if rows.kept is None else np.bincount(rows.kept, minlength=size) > 0
-        step = _PIECE_CELLS // columns.shape.width
+        step = _PIECE_CELLS // width
+        # A table that is one batch for a plain fit can be work enough for two threads here.
+        if (
+            halved := size == whole
+            and size * width**2 > _ROWS_OF_A_SOLVE * tuning.THREADED_PRODUCTS
+        ):
+            step = min(step, -(-size // 2))
 
         def sums_from(first: int) -> GroupSums[GroupData]:
             piece = slice(first, min(first + step, size))
             found = _group_data(by, columns, rows, used, piece).condensed(1)
             return GroupSums(add, _room, [found], _allowance)
 
-        return reduce(GroupSums.merge, map(sums_from, range(0, max(size, 1), step)))
+        firsts = range(0, max(size, 1), step)
+        pieces = ordered_map(sums_from, firsts, threads) if halved else map(sums_from, firsts)
+        return reduce(GroupSums.merge, pieces)
 
     return _joined(data.fold(start, GroupSums.merge).pieces)
 
@@ -143,13 +161,21 @@ def _group_data(
         logs = np.log(block.weights[piece][kept]) * frequency
         counts[LOG_WEIGHTS] = np.bincount(groups, logs, len(sizes))
 
-    dense = columns.allocate(piece.stop - piece.start, has_low(block), total_weights(block, piece))
-    columns.fill(dense, block, piece, codes)
-    unsummed = GroupedRows(groups, dense.take(kept))
     # The batch's first piece speaks for all of it.
     whole = rows.subset(np.arange(0)) if piece.start else rows
     precision = Precision.of(whole, columns.layout.structure)
-    return GroupData(columns.shape, labels, counts, dropped, len(groups), precision, (unsummed,))
+    counted = columns.shape, labels, counts, dropped, len(groups), precision
+    size = piece.stop - piece.start
+    if not codes and are_few(len(groups), len(sizes), columns.shape.width):
+        every = groups
+        if used is not None:
+            every = np.full(size, -1)
+            every[kept] = groups
+        if summed := sum_few_groups(columns.uncopied(block, piece), every, len(sizes)):
+            return GroupData(*counted, summed=(summed,))
+    dense = columns.allocate(size, has_low(block), total_weights(block, piece))
+    columns.fill(dense, block, piece, codes)
+    return GroupData(*counted, unsummed=(GroupedRows(groups, dense.take(kept)),))
 
 
 def _room(data: GroupData) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from betahat.numerics import tuning
 from betahat.numerics.batched import kernels, scaling
-from betahat.numerics.batched.records import BatchedMoments, DenseRows
+from betahat.numerics.batched.records import BatchedMoments, Columns, DenseRows
 from betahat.sources.threads import available_cores, in_parts
 
 
@@ -52,6 +52,21 @@ def sum_groups(given: GroupedRows, count: int, large: bool, threads: int | None)
     rows = scaling.scaled(rows, exponents[groups])
     across_groups(add, moments, threads)
     return moments._replace(exponents=exponents)
+
+
+def are_few(rows: int, count: int, width: int) -> bool:
+    """Whether `count` groups in so many rows suit `sum_few_groups`."""
+    few = count * width <= tuning.FEW_GROUP_COLUMNS and rows >= tuning.LONG_GROUP_ROWS * count > 0
+    return few and tuning.worth_compiling_many(rows, width)
+
+
+def sum_few_groups(columns: Columns, groups: np.ndarray, count: int) -> GroupedMoments | None:
+    """Each group's moments, or None if the rows need scaling. The group -1 is left out."""
+    from betahat.numerics.batched import few_groups
+
+    moments = few_groups.group_sums(columns, groups, count)
+    ordinary = scaling.surely_ordinary(moments) or scaling.is_ordinary(columns)
+    return GroupedMoments(np.arange(count), moments) if ordinary else None
 
 
 def add_groups(pieces: Sequence[GroupedMoments], count: int, threads: int | None) -> BatchedMoments:

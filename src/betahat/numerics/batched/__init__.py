@@ -2,7 +2,7 @@
 
 Each regression's rows are shifted by one of those very rows, so no other row leaves a trace in it.
 `sweep` solves them side by side. The sums come from `plain` for a small job, and from `compiled`,
-which has the same functions, for a large one.
+which has the same functions, for a large one. `few_groups` sums a few long groups faster still.
 """
 
 from typing import Any

@@ -3,7 +3,6 @@
 While rows are summed, each lane of a vector holds a column. In the sweep, each holds a regression.
 """
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,12 +11,15 @@ from numba.extending import overload
 
 from betahat.numerics import tolerances, tuning
 from betahat.numerics.batched.grids import (
-    add_loosely,
+    RUN,
+    add_product,
+    aligned,
     difference,
     grid,
     leading,
     rounded,
     spread,
+    subtract_product,
     zero_like,
 )
 from betahat.numerics.batched.records import BatchedMoments, DenseRows, Systems
@@ -36,7 +38,6 @@ from betahat.numerics.compiling import inline, kernel, step
 from betahat.numerics.kernels.simd import prefetch
 from betahat.numerics.kernels.vectors import LANES
 
-_RUN = 32  # rows that are summed in two words before they join the third
 _WINDOW_SUMS = 2**16  # that are formed at a time, so that they are solved from the cache
 
 for _function in STEPS:
@@ -57,20 +58,9 @@ for _function in (
 def _subtract_multiple(*_: Any) -> Any:
     def loop(cells: Any, target: int, source: int, start: int, stop: int, by: Any) -> None:
         for j in range(start, stop):
-            cells[target, j] = cells[target, j] - cells[source, j] * by
+            cells[target, j] = subtract_product(cells[target, j], cells[source, j], by)
 
     return loop
-
-
-def _aligned(*shape: int) -> np.ndarray:
-    """Zeros that start a cache line."""
-    size = math.prod(shape)
-    memory = np.zeros(size + 8)
-    return memory[-memory.ctypes.data % 64 // 8 :][:size].reshape(shape)
-
-
-def _arrays(moments: BatchedMoments) -> tuple[np.ndarray, ...]:
-    return moments.products.high, moments.products.low, moments.shift
 
 
 def _padded(width: int) -> int:
@@ -79,7 +69,7 @@ def _padded(width: int) -> int:
 
 def _summing_space(width: int) -> tuple[np.ndarray, np.ndarray]:
     """Room for Z'WZ in three words, and for the shift, a run of rows and those rows weighted."""
-    return _aligned(3, width, _padded(width)), _aligned(2, 1 + 2 * _RUN, _padded(width))
+    return aligned(3, width, _padded(width)), aligned(2, 1 + 2 * RUN, _padded(width))
 
 
 @inline
@@ -92,20 +82,20 @@ def _take_row(matrix: Any, row: int, j: int, scratch: Any, place: int) -> None:
         value = value + leading(grid((low,)), (row, j), count)
     scratch[1 + place, j] = value
     if len(weights):
-        scratch[1 + _RUN + place, j] = value * weights[row]
+        scratch[1 + RUN + place, j] = value * weights[row]
 
 
 @inline
 def _add_run(matrix: Any, sums: Any, scratch: Any, count: int) -> None:
     """Add the products of the rows that were taken."""
-    weighted = _RUN if len(matrix[2]) else 0
+    weighted = RUN if len(matrix[2]) else 0
     if not weighted:
         sums[0, 0] = sums[0, 0] + scratch[1, 0] * count
     for i in range(0 if weighted else 1, matrix[0].shape[1]):
         for j in range(0, i + 1, LANES):
             run = spread(scratch, (1 + weighted, i)) * scratch[1, j]
             for at in range(2, count + 1):
-                run = add_loosely(run, spread(scratch, (at + weighted, i)) * scratch[at, j])
+                run = add_product(run, spread(scratch, (at + weighted, i)), scratch[at, j])
             sums[i, j] = sums[i, j] + run
 
 
@@ -139,7 +129,7 @@ def _sort(codes: Any, edges: Any, order: Any) -> None:
 def _group_sums(matrix: Any, order: Any, edges: Any, space: Any, result: Any) -> None:
     (high, _, weights), (words, rows), (out_high, out_low, shift) = matrix, space, result
     sums, scratch = grid((words[0], words[1], words[2])), grid((rows[0], rows[1]))
-    finished, width, later = grid((words[0], words[1])), high.shape[1], order[_RUN:]
+    finished, width, later = grid((words[0], words[1])), high.shape[1], order[RUN:]
     for group in range(len(edges) - 1):
         start, stop = edges[group], edges[group + 1]
         if stop == start:
@@ -151,8 +141,8 @@ def _group_sums(matrix: Any, order: Any, edges: Any, space: Any, result: Any) ->
         for j in range(1, width):
             rows[0, 0, j] = shift[group, j] = high[heaviest, j]
         _clear(sums, width)
-        for run in range(start, stop, _RUN):
-            count = min(_RUN, stop - run)
+        for run in range(start, stop, RUN):
+            count = min(RUN, stop - run)
             for j in range(0, width, LANES):
                 for at in range(np.uintp(run), np.uintp(run + count)):
                     upcoming = np.intp(high.ctypes.data) + 8 * (width * later[at] + j)
@@ -170,7 +160,7 @@ def _group_sums(matrix: Any, order: Any, edges: Any, space: Any, result: Any) ->
 
 
 def sort_rows(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    edges, order = np.zeros(count + 2, np.intp), np.zeros(len(codes) + _RUN, np.intp)
+    edges, order = np.zeros(count + 2, np.intp), np.zeros(len(codes) + RUN, np.intp)
     _sort(np.require(codes, np.intp, ["C", "W"]), edges, order)
     return order, edges[:-1]
 
@@ -178,7 +168,7 @@ def sort_rows(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 def group_sums(
     matrix: DenseRows, order: np.ndarray, edges: np.ndarray, out: BatchedMoments
 ) -> None:
-    _group_sums(tuple(matrix), order, edges, _summing_space(out.shift.shape[1]), _arrays(out))
+    _group_sums(tuple(matrix), order, edges, _summing_space(out.shift.shape[1]), out.arrays)
 
 
 @kernel
@@ -214,8 +204,8 @@ def add_moments(
     total: BatchedMoments, piece: BatchedMoments, places: np.ndarray, part: slice
 ) -> None:
     """Add each of a piece's sums to those at its place, if that is in `part`."""
-    space = _aligned(2, 4, _padded(total.shift.shape[1]))
-    _add_moments(_arrays(total), _arrays(piece), places, part.start, part.stop, space)
+    space = aligned(2, 4, _padded(total.shift.shape[1]))
+    _add_moments(total.arrays, piece.arrays, places, part.start, part.stop, space)
 
 
 @kernel
@@ -223,7 +213,7 @@ def _solve(sums: Any, given: Any, shape: Any, space: Any, out: Any) -> None:
     (high, low, shift), (places, nobs, lacks_level, ahead_high, ahead_low) = sums, given
     (work, notes, report), width = space, shape[2]
     for first in range(0, len(places), LANES):
-        lanes = min(LANES, len(places) - first)
+        lanes = LANES if first + LANES < len(places) else len(places) - first
         for lane in range(lanes):
             system, entry = first + lane, 0
             place = places[system]
@@ -247,10 +237,10 @@ def _solve(sums: Any, given: Any, shape: Any, space: Any, out: Any) -> None:
 def solve(sums: BatchedMoments, places: np.ndarray, systems: Systems, out: np.ndarray) -> None:
     shape, precision, nobs, lacks_level, ahead = systems
     width = shape.width
-    work, notes = _aligned(2, width, 2 * width + 2, LANES), _aligned(NOTES, width, LANES)
+    work, notes = aligned(2, width, 2 * width + 2, LANES), aligned(NOTES, width, LANES)
     notes[PRECISION:] = precision[:, :, None]
     given = places, nobs, lacks_level, ahead.high, ahead.low
-    _solve(_arrays(sums), given, tuple(shape), (work, notes, _aligned(*shape.report, LANES)), out)
+    _solve(sums.arrays, given, tuple(shape), (work, notes, aligned(*shape.report, LANES)), out)
 
 
 @kernel
@@ -293,8 +283,8 @@ def window_sums(
     padded, count = _padded(width), min(len(starts), max(2 * _WINDOW_SUMS // width**2, 8 * LANES))
     wanted = min(int((stops - starts).max()), int(starts[-1] - starts[0])) + 1
     room = min(wanted, tuning.WINDOW_TAIL_BYTES // (16 * width * padded) + 1)
-    space, state = (*_summing_space(width), _aligned(2, room * width, padded)), (-1, -1, -1)
+    space, state = (*_summing_space(width), aligned(2, room * width, padded)), (-1, -1, -1)
     sums = BatchedMoments.zeros(count + 1, width)  # the spare one takes the last vector's end
     for part in (slice(at, at + count) for at in range(0, len(starts), count)):
-        state = _window_sums(tuple(matrix), starts[part], stops[part], state, space, _arrays(sums))
+        state = _window_sums(tuple(matrix), starts[part], stops[part], state, space, sums.arrays)
         yield part, sums

@@ -4,15 +4,17 @@ A grid has an array for each word of its numbers. grid[i, j] is the Vector that 
 array[i, j], so the same lines run on a grid as on a `Double` whose last axis is the lanes.
 """
 
+import math
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model
 
-from betahat.numerics.arithmetic import add, two_sum
+from betahat.numerics.arithmetic import add, renormalize, two_sum
 from betahat.numerics.kernels.vectors import (
     FLOAT64,
     INT32,
@@ -28,16 +30,34 @@ from betahat.numerics.kernels.vectors import (
     unpacked,
 )
 
+RUN = 32  # terms that are summed in two words before they join the third
 _WORD = ir.VectorType(FLOAT64, LANES)
 
 
-def add_loosely(total: Any, term: Any) -> Any:
-    """A sum of double-doubles that is not renormalised. It stays good for a few dozen terms."""
+def aligned(*shape: int) -> np.ndarray:
+    """Zeros that start a cache line."""
+    memory = np.zeros(math.prod(shape) + 8)
+    return np.ndarray(shape, float, memory, -memory.ctypes.data % 64)
 
 
-def _add_loosely(a: Any, b: Any) -> Any:
-    high, carry = two_sum(a[0], b[0])
-    return high, a[1] + (carry + b[1])
+def add_product(total: Any, a: Any, b: Any) -> Any:
+    """total + a b in two words, not renormalised. It stays good for a few dozen terms."""
+
+
+def _add_product(total: Any, a: Any, b: Any) -> Any:
+    # Knuth's two-sum, where one fused step finds what both the product and the sum lost of a b.
+    high = total[0] + a[0] * b[0]
+    taken = high - total[0]
+    lost = a[0].call("fma", b[1], a[1].call("fma", b[0], a[0].call("fma", b[0], -taken)))
+    return high, total[1] + ((total[0] - (high - taken)) + lost)
+
+
+def subtract_product(total: Any, a: Any, b: Any) -> Any:
+    """total - a b in two words."""
+
+
+def _subtract_product(total: Any, a: Any, b: Any) -> Any:
+    return renormalize(*_add_product(total, a, [-word for word in b]))
 
 
 def difference(a: Any, b: Any) -> Any:
@@ -52,7 +72,8 @@ def rounded(value: Any) -> Any:
     """Three words as two."""
 
 
-define(add_loosely, _add_loosely, 2)
+define(add_product, _add_product, 3)
+define(subtract_product, _subtract_product, 3)
 define(difference, lambda a, b: two_sum(a[0], -b[0]), 2, words=2)
 define(zero_like, lambda a: [a[0].constant(0.0)] * len(a), 1)
 define(rounded, lambda a: add(*two_sum(a[0], a[1]), a[2], -0.0), 1, words=2)

@@ -44,6 +44,14 @@ class DenseRows(NamedTuple):
         return DenseRows(*map(np.concatenate, (highs, lows, weights)))
 
 
+class Columns(NamedTuple):
+    """The columns after the constant, each a contiguous float64 vector that may be the user's."""
+
+    high: list[np.ndarray]
+    low: list[np.ndarray | None]
+    weights: np.ndarray | None
+
+
 class BatchedMoments(NamedTuple):
     """Z'WZ for each of many regressions, where Z is its rows, scaled, less its `shift`."""
 
@@ -59,6 +67,11 @@ class BatchedMoments(NamedTuple):
     def take(self, systems: slice | np.ndarray) -> "BatchedMoments":
         exponents = None if self.exponents is None else self.exponents[systems]
         return BatchedMoments(self.products[systems], self.shift[systems], exponents)
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """As a kernel takes them."""
+        return self.products.high, self.products.low, self.shift
 
     @property
     def weight(self) -> np.ndarray:

@@ -6,7 +6,7 @@ exponents have the weight's in column 0, where the constant needs none.
 
 import numpy as np
 
-from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape, triangle
+from betahat.numerics.batched.records import BatchedMoments, Columns, DenseRows, Shape, triangle
 from betahat.numerics.unit import ONE, Unit
 
 _PIECE = 65_536
@@ -14,9 +14,10 @@ _STEP = 200
 NO_SCALE = -10 * _STEP  # of a column of zeros, which suits any scale
 
 
-def is_ordinary(matrix: DenseRows) -> bool:
+def is_ordinary(matrix: DenseRows | Columns) -> bool:
     """Whether no value needs scaling."""
-    for values in (matrix.high.ravel(), matrix.weights):
+    vectors = matrix.high if isinstance(matrix, Columns) else [matrix.high.ravel()]
+    for values in vectors if matrix.weights is None else (*vectors, matrix.weights):
         for start in range(0, len(values), _PIECE):
             exponents = np.frexp(values[start : start + _PIECE])[1]
             if exponents.min() < -_STEP // 2 or exponents.max() >= _STEP // 2:

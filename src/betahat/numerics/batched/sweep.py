@@ -153,7 +153,7 @@ def _original(work: Any, shape: Any, row: int, column: int) -> Any:
 def _bound(work: Any, notes: Any, shape: Any, row: int, norms: int) -> Any:
     """The norm at or below which a row's combination cannot be told from zero."""
     stored, computed = notes[norms, row], notes[_SHIFTED, row]
-    for i in range(shape[0], min(row, shape[1])):
+    for i in range(shape[0], row if row < shape[1] else shape[1]):
         stored = stored + abs(_original(work, shape, row, i)) * notes[norms, i]
         computed = computed + abs(work[row, shape[2] + 2 + i].high) * notes[_SHIFTED, i]
     return tolerances.zero_bound(stored, 0.0, computed, ROUNDING)
