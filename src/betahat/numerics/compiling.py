@@ -6,19 +6,21 @@ import pickle
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite.binding import add_symbol
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
-from betahat.numerics.steps import inline, step
+from betahat.numerics.steps import ShortPipeline, call_by_symbol, inline, step
 from betahat.terminal import passing_notice
 
-__all__ = ["inline", "kernel", "step"]
+__all__ = ["inline", "kernel", "shared", "step"]
 
 _CONFIG: Any = numba.config  # its settings are made at run time
 _NOTICE = "betahat is compiling its kernels. This takes a few seconds, once."
@@ -99,10 +101,30 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile an entry point on its first call, and keep the result on disk."""
     function.__qualname__ += f"_{_SOURCES:08x}"  # names the cached file
     with _jit_enabled():
-        compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+        compiled: Any = numba.njit(nogil=True, error_model="numpy", pipeline_class=ShortPipeline)(
+            function
+        )
     compiled.targetoptions["no_cfunc_wrapper"] = True
     compiled.compile = _jit_enabled()(compiled.compile)
     compiled._compiler.compile = _compiling()(compiled._compiler.compile)  # after a cache miss
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled._cache = _KernelCache(function)
     return compiled
+
+
+def shared(function: Callable[..., None], *kinds: Any) -> Callable[[], None]:
+    """Make a large step a kernel of its own, so that it is compiled once for all that call it.
+
+    Returns what loads it, which must be called before any of those is.
+    """
+    compiled, symbol = kernel(function), f"betahat_{function.__name__}_{_SOURCES:08x}"
+    call_by_symbol(function, symbol, kinds)
+
+    @cache
+    def load() -> None:
+        with global_compiler_lock:  # so that no fork finds LLVM's own lock held
+            compiled.compile(kinds)
+            result = compiled.overloads[kinds]
+            add_symbol(symbol, result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+    return load

@@ -7,9 +7,10 @@ named by its address.
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from betahat.numerics.arithmetic import two_sum
-from betahat.numerics.compiling import inline, step
+from betahat.numerics.compiling import inline, shared, step
 from betahat.numerics.kernels.simd import (
     ELEMENT_TYPES,
     fma,
@@ -48,6 +49,7 @@ def weights_of(rows: WorkingRows) -> np.ndarray:
 
 def describe(rows: WorkingRows) -> tuple[tuple[Any, ...], list[np.ndarray]]:
     """The rows as kernels take them, and the arrays that must outlive the call."""
+    _load_gather()
     table: list[list[int]] = []
     alive, first = [], 1
     for strip in rows.strips:
@@ -117,7 +119,6 @@ def _store_four(at: int, columns: Any) -> None:
     store(at + 3 * PITCH, columns[3])
 
 
-@step
 def gather(strips: Any, kept: Any, start: int, count: int, high: int, low: int) -> None:
     """Copy `count` rows into the panels of high and low parts."""
     for s in range(len(strips)):
@@ -152,7 +153,9 @@ def gather(strips: Any, kept: Any, start: int, count: int, high: int, low: int) 
             done, origin = count - count % LANES, strips[s, ADDRESS]
             for i in range(start, start + done, LANES):
                 # The processor cannot foresee scattered rows.
-                for later in range(i + _AHEAD, min(i + _AHEAD + LANES, len(kept))):
+                for later in range(
+                    i + _AHEAD, i + _AHEAD + LANES * (i + _AHEAD + LANES <= len(kept))
+                ):
                     for line in range(0, 8 * columns + 56, 64):
                         prefetch(origin + kept[later] * down + line)
                 for group in range(0, columns, 4):
@@ -169,6 +172,13 @@ def gather(strips: Any, kept: Any, start: int, count: int, high: int, low: int) 
             for i in range(done, count):
                 row = kept[start + i] if len(kept) else start + i
                 store(at + 8 * i, read(column + row * down, element))
+
+
+_load_gather = shared(
+    gather,
+    *(types.Array(types.intp, axes, "C", readonly=True) for axes in (2, 1)),
+    *[types.intp] * 4,
+)
 
 
 @inline
