@@ -16,6 +16,10 @@ def random_levels(rng, rows):
     return {name: rng.integers(0, size, rows) for name, size in sizes.items()}
 
 
+def two_way(rng, rows):
+    return {"worker": rng.integers(0, rows // 20, rows), "year": rng.integers(0, 50, rows)}
+
+
 def worker_plant(rng, rows, moved=0.03, reach=5, rows_per_worker=10, rows_per_plant=200):
     """Each worker has a home plant, and a share of the rows are at one nearby."""
     workers, plants = rows // rows_per_worker, rows // rows_per_plant
@@ -51,19 +55,37 @@ def pyfixest(formula, data, weights, lsmr):
     return fit.coef(), fit.se()
 
 
-def race(levels, lsmr, weights, text, _folder):
-    data = panel(levels, 2_000_000, np.random.default_rng(6))
-    effects = [name for name in ("worker", "plant", "year") if name in data]
-    if text:
-        data["worker"] = "w" + data["worker"].astype(str)
-    formula = f"y ~ x1 + x2 + x3 | {' + '.join(effects)}"
-
+def beside_pyfixest(formula, data, weights=None, lsmr=False):
     def ours():
         fit = bh.ols(formula, data, cluster="worker", weights=weights)
         return fit.coef, fit.se
 
     name = "pyfixest LSMR" if lsmr else "pyfixest"
     return Race(ours, {name: partial(pyfixest, formula, data, weights, lsmr)}, rtol=1e-5)
+
+
+def race(levels, rows, _folder, text=False, **options):
+    data = panel(levels, rows, np.random.default_rng(6))
+    effects = [name for name in ("worker", "plant", "year") if name in data]
+    if text:
+        data["worker"] = "w" + data["worker"].astype(str)
+    return beside_pyfixest(f"y ~ x1 + x2 + x3 | {' + '.join(effects)}", data, **options)
+
+
+def instrumented(rows, _folder):
+    rng = np.random.default_rng(7)
+    data = panel(two_way, rows, rng)
+    data["z1"], data["z2"] = data["x1"].to_numpy() + rng.standard_normal((2, rows))
+    return beside_pyfixest("y ~ x2 + x3 | worker + year | x1 ~ z1 + z2", data)
+
+
+def event_study(rows, _folder, periods=25):
+    """Staggered treatment, with a dummy for each of 28 periods around it. Some never have it."""
+    rng, (worker, year) = np.random.default_rng(8), np.divmod(np.arange(rows), periods)
+    data = panel(lambda *_: {"worker": worker, "year": year}, rows, rng)
+    starts, never = rng.integers(5, 20, rows)[worker], rng.random(rows)[worker] < 0.3
+    data["since"] = np.where(never, -1, (year - starts).clip(-14, 14))
+    return beside_pyfixest("y ~ x1 + i(since, ref=-1) | worker + year", data)
 
 
 def large_file(folder, workers=1_000_000, plants=10_000, years=50):
@@ -87,12 +109,21 @@ def large_file(folder, workers=1_000_000, plants=10_000, years=50):
     return Race(lambda: bh.ols("y ~ x1 + x2 + x3 | worker + plant", path, cluster="worker").se, {})
 
 
-def case(name, target, levels, lsmr=True, weights=None, text=False):
-    prepare = partial(race, levels, lsmr, weights, text)
+def case(name, target, levels, lsmr=True, **options):
+    prepare = partial(race, levels, 2_000_000, lsmr=lsmr, **options)
     return Case(f"Effects 2M x 3, {name}", prepare, {"fastest": target})
 
 
 CASES = [
+    *(
+        Case(f"Effects {rows // 1000}k x 3, two", partial(race, two_way, rows), {"fastest": target})
+        for rows, target in ((2_000, 1), (20_000, 4), (60_000, 4), (250_000, 4))
+    ),
+    Case("Effects 60k x 3, weighted", partial(race, two_way, 60_000, weights="w"), {"fastest": 4}),
+    Case("Effects 60k x 3, instruments", partial(instrumented, 60_000), {"fastest": 4}),
+    Case("Event study, 25k rows, 28 dummies", partial(event_study, 25_000), {"fastest": 3}),
+    Case("Event study, 1M rows, 28 dummies", partial(event_study, 1_000_000), {"fastest": 6}),
+    Case("Effects 1.4M x 3, three random", partial(race, random_levels, 1_400_000), {"fastest": 4}),
     case("200k, 10k and 20 random levels", 4, random_levels, lsmr=False),
     case("200k workers in 10k plants, 3% nearby", 3, worker_plant),
     case("random levels, weighted", 1, random_levels, lsmr=False, weights="w"),

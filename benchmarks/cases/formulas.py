@@ -70,7 +70,7 @@ def case(name, targets, *shape, **options):
     return Case(f"Formula, {name}", lambda folder: race(folder, *shape, **options), targets)
 
 
-ANY = {"fastest": 1}
+ANY, TWENTY = {"fastest": 1}, {"pyfixest": 20}
 CASES = [
     case("200 rows, 3 terms", {"fastest": 8}, 200, 3),
     case("2M x 10, HC1", {"pyfixest": 8}, 2_000_000, 10, vcov="HC1"),
@@ -82,6 +82,8 @@ CASES = [
         levels=50,
         clusters=10_000,
     ),
+    case("200k x 10, 50 levels, 1k clusters", TWENTY, 200_000, 10, levels=50, clusters=1_000),
+    case("20k x 10, 50 levels, 100 clusters", TWENTY, 20_000, 10, levels=50, clusters=100),
     case("200 rows, 2 terms and 3 levels", ANY, 200, 2, levels=3),
     case("10k x 6, HC3", ANY, 10_000, 6, vcov="HC3"),
     case("1M x 10, 5% missing", ANY, 1_000_000, 10, missing=0.05),

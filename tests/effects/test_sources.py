@@ -49,6 +49,7 @@ def test_every_source_gives_the_same_fit(name, held, tmp_path, monkeypatch):
     if not held:
         monkeypatch.setattr(tuning, "HELD_CELLS", 0)
         monkeypatch.setattr(tuning, "DEFERRED_SUMS", 0)
+        monkeypatch.setattr(tuning, "TEXTS_FOR_ARROW", 0)
         monkeypatch.setattr(tuning, "DEMEANED_CELLS", 200)
     options = {"cluster": ["worker", "kind"], "weights": "w" if len(name) % 2 else None}
     fit = bh.ols("y ~ x | worker + plant + year", SOURCES[name](tmp_path), **options)

@@ -112,7 +112,8 @@ def test_a_fork_fits_while_its_parent_is_fitting(tmp_path):
 
 def test_compiling_survives_a_fork_and_a_full_disk(tmp_path):
     script = """
-        import signal
+        import signal, sys
+        sys.dont_write_bytecode = True  # Python would keep a module that the limit had cut short
         os.environ["NUMBA_CACHE_DIR"] = "cache"
         from numba.core import event
         from betahat.numerics import tuning

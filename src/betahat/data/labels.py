@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from betahat.data.padding import tidied
+from betahat.numerics import tuning
 
 # Integers that span at most this many times their count are coded by a table, not by sorting.
 _DENSE_SPAN = 8
@@ -175,6 +176,18 @@ def unite(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return (np.concatenate([first, second[new]]) if len(new) else first), positions
 
 
+def _in_arrow(texts: np.ndarray) -> Any:
+    """Texts so many that Arrow matches them faster than a dict does, as its array; or else None."""
+    if len(texts) < tuning.TEXTS_FOR_ARROW:
+        return None
+    import pyarrow as pa
+
+    try:
+        return pa.array(texts, pa.large_string())
+    except UnicodeError:  # half of a surrogate pair
+        return None
+
+
 def pool(pieces: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
     """The distinct levels of several arrays of them, and the positions there of each array's.
 
@@ -183,15 +196,21 @@ def pool(pieces: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
     if len({piece.dtype for piece in pieces}) > 1:
         common = reduce(lambda levels, piece: unite(levels, piece)[0], pieces)
         pieces = [common[locate(common, piece)] for piece in pieces]
+    ends = np.cumsum(list(map(len, pieces)))[:-1]
     if pieces[0].dtype.kind == "O":
         if len(pieces) == 1:
             return pieces[0], [np.arange(len(pieces[0]))]
+        if (texts := _in_arrow(np.concatenate(pieces))) is not None:
+            coded = texts.dictionary_encode()
+            return np.array(coded.dictionary.to_pylist(), object), np.split(
+                coded.indices.to_numpy(), ends
+            )
         seen: dict[object, int] = defaultdict(itertools.count().__next__)
         positions = [np.fromiter(map(seen.__getitem__, piece), np.intp) for piece in pieces]
         return np.array(list(seen), object), positions
     every = np.concatenate(pieces)
     found = factorize(every.astype(np.int64, copy=False) if every.dtype.kind == "i" else every)
-    return found.levels, np.split(found.codes, np.cumsum(list(map(len, pieces)))[:-1])
+    return found.levels, np.split(found.codes, ends)
 
 
 def concatenate(pieces: Sequence[Labels]) -> Labels:
@@ -248,6 +267,12 @@ class LevelIndex:
         return _positions_by_text(self.levels)
 
     @cached_property
+    def _arrow(self) -> Any:
+        """None where the levels are few, or some were saved with their padding."""
+        texts = self.levels.tolist()
+        return _in_arrow(self.levels) if tidied(texts) is texts else None
+
+    @cached_property
     def _by_offset(self) -> np.ndarray | None:
         levels = self.levels
         if levels.dtype != np.int64 or int(levels[-1]) - int(levels[0]) >= _DENSE_SPAN * len(self):
@@ -264,6 +289,12 @@ class LevelIndex:
         if wanted.dtype != levels.dtype or wanted is levels or not len(levels):
             return locate(levels, wanted)
         if levels.dtype.kind == "O":
+            # Arrow hashes all the levels for each call.
+            texts = _in_arrow(wanted) if 4 * len(wanted) > len(levels) else None
+            if texts is not None and self._arrow is not None:
+                from pyarrow.compute import index_in
+
+                return np.asarray(index_in(texts, self._arrow).fill_null(-1))
             positions = map(self._by_text.get, wanted.tolist(), itertools.repeat(-1))
             return np.fromiter(positions, np.intp, len(wanted))
         if self._by_offset is not None:

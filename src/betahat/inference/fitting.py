@@ -93,7 +93,7 @@ def _model_at(fits: Sequence[LinearFit], vcov: Vcov, singular: str, at: int) -> 
 
 
 def _model(fit: LinearFit, vcov: Vcov, singular: str) -> Model:
-    with same_bits(fit.layout.size + fit.variables.absorbed_parameters()):
+    with same_bits(fit.layout.size):
         return _with_warnings(Model(fit, vcov.of(fit), singular, instrument_tests(fit, vcov)))
 
 

@@ -26,6 +26,7 @@ HELD_FILE_CELLS = 10_000_000  # the same, that any fit of several passes keeps o
 DEALT_CELLS = 8_000_000  # rows times columns that are sorted by group at once
 DEMEANED_CELLS = 2_200_000  # of demeaned columns at a time, which factors can make many
 BLOCK_CELLS = 1_000_000  # of the matrices of several clusters, levels or draws, formed together
+TEXTS_FOR_ARROW = 50_000  # distinct labels, past which a dict no longer fits in the cache
 CODED_COLUMNS = 8  # from this many, the indicators of factors beside effects stay codes
 
 # Responses that are fitted together, unless there are more terms than that.

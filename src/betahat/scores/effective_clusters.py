@@ -20,12 +20,12 @@ from betahat.scores.scores import Scores
 from betahat.sums.basis import Combinations
 from betahat.sums.group_sums import GroupSums, LabelledSums, by_label
 
-_SAMPLED_ROWS = 10_000  # at least, and all of any data with under twice as many
+_SAMPLED_ROWS = 10_000  # at least, for few terms; and all of any data with under twice as many
 _LONGEST_STRIDE = 32
 _FEW_TERMS, _MOST_THINNING = (
     12,
     4,
-)  # each such number of terms costs a sample, so more get a thinner
+)  # a sample costs as its terms do, so more get a thinner one
 _FEWEST_HITS = 8  # sampled rows that must carry a term's variance, for the sample to speak of it
 _BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -70,12 +70,13 @@ class ShareSampler:
     def __call__(self, rows: Rows) -> ClusterShares:
         size = rows.size * _BATCHES_IN_A_STREAM if self.size is None else self.size
         width = self.leftovers.raw.shape[1]
-        thinning = min(max(width // _FEW_TERMS, 1), _MOST_THINNING)
-        stride = min(max(size * thinning // _SAMPLED_ROWS, 1), _LONGEST_STRIDE * thinning)
+        stride = min(max(size // _SAMPLED_ROWS, 1), _LONGEST_STRIDE)
         if stride > 1:
+            stride *= min(max(width // _FEW_TERMS, 1), _MOST_THINNING)
             # One row of each stretch, at a place that follows no period that a panel could have.
-            steps = np.arange(-(-rows.size // stride))
-            positions = ((steps + steps * _GOLDEN % 1) * stride).astype(np.intp)
+            steps = np.arange(-(-rows.size // stride), dtype=np.float64)
+            turns = steps * _GOLDEN
+            positions = ((steps + (turns - np.floor(turns))) * stride).astype(np.intp)
             rows = rows.subset(positions[positions < rows.size])
         sample, variance = self.basis.encode(rows, size), np.zeros(width)
         labels = [rows.labels(name).used() for name in self.names]

@@ -74,6 +74,8 @@ def _add(pieces: list[LabelledSums]) -> LabelledSums:
         own, stop = codes[stop : stop + len(sums)], stop + len(sums)
         if len(own) and (np.diff(own) == 1).all():  # as where every batch meets every group
             total[own[0] : own[-1] + 1] += sums
+        elif sums.ndim == 1:
+            np.add.at(total, own, sums.astype(np.float64, copy=False))
         else:
             total[own] = total.take(own, 0) + sums
     return LabelledSums(cell_labels(cells, labels), total)

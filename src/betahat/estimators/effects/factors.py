@@ -31,6 +31,7 @@ from betahat.numerics.products import entries_of
 from betahat.numerics.strip import Strip
 from betahat.scores.scores import Scores
 from betahat.scores.whitening import Whitening
+from betahat.sources.blas import same_bits
 from betahat.sums.basis import Basis, Combinations, DesignRows
 from betahat.sums.cross_products import moments_of
 from betahat.sums.layout import layout_of
@@ -106,10 +107,8 @@ class FactorDemeaning(Demeaning):
     def columns(self, coded: CodedRows) -> Columns:
         """Its numbers are Z, demeaned already."""
         rows, levels = self._encoded(coded)
-        numbers, indicators = (
-            rows.working,
-            [entries_of(rows.working, *at) for at in rows.indicators],
-        )
+        numbers = rows.working
+        indicators = [entries_of(numbers, *each) for each in rows.indicators]
         if tables := list(product(levels, self.number_tables)):
             demeaned = subtract(numbers, tables, self.exact).first(self.numbers)
             numbers = as_rows(demeaned, True).weighted(numbers.weights)
@@ -149,36 +148,32 @@ class FactorDemeaning(Demeaning):
 
         dense, state = self.fold(coded, start, merge_each)
         dense = dense.rescaled(scaling)
-        by_level, by_column = np.split(total(state), [self.table_rows])
-        left, width = by_level[:, 0] + by_level[:, 1], self.raw_table.shape[1]
-        layout, own = self.basis.layout, self.indicators
-        products = layout.from_raw(total_of(by_column).T)[:, -self.width :][:, own].T
-        for table in self.factor_tables:
-            products -= (table.T @ left)[self.places[own]]
-
-        gram, numeric, rest = (
-            Double.zeros(1 + width, 1 + width),
-            slice(1 + self.numbers),
-            1 + self.places[own],
-        )
-        gram[numeric, numeric] = dense.gram
-        gram[rest, 1:] = products
-        gram[rest, 0] = left[coded.numbering.spans[0]].sum(0)[rest - 1]
-        gram[numeric, rest] = gram[rest, numeric].T
-        gram[rest[:, None], rest] = (products[:, rest - 1] + products[:, rest - 1].T) * 0.5
-        order = np.append(0, 1 + self.places)
-        gram = gram[order[:, None], order]
-
-        # What is left of an absorbed column can round below zero.
-        gone = np.flatnonzero(gram.high.diagonal() < 0)
-        gram[gone, gone] = 0.0
+        gram = self._gram(dense.gram, total(state), coded.numbering.spans[0])
         after = np.sqrt(gram.high.diagonal())
         before = after.copy()
-        before[1 + own] = norms[own]
+        before[1 + self.indicators] = norms[self.indicators]
         rounding = before * (_SUM_ROUNDING * after + 8 * UNIT * np.append(0, errors))
         return replace(
             dense, structure=self.structure, scaling=self.scaling, gram=gram, rounding=rounding
         )
+
+    def _gram(self, dense: Double, sums: np.ndarray, first_effect: slice) -> Double:
+        """Of the constant and the demeaned columns, from that of [1 Z] and the sums by level."""
+        by_level, by_raw = sums[: self.table_rows], total_of(sums[self.table_rows :])
+        left, own = by_level[:, 0] + by_level[:, 1], self.places[self.indicators]
+        products = self.basis.layout.from_raw(by_raw.T)[:, -self.width :].T[self.indicators]
+        for table in self.factor_tables:
+            products -= (table.T @ left)[own]
+
+        gram, numeric = Double.zeros(*[1 + left.shape[1]] * 2), slice(len(dense))
+        gram[numeric, numeric] = dense
+        gram[1 + own, 0], gram[1 + own, 1:] = left[first_effect].sum(0)[own], products
+        gram[numeric, 1 + own] = gram[1 + own, numeric].T
+        gram[1 + own[:, None], 1 + own] = (products[:, own] + products[:, own].T) * 0.5
+        gone = np.flatnonzero(gram.high.diagonal() < 0)  # an absorbed column can round below zero
+        gram[gone, gone] = 0.0
+        order = np.append(0, 1 + self.places)
+        return gram[order[:, None], order]
 
     def compacted(self, scores: Scores, coded: CodedData, growth: np.ndarray) -> Scores:
         sample, whitening = scores.sample, scores.whitening
@@ -203,8 +198,9 @@ class FactorDemeaning(Demeaning):
             )
             return Combinations(Double(raw), Double(dense), False)
 
-        rows, residual = _RowsWithCodes(coded, self), by_codes(sample.residual)
-        whitener, rank = by_codes(whitening.whitener), whitening.rank
+        with same_bits(self.table_rows):
+            residual, whitener = by_codes(sample.residual), by_codes(whitening.whitener)
+        rows, rank = _RowsWithCodes(coded, self), whitening.rank
         table = np.pad(whitener.raw.high, ((0, 0), (0, padded(rank) - rank)))
         return Scores(
             replace(sample, observations=rows, basis=basis, residual=residual),

@@ -38,12 +38,13 @@ def pair_cells(
 def _add_cells(cells: int, pieces: list[_Cells]) -> _Cells:
     """Each key once, in order, with its total weight."""
     size = sum(len(keys) for keys, _ in pieces)
-    if cells <= size:
+    # Sorting weights costs about as much as scanning four cells for each.
+    if cells <= size * (1 if pieces[-1][1] is None else 4):
         totals = np.zeros(cells)
         for keys, weights in pieces:
             np.add.at(totals, keys, 1.0 if weights is None else weights)
-        seen = np.flatnonzero(totals)
-        return seen.astype(pieces[0][0].dtype), totals[seen]
+        seen = np.flatnonzero(totals > 0)
+        return seen.astype(pieces[0][0].dtype), totals.take(seen)
     weighted = [(keys, weights) for keys, weights in pieces if weights is not None]
     if plain := [keys for keys, weights in pieces if weights is None]:
         keys = np.concatenate(plain)
