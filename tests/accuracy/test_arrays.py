@@ -15,6 +15,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 
 import betahat as bh
+from betahat.numerics import tuning
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -203,3 +204,22 @@ def test_a_series_is_one_column_in_fitting_and_prediction(series):
     assert_allclose(fit.predict(series([10, 20])), [21, 41])
     with pytest.raises(bh.BetahatError, match="kind=None is not known"):
         fit.predict_interval(series([10]), kind=None)
+
+
+@pytest.mark.parametrize("way", ["table", "stream", "moments", "update"])
+@pytest.mark.filterwarnings("ignore:To seven digits")
+def test_the_compiled_kernel_costs_a_nearly_singular_design_no_digit(monkeypatch, way):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.uniform(-9, -3, 12_000), "y": rng.normal(size=12_000)})
+    formula = "y ~ " + " + ".join(f"I(x ** {power})" for power in range(1, 13))
+    fit = {
+        "table": lambda: bh.ols(formula, data),
+        "stream": lambda: bh.ols(formula, iter([data])),
+        "moments": lambda: bh.moments(formula, data).fit(),
+        "update": lambda: bh.ols(formula, data[:50]).update(data[50:]),
+    }[way]
+    compiled = fit()
+    monkeypatch.setattr(tuning, "COMPILED_CELLS", 1e18)
+    plain = fit()
+    assert 8 <= compiled.digits == plain.digits < 12
+    assert_allclose(compiled.coef, plain.coef, 1e-8)

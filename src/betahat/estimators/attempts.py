@@ -7,6 +7,7 @@ from betahat.data.dataset import Dataset
 from betahat.data.design import Design
 from betahat.data.fold import Source
 from betahat.data.rows import complete_rows
+from betahat.numerics import tuning
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.normal_equations import NormalEquations
 from betahat.numerics.tuning import worth_compiling, worth_threading
@@ -20,7 +21,6 @@ FastSolver = Callable[[NormalEquations], object]  # it returns None where it is 
 _PROBE_ROWS = 2048
 _CELLS_WORTH_SOLVING = 8_000_000  # below this, a wasted fast pass costs little more than a trial
 _WIDEST_PROBE = 128
-_MOST_SLICED_CELLS = 200_000_000
 
 
 def attempts(data: Dataset, fast_solver: FastSolver | None) -> Iterator[CrossProducts]:
@@ -35,8 +35,9 @@ def attempts(data: Dataset, fast_solver: FastSolver | None) -> Iterator[CrossPro
         scaling, fast = _probe(design, source.on_device() or source, fast_solver)
     if fast:
         yield CrossProducts(design, False, source.rows, scaling)
-    yield CrossProducts(design, True, source.rows, scaling)
-    if _can_slice(design, source):
+    again = _can_slice(design, source)
+    yield CrossProducts(design, True, source.rows, scaling, final=not again)
+    if again:
         yield CrossProducts(design, True, 0, scaling)  # as for a small job
 
 
@@ -45,7 +46,7 @@ def _can_slice(design: Design, source: Source) -> bool:
     rows, width = source.rows, len(design.structure.numerics)
     if rows is None or not source.replayable or source.distributed or source.on_device():
         return False
-    return worth_compiling(rows, rows, width) and rows * width <= _MOST_SLICED_CELLS
+    return worth_compiling(rows, rows, width) and rows * width <= tuning.SLICED_AGAIN_CELLS
 
 
 def _probe(

@@ -5,6 +5,10 @@ Read each as `tuning.NAME` where it is used, so that a test can reach a route wi
 
 # Below this many values NumPy takes under a millisecond, so numba is not worth its loading.
 COMPILED_CELLS = 60_000
+BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
+# Up to so many values, a nearly singular design takes the sliced kernel, for two digits more:
+# by a further pass once that proves needful, or at once where there can be no further pass.
+SLICED_AGAIN_CELLS, SLICED_AT_ONCE_CELLS = 200_000_000, 8_000_000
 COMPILED_CELLS_OF_MANY = 2_500  # for groups and windows, where NumPy takes milliseconds at best
 COMPILED_PREDICTED_CELLS = 50_000_000  # for the command, whose process would load numba for them
 SPARSE_COLUMNS, SPARSE_SHARE = 64, 0.1  # an estimator makes an array so wide and empty sparse

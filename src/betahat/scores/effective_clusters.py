@@ -13,6 +13,7 @@ import numpy as np
 
 from betahat.data.labels import Labels
 from betahat.data.rows import Rows
+from betahat.numerics import tuning
 from betahat.numerics.by_level import Entries, add_rows, as_rows, padded
 from betahat.numerics.double import Double
 from betahat.numerics.strip import Strip
@@ -27,7 +28,6 @@ _FEW_TERMS, _MOST_THINNING = (
     4,
 )  # a sample costs as its terms do, so more get a thinner one
 _FEWEST_HITS = 8  # sampled rows that must carry a term's variance, for the sample to speak of it
-_BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -68,7 +68,7 @@ class ShareSampler:
         self.leftovers = Combinations(raw, dense, whitener.exact)
 
     def __call__(self, rows: Rows) -> ClusterShares:
-        size = rows.size * _BATCHES_IN_A_STREAM if self.size is None else self.size
+        size = rows.size * tuning.BATCHES_IN_A_STREAM if self.size is None else self.size
         width = self.leftovers.raw.shape[1]
         stride = min(max(size // _SAMPLED_ROWS, 1), _LONGEST_STRIDE)
         if stride > 1:

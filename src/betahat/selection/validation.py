@@ -21,6 +21,7 @@ from betahat.estimators.attempts import attempts
 from betahat.estimators.digits import warn_of_few_digits
 from betahat.estimators.ols import solve_in_float64
 from betahat.numerics.double import Double
+from betahat.numerics.normal_equations import PROMISE
 from betahat.selection.estimable import NO_ESTIMATE, EstimableProducts, training_equation
 from betahat.selection.folds import GivenFolds, SeededFolds, check_fold_count
 from betahat.selection.ridge import RidgeModels, as_penalties, ridge_models
@@ -70,11 +71,11 @@ def cross_validate(data: Dataset, rule: SeededFolds | GivenFolds, alphas: Any) -
     penalties, data = np.append(0.0, given[given > 0]), data.surveyed()
     if data.structure.factors and not data.source.replayable:
         data = data.kept()  # a rare level takes a second pass
-    tries = (
-        _fit_folds(rule.run(data.source, cross_products), penalties, cross_products.exact)
-        for cross_products in attempts(data, solve_in_float64)
-    )
-    fits = next(filter(None, tries))
+    for cross_products in attempts(data, solve_in_float64):
+        fits = _fit_folds(rule.run(data.source, cross_products), penalties, cross_products.exact)
+        if fits and fits.error < PROMISE:
+            break
+    assert fits is not None
     warn_of_few_digits(fits.error)
     if fits.deficient and not _leave_out_inestimable(fits, data, rule):
         for name in fits.deficient:

@@ -110,7 +110,7 @@ def _as_dense(training: TrainingData, alphas: np.ndarray) -> Coefficients:
         moments = cross_products.over(data.source)
         ridge = RidgeEquations.of(moments, coefficients_only=True)
         coef, error = _coefficients(ridge, alphas, cross_products.exact)
-        if cross_products.exact or error < PROMISE:
+        if error < PROMISE:
             break
     warn_of_few_digits(error)
     return Coefficients(coef, "X'X", moments)

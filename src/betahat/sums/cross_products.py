@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from betahat.data.fold import Fold, Source
 from betahat.data.levels import Tally, check_width
 from betahat.data.rows import Rows, complete_rows
 from betahat.data.structure import MAX_COLUMNS, Structure
-from betahat.numerics import products
+from betahat.numerics import products, tuning
+from betahat.numerics.device import HOST
 from betahat.numerics.double import Double
 from betahat.numerics.tuning import worth_compiling
 from betahat.numerics.working_rows import WorkingRows
@@ -23,6 +24,7 @@ from betahat.sums.precision import Precision
 from betahat.sums.scaling import Scaling
 
 _SAMPLE = 256  # rows whose mean is the shift; it need only be near the true mean
+_NEARLY_SINGULAR = 1e-13  # a smaller eigenvalue magnifies that rounding past a float64's
 _SMALLEST, _LARGEST = 2.0**-200, 2.0**200  # sums of squares outside these are rescaled
 
 
@@ -34,6 +36,7 @@ class CrossProducts:
     exact: bool
     size: int | None  # rows in the whole source, which choose the kernel
     scaling: Scaling | None = None  # shared by all batches, which then add with no conversion
+    final: bool = field(default=True, kw_only=True)  # no more exact pass can follow
 
     def over(self, source: Source) -> Moments:
         """One pass over the rows."""
@@ -59,10 +62,29 @@ class CrossProducts:
                 options = self.exact, self.size, self.scaling, salt + 7919 * at
                 if (moments := _moments(rows, self.design.structure, checked, *options)) is None:
                     break
+                if self.exact and self.final and _needs_slicing(moments, rows, self.size):
+                    moments = moments_of(rows, self.design.structure, True, 0, self.scaling)
                 found.append(with_precision(moments, rows) if self.exact else moments)
             else:
                 break
         return found
+
+
+def _needs_slicing(moments: Moments, rows: Rows, size: int | None) -> bool:
+    """Whether the compiled kernel summed columns so nearly collinear that its rounding shows."""
+    gram, batch = moments.gram.high, rows.block.size
+    cells = len(gram) * (batch * tuning.BATCHES_IN_A_STREAM if size is None else size)
+    compiled = rows.block.device is HOST and worth_compiling(size, batch, len(gram))
+    if not compiled or cells > tuning.SLICED_AT_ONCE_CELLS:
+        return False
+    norms = np.sqrt(gram.diagonal())
+    varying = np.flatnonzero(norms)
+    correlations = gram[np.ix_(varying, varying)] / norms[varying] / norms[varying, None]
+    try:
+        np.linalg.cholesky(correlations - _NEARLY_SINGULAR * np.eye(len(varying)))
+    except np.linalg.LinAlgError:
+        return True
+    return False
 
 
 def moments_of(
