@@ -91,8 +91,9 @@ def test_a_leverage_near_one_keeps_its_digits():
 
 @pytest.mark.parametrize("options", [*COVARIANCES.values(), {"cluster": "holed"}], ids=str)
 def test_with_vcov_equals_a_fresh_fit(options):
-    fresh = bh.ols("y ~ x + g", table(), weights="some", **options)
     for first in ({}, {"cluster": "holed"}, {"vcov": "HAC", "time": "when"}):
+        kept = first if first.get("vcov") == options.get("vcov") == "HAC" else {}
+        fresh = bh.ols("y ~ x + g", table(), weights="some", **kept | options)
         again = bh.ols("y ~ x + g", table(), weights="some", **first).with_vcov(**options)
         pd.testing.assert_frame_equal(again.tidy(), fresh.tidy(), rtol=1e-13)
         assert again.dropped == fresh.dropped

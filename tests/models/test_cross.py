@@ -78,6 +78,25 @@ def test_another_covariance_gives_what_a_fresh_fit_does(seed):
     assert_allclose(got.tidy(), want.tidy(), 1e-8)
 
 
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ({"vcov": "HAC", "time": "order", "lags": 1}, {"vcov": "HAC", "lags": 3}),
+        ({"vcov": "DK", "time": "period", "lags": 1}, {"vcov": "DK", "lags": 2}),
+        ({"cluster": "state"}, {"vcov": "CR2"}),
+        ({"cluster": "state", "vcov": "CR3"}, {"vcov": "cr1"}),
+    ],
+)
+def test_another_covariance_keeps_the_time_and_the_clusters(first, then):
+    got = bh.ols("y ~ a", panel(0), **first).with_vcov(**then)
+    assert_allclose(got.se, bh.ols("y ~ a", panel(0), **first | then).se, 1e-12)
+
+
+def test_a_declared_panel_has_no_durbin_watson_in_the_order_of_its_rows():
+    found = bh.ols("y ~ a", panel(0), panel="unit", time="period").diagnose()["Durbin-Watson"]
+    assert np.isnan([found.statistic, found.pvalue]).all()
+
+
 @pytest.mark.parametrize("formula", ["y ~ a + g", "y ~ a | unit + period", "y ~ a | unit | x ~ z1"])
 def test_another_covariance_solves_nothing_again_on_the_same_rows(formula):
     fit = bh.ols(formula, panel(0), cluster="wave")

@@ -58,8 +58,9 @@ class Bootstrap:
 
     def __repr__(self) -> str:
         text = self.restriction if self.restriction.isprintable() else ascii(self.restriction)[1:-1]
+        pvalue = f"= {self.pvalue:.4g}" if self.pvalue else f"< {1 / self.reps:.2g}"
         lines = [
-            f"Wild bootstrap of {text}: t = {self.tvalue:.4g}, p = {self.pvalue:.4g}",
+            f"Wild bootstrap of {text}: t = {self.tvalue:.4g}, p {pvalue}",
             f"Estimate {self.estimate:.6g}, {100 * self.level:g}% interval "
             f"{self.interval[0]:.6g} to {self.interval[1]:.6g}",
             f"{'All ' * self.enumerated}{self.reps:,} draws of {self.signs.capitalize()} signs for "

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from betahat.data.dataset import Dataset
 from betahat.data.design import Design
@@ -17,6 +18,7 @@ from betahat.estimators.choice import SINGULAR, fit_rows
 from betahat.estimators.linear_fit import LinearFit
 from betahat.inference.instrument_tests import instrument_tests
 from betahat.inference.model import Model
+from betahat.inference.vcov import choose, takes_clusters
 from betahat.inference.vcov.classical import CLASSICAL
 from betahat.inference.vcov.covariance import Vcov
 from betahat.numerics import tuning
@@ -103,13 +105,16 @@ def _with_warnings(model: Model) -> Model:
     return model
 
 
-def inherited_timeline(design: Design, time: str | None) -> Timeline:
-    """The panel and time that another covariance takes from the fit, if it is given this `time`."""
-    if time is not None and not design.has_lags:
-        return Timeline()
-    if design.roles.panel is not None:  # a panel stays one
-        return Timeline(panel=design.roles.panel, time=design.roles.time)
-    return design.timeline
+def revised_vcov(design: Design, vcov: str | None, **options: Any) -> Vcov:
+    """Another covariance for a fit. It keeps the fit's panel, time and clusters, unless told."""
+    roles, timeline = design.roles, design.timeline
+    if options["time"] is not None and not design.has_lags:
+        timeline = Timeline()
+    elif roles.panel is not None or not timeline.names:
+        timeline = Timeline(panel=roles.panel, time=roles.time)
+    if options["cluster"] is None and roles.cluster and takes_clusters(vcov):
+        options["cluster"] = roles.cluster
+    return choose(vcov, timeline, **options)
 
 
 def with_vcov(model: Model, vcov: Vcov) -> Model:

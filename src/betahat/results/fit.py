@@ -11,11 +11,10 @@ import numpy as np
 from betahat.data.fold import cached_index
 from betahat.errors import check_choice
 from betahat.inference import loss
-from betahat.inference.fitting import inherited_timeline, with_vcov
+from betahat.inference.fitting import revised_vcov, with_vcov
 from betahat.inference.model import Model
 from betahat.inference.prediction.predictor import INTERVAL_KINDS, Wanted, predict
 from betahat.inference.prediction.residuals import own_rows
-from betahat.inference.vcov import choose
 from betahat.results.estimates import Estimates
 from betahat.results.term_index import term_index
 
@@ -256,9 +255,9 @@ class Fit:
         cutoff: float | None = None,
     ) -> Fit:
         """The same regression with another covariance. The options are those of `ols`."""
-        chosen = choose(
+        chosen = revised_vcov(
+            self.model.design,
             vcov,
-            inherited_timeline(self.model.design, time),
             cluster=cluster,
             lags=lags,
             time=time,

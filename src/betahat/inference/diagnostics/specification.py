@@ -164,6 +164,8 @@ class Specification:
     def _durbin_watson(self, model: Model, evidence: Evidence) -> Finding:
         """Rows that are out of `time` order take one more pass."""
         steps, neighbours = evidence.steps, self._neighbours
+        if model.design.timeline.panel is not None:
+            return findings.without_order(str(model.design.timeline.time))
         if not evidence.span.rising:
             try:
                 steps = in_time_order(

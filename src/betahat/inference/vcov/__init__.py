@@ -27,6 +27,11 @@ OPTIONS = tuple(dict.fromkeys(name for each in _CLASSES for name in each.option_
 _BY_FOLDED = {kind.casefold(): kind for kind in KINDS} | {"cr1": "cluster"}
 
 
+def takes_clusters(vcov: Any) -> bool:
+    kind = _BY_FOLDED.get(str(vcov).casefold())
+    return kind is not None and "cluster" in KINDS[kind].option_names()
+
+
 def choose(vcov: Any = None, timeline: Timeline = NO_TIMELINE, **options: Any) -> Vcov:
     """The covariance that a call's options ask for. An option that is None was not given.
 

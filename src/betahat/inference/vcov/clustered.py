@@ -109,7 +109,10 @@ def _as_names(cluster: object, kind: str) -> tuple[str, ...]:
     if isinstance(cluster, str):
         return (cluster,)
     if not isinstance(cluster, Sequence) or not all(isinstance(name, str) for name in cluster[:4]):
-        raise BetahatError("cluster is a column's name, or a list of two or three names.")
+        raise BetahatError(
+            "cluster is a column's name, or a list of two or three names. An array of labels is "
+            "taken only by the fit itself, as in ols(X=X, y=y, cluster=labels)."
+        )
     if cluster == ():
         needs = " needs the column of clusters: pass "
         raise BetahatError(Option("vcov", kind), needs, Option("cluster", "name"), ".")

@@ -55,7 +55,7 @@ class NeweyWest(Lagged):
         lags = self.lags_among(fit.nobs, "rows")
         sums = fit.scores().in_order(partial(BartlettSums.of, lags=lags), BartlettSums.merge)
         order = "in the order of the rows" if self.time is None else f"ordered by {self.time}"
-        description = f"Newey-West (HAC, {lags} lags, {order}, times n / (n - k))"
+        description = f"Newey-West (HAC, {lags} lags, {order}, times n / (n - K))"
         correction = fit.nobs / fit.df_resid
         return Covariance(
             replace(self, lags=lags),

@@ -56,7 +56,7 @@ def time_column(model: Model) -> str | None:
     source, design = model.fit.variables.data("The plot over time").source, named_design(model)
     parts = (part for node in design.parsed.variables.values() for part in node.walk())
     dated = [name for p in parts if p.operation in ("days", "calendar") for name in p.columns()]
-    if name := design.roles.time or next(iter(dated), None):
+    if name := design.roles.time or design.timeline.time or next(iter(dated), None):
         return name
     if _index_dates(source) is not None:
         return None
