@@ -37,7 +37,8 @@ def refusal(call, *arguments, **options):
 
 
 def printed_by(script, folder):
-    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
+    # With no -B, Python would keep bytecode that a limit on the size of files had cut short.
+    command = [sys.executable, "-B", "-c", PRELUDE + textwrap.dedent(script)]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()
@@ -112,8 +113,7 @@ def test_a_fork_fits_while_its_parent_is_fitting(tmp_path):
 
 def test_compiling_survives_a_fork_and_a_full_disk(tmp_path):
     script = """
-        import signal, sys
-        sys.dont_write_bytecode = True  # Python would keep a module that the limit had cut short
+        import signal
         os.environ["NUMBA_CACHE_DIR"] = "cache"
         from numba.core import event
         from betahat.numerics import tuning
