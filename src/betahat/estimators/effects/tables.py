@@ -43,7 +43,7 @@ def _add_cells(cells: int, pieces: list[_Cells]) -> _Cells:
         totals = np.zeros(cells)
         for keys, weights in pieces:
             np.add.at(totals, keys, 1.0 if weights is None else weights)
-        seen = np.flatnonzero(totals > 0)
+        seen = np.flatnonzero(totals != 0)
         return seen.astype(pieces[0][0].dtype), totals.take(seen)
     weighted = [(keys, weights) for keys, weights in pieces if weights is not None]
     if plain := [keys for keys, weights in pieces if weights is None]:
