@@ -66,7 +66,7 @@ def _probe(
     rows = complete_rows(design.encode(head), design)
     if width > _WIDEST_PROBE or size * width < _CELLS_WORTH_SOLVING:
         return common_scaling(rows, structure), fast
-    moments = moments_of(rows, structure, False, 0)
+    moments = moments_of(rows, structure, False, 0 if structure.factors else size)
     if moments.nobs <= 2 * width or moments.scaling.exponents is not None:
         return None, fast
     if fast and structure.factors:

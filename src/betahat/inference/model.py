@@ -80,7 +80,7 @@ class Model:
 
     @cached_property
     def se(self) -> np.ndarray:
-        with same_bits(len(self.names)):
+        with same_bits(0 if self.covariance.spherical else len(self.names)):
             return self.fit.by_term(np.sqrt(self.covariance.term_variances(self.fit)))
 
     @cached_property

@@ -13,7 +13,7 @@ import numpy as np
 from betahat.numerics import tuning
 from betahat.numerics.double import Double
 from betahat.numerics.normal_equations import EXACT_ROUNDING, PROMISE, NormalEquations, Solution
-from betahat.numerics.sliced import leading_bits, power_above
+from betahat.numerics.sliced import rough_row_products
 from betahat.numerics.solve import (
     DOUBLE_ROUNDING,
     FLOAT_ROUNDING,
@@ -100,14 +100,11 @@ def _less_projections(
 def _polished(root: np.ndarray, gram: Double) -> np.ndarray:
     """The triangular R, with R G R' = I + E made the identity up to the rounding of R itself.
 
-    Only R G cancels enough to need more than float64, and one exact slice of each supplies that.
+    Only R G cancels enough to need more than float64.
     """
-    balance, bits = gram.balance(), (52 - len(gram).bit_length()) // 2
+    balance = gram.balance()
     root, gram = np.ldexp(root, balance), gram.ldexp(-balance - balance[:, None])
-    root_top = leading_bits(root, power_above(np.abs(root).max(1, keepdims=True)), bits)
-    gram_top = leading_bits(gram.high, 1.0, bits)
-    products = root_top @ (gram.high - gram_top + gram.low) + (root - root_top) @ gram.high
-    products += root_top @ gram_top
+    products = rough_row_products((root, 0.0), (gram.high, gram.low))[0]
     excess = np.tril(products @ root.T)
     np.fill_diagonal(excess, (excess.diagonal() - 1) / 2)
     return np.ldexp(root - excess @ root, -balance)

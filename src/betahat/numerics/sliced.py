@@ -52,3 +52,15 @@ def row_products(left: Pair, right: Pair, xp: Any = np) -> Pair:
             a1 @ b_rests[3].mT + a2 @ b_rests[2].mT + a3 @ b_rests[1].mT + a_rests[3] @ right[0].mT
         )
     return add(*two_sum(a1 @ b1.mT, second), *two_sum(third, tail))
+
+
+def rough_row_products(left: Pair, right: Pair) -> Pair:
+    """The same from one slice, in a third of the time: to about 1e-22."""
+    bits = (52 - left[0].shape[-1].bit_length()) // 2
+    a, b = (
+        leading_bits(high, power_above(np.abs(high).max(-1, keepdims=True)), bits)
+        for high, _ in (left, right)
+    )
+    return two_sum(
+        a @ b.mT, a @ (right[0] - b + right[1]).mT + (left[0] - a + left[1]) @ right[0].mT
+    )

@@ -22,6 +22,7 @@ from betahat.numerics.normal_equations import (
     Relation,
     Solution,
 )
+from betahat.numerics.sliced import rough_row_products, row_products
 from betahat.numerics.tolerances import (
     LEAST_ERROR,
     NEARLY_COLLINEAR,
@@ -36,6 +37,7 @@ from betahat.numerics.tolerances import (
 FLOAT_ROUNDING = 6 * UNIT
 DOUBLE_ROUNDING = 2e-31
 _JITTER_ERROR = 6e-14  # what the fast kernels' row jitter can do, in standard errors
+_ROUGH_ENOUGH = 1e-19  # cross-products with this much rounding hide that of rough products
 _SMALL = 64
 
 
@@ -103,7 +105,7 @@ def _near_noise(equations: NormalEquations, norms: np.ndarray, magnification: fl
 
 def _invert_lower(lower: np.ndarray) -> np.ndarray:
     """In place where the matrix is large. NumPy has no triangular inverse of its own."""
-    if len(lower) <= _SMALL:
+    if len(lower) <= _SMALL // 2:
         return np.linalg.inv(lower.T).T
     half = len(lower) // 2
     first, second = _invert_lower(lower[:half, :half]), _invert_lower(lower[half:, half:])
@@ -157,12 +159,16 @@ def coefficients(equations: NormalEquations, beta: Double) -> np.ndarray:
 
 
 def times_gram(equations: NormalEquations, combinations: Double) -> Double:
-    """The exact products of combinations of all the columns with each column."""
+    """The products of combinations of all the columns with each one, adding no error to its own."""
     balance = equations.gram.balance()
     balanced, products = combinations.ldexp(balance), Double.zeros(*combinations.shape)
+    scales = np.ldexp(1.0, -balance)
+    multiply = row_products if equations.rounding < _ROUGH_ENOUGH else rough_row_products
     for start in range(0, len(balance), _SMALL):  # a few rows at a time stay in the cache
         band = slice(start, start + _SMALL)
-        products[:, band] = balanced @ equations.gram[band].ldexp(-balance).T
+        rows = equations.gram[band]
+        left, right = (balanced.high, balanced.low), (rows.high * scales, rows.low * scales)
+        products[:, band] = Double(*multiply(left, right))
     return products
 
 

@@ -68,7 +68,7 @@ TEXT_COMPILED_BYTES, TEXT_WARM_BYTES = 1 << 25, 1 << 18
 
 def worth_threading(rows: int, width: int, labelled: int) -> bool:
     """Whether to cut a table in memory into batches. `labelled` of its columns are labels."""
-    return rows * (width + CELLS_IN_A_LABEL * labelled) >= THREADED_CELLS
+    return rows * (width * (1 + width // 32) + CELLS_IN_A_LABEL * labelled) >= THREADED_CELLS
 
 
 def worth_compiling(rows: int | None, batch_rows: int, width: int) -> bool:

@@ -3,6 +3,7 @@
 Some BLAS libraries have a limit for each thread. Others have one for the process, and threadpoolctl
 lets only the thread that set it put it back. Overlapping fits end in any order, so that limit
 belongs to a thread of its own, which lives from the start of the first fit to the end of the last.
+Starting that thread takes as long as a small fit, so a call that nothing can overlap does without.
 """
 
 import os
@@ -66,6 +67,20 @@ class _ProcessLimit:
                     self._released.set()
                     self._keeper.join()
 
+    @contextmanager
+    def held_alone(self) -> Iterator[None]:
+        """By the only thread there is, which ends any that it starts."""
+        with limit_blas() as self._limit:
+            self._holders += 1
+            try:
+                yield
+            finally:
+                self._holders, self._limit = self._holders - 1, None
+
+    @property
+    def is_free(self) -> bool:
+        return not self._holders
+
     def undo_in_child(self) -> None:
         if self._limit is not None:
             with self._limit:
@@ -73,6 +88,7 @@ class _ProcessLimit:
 
 
 _process_limit = _ProcessLimit()
+_this_thread = threading.local()  # its `limited` is set within `same_bits`
 
 
 @contextmanager
@@ -83,13 +99,27 @@ def one_blas_thread() -> Iterator[None]:
 
 def same_bits(columns: int) -> AbstractContextManager[None]:
     """One thread, for so many columns that BLAS would share them out and round differently."""
-    return one_blas_thread() if columns >= tuning.THREADED_COLUMNS else nullcontext()
+    if columns < tuning.THREADED_COLUMNS or getattr(_this_thread, "limited", False):
+        return nullcontext()
+    return _for_one_call()
+
+
+@contextmanager
+def _for_one_call() -> Iterator[None]:
+    alone = threading.active_count() == 1 and _process_limit.is_free
+    with _process_limit.held_alone() if alone else one_blas_thread():
+        _this_thread.limited = True
+        try:
+            yield
+        finally:
+            _this_thread.limited = False
 
 
 def _after_fork() -> None:
     """The fits that hold the limit do not run in the child."""
     global _process_limit
     _process_limit.undo_in_child()
+    _this_thread.limited = False
     _process_limit = _ProcessLimit()
 
 

@@ -25,7 +25,7 @@ from betahat.numerics.kernels.simd import (
 from betahat.numerics.kernels.vectors import LANES
 
 # As many rows of sums as the registers hold: AVX-512 has 32, and AVX2 has 16.
-FAST_TILE_ROWS, EXACT_TILE_ROWS = LANES // 2, 2
+FAST_TILE_ROWS, EXACT_TILE_ROWS = 4 if LANES == 8 else 3, 2
 
 
 @inline
@@ -60,19 +60,20 @@ def fast_tile(
     s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
     for at in range(0, length, STEP):
         prefetch(ahead)
-        if FAST_TILE_ROWS == 4:
-            prefetch(ahead + pace // 2)
+        prefetch(ahead + pace // 2)
         ahead += pace
-        a, b = _four_columns(left + at), _four_columns(right + at)
-        s0, s1 = _multiply_add(a[0], b, s0), _multiply_add(a[1], b, s1)
-        if FAST_TILE_ROWS == 4:
-            s2, s3 = _multiply_add(a[2], b, s2), _multiply_add(a[3], b, s3)
+        # One of right's columns at a time fits the registers. An unused row is compiled away.
+        a = _four_columns(left + at)
+        s0 = _multiply_add(load(right + at), a, s0)
+        s1 = _multiply_add(load(right + PITCH + at), a, s1)
+        s2 = _multiply_add(load(right + 2 * PITCH + at), a, s2)
+        s3 = _multiply_add(load(right + 3 * PITCH + at), a, s3)
     none, factor = splat_four(0.0), splat_four(scale)
-    _deposit(sums, lows, _totals(s0) * factor, none)
-    _deposit(sums + pitch, lows, _totals(s1) * factor, none)
+    _deposit(sums, lows, totals(s0[0], s1[0], s2[0], s3[0]) * factor, none)
+    _deposit(sums + pitch, lows, totals(s0[1], s1[1], s2[1], s3[1]) * factor, none)
+    _deposit(sums + 2 * pitch, lows, totals(s0[2], s1[2], s2[2], s3[2]) * factor, none)
     if FAST_TILE_ROWS == 4:
-        _deposit(sums + 2 * pitch, lows, _totals(s2) * factor, none)
-        _deposit(sums + 3 * pitch, lows, _totals(s3) * factor, none)
+        _deposit(sums + 3 * pitch, lows, totals(s0[3], s1[3], s2[3], s3[3]) * factor, none)
 
 
 @inline
