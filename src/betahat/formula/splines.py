@@ -231,6 +231,9 @@ class NaturalSpline(Spline):
     def _basis(self, x: np.ndarray, state: State) -> np.ndarray:
         return self._constrained(_cardinal(x, state[: self.inner + 2]), state)
 
+    def at(self, x: Number, state: State) -> list[Number]:
+        return list(map(Number, self._basis(x.high, state)))
+
     def _slopes(self, x: np.ndarray, state: State) -> np.ndarray:
         return self._constrained(_cardinal(x, state[: self.inner + 2], slopes=True), state)
 
@@ -242,35 +245,41 @@ class NaturalSpline(Spline):
         normal[0] += math.copysign(math.hypot(*normal), normal[0])
         normal *= math.sqrt(2) / np.float64(math.hypot(*normal))
         along = sum(weight * column for weight, column in zip(normal, basis, strict=True))
-        return basis[1:] - normal[1:, None] * along
+        return basis[1:] - np.multiply.outer(normal[1:], along)
 
 
-def _cardinal(x: np.ndarray, state: State, slopes: bool = False) -> np.ndarray:
+def _cardinal(x: Any, state: State, slopes: bool = False) -> np.ndarray:
     """The natural cubic splines through each unit vector, or their slopes.
 
-    They are straight beyond the bounds.
+    They are straight beyond the bounds. x is an array or a NumPy scalar.
     """
-    knots = np.array([state[0], *state[2:], state[1]])
-    gaps = np.diff(knots)
-    widths = gaps / (knots[-1] - knots[0])  # free of units, so that their squares cannot overflow
-    curvatures = _curvatures(tuple(widths.tolist()))
-    piece = np.searchsorted(knots[1:-1], x)
+    knots, gaps, areas, curvatures = _pieces(state)
+    piece = knots[1:-1].searchsorted(x)
     before, after = (knots[piece + 1] - x) / gaps[piece], (x - knots[piece]) / gaps[piece]
-    area = widths[piece] ** 2 / 6
-    squares = np.maximum(before, 0) ** 2, np.maximum(after, 0) ** 2
+    area = areas[piece]
+    inside = before * (before > 0), after * (after > 0)
+    squares = inside[0] * inside[0], inside[1] * inside[1]
     if slopes:
         before, after = -1 / gaps[piece], 1 / gaps[piece]
         squares = 3 * squares[0], 3 * squares[1]
     basis = curvatures[:, piece] * (area * before * (squares[0] - 1))
     basis += curvatures[:, piece + 1] * (area * after * (squares[1] - 1))
-    rows = np.arange(len(x))
-    basis[piece, rows] += before
-    basis[piece + 1, rows] += after
+    rows = (np.arange(len(x)),) if x.ndim else ()
+    basis[piece, *rows] += before
+    basis[piece + 1, *rows] += after
     return basis
 
 
 @lru_cache(maxsize=16)
-def _curvatures(widths: tuple[float, ...]) -> np.ndarray:
+def _pieces(state: State) -> tuple[np.ndarray, ...]:
+    """The knots, the gaps between them, a sixth of each squared width, and the curvatures."""
+    knots = np.array([state[0], *state[2:], state[1]])
+    gaps = np.diff(knots)
+    widths = gaps / (knots[-1] - knots[0])  # free of units, so that their squares cannot overflow
+    return knots, gaps, widths**2 / 6, _curvatures(widths.tolist())
+
+
+def _curvatures(widths: list[float]) -> np.ndarray:
     """Each spline's second derivative at each knot, by elimination in a tridiagonal system."""
     count = len(widths) + 1
     rows, diagonal = np.zeros((count, count)), np.ones(count)
