@@ -37,5 +37,6 @@ CASES = [
     for name, formula in {
         "plain terms": "y ~ x0 + x1 + x2 + x3 + x4 + g",
         "with a spline": "y ~ bs(x0, df=5) + np.exp(x1) + x2 + g",
+        "with a natural spline": "y ~ cr(x0, df=5) + x1 + x2 - 1",
     }.items()
 ]
