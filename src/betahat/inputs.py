@@ -161,7 +161,7 @@ def _check_names(terms: Collection[str], others: Collection[str]) -> None:
 
 def _response_names(y: Any, count: int, taken: Collection[str]) -> tuple[str, ...]:
     if count != 1:
-        return tuple(f"y{position + 1}" for position in range(count))
+        return column_names(count, "y")
     name = getattr(y, "name", None)
     if not isinstance(name, str) or not name or (name[0] == "x" and name[1:].isdigit()):
         name = "y"

@@ -22,8 +22,9 @@ from betahat.numerics.strip import Strip
 REGRESSORS, RESPONSES = "X", "y"  # the two wide columns of its batches
 
 
-def column_names(count: int) -> tuple[str, ...]:
-    return tuple(f"x{position + 1}" for position in range(count))
+@lru_cache(maxsize=32)
+def column_names(count: int, prefix: str = "x") -> tuple[str, ...]:
+    return tuple(f"{prefix}{position + 1}" for position in range(count))
 
 
 class MatrixDesign(Design):

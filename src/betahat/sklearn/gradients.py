@@ -69,7 +69,7 @@ def solve_by_gradients(
     return None if coef is None else (coef[not intercept :].T, iterations)
 
 
-class _Run(NamedTuple):
+class _Improvement(NamedTuple):
     vectors: np.ndarray
     squares: np.ndarray  # the penalised sum of squares that each leaves
     iterations: int
@@ -107,7 +107,7 @@ class _Problem:
         product = self._summed(partial(sparse_kernel.normal_product, vectors=self._centred(slopes)))
         return np.asarray(product[1:] - self.means[:, None] * product[0] + self.penalties * slopes)
 
-    def improved(self, vectors: np.ndarray, targets: int, limit: int) -> _Run | None:
+    def improved(self, vectors: np.ndarray, targets: int, limit: int) -> _Improvement | None:
         """One run from the exact residuals of these vectors, if it converges."""
         sums = self._summed(partial(sparse_kernel.residual_products, vectors=vectors))
         slopes, constant = vectors[1:], sums.high[0]
@@ -125,7 +125,7 @@ class _Problem:
         gained, step = np.vecdot(run.values.T, pull.T), self._centred(run.values)
         step[0] += constant * self.share
         accurate = bool((run.errors <= 4 * PROMISE * (scales + np.sqrt(np.abs(gained)))).all())
-        return _Run(vectors + step, squares - gained, run.iterations, accurate)
+        return _Improvement(vectors + step, squares - gained, run.iterations, accurate)
 
 
 def _shortest(

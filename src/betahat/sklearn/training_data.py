@@ -10,7 +10,7 @@ from sklearn.utils import assert_all_finite
 
 from betahat.data.dataset import Dataset
 from betahat.data.design import Design, Roles
-from betahat.formula.matrix import matrix_design
+from betahat.formula.matrix import column_names, matrix_design
 from betahat.inputs import from_arrays
 from betahat.numerics import tuning
 from betahat.sources.blas import same_bits
@@ -26,7 +26,7 @@ _PLAIN, _WEIGHTED = Roles(), Roles("weights")
 
 
 def target_names(count: int) -> tuple[str, ...]:
-    return ("y",) if count == 1 else tuple(f"y{at + 1}" for at in range(count))
+    return ("y",) if count == 1 else column_names(count, "y")
 
 
 @dataclass(frozen=True, slots=True)

@@ -165,7 +165,7 @@ def _moments(
 
 def choose_shift(rows: WorkingRows, structure: Structure) -> np.ndarray:
     """Near each column's mean, or zero where that does as well and so costs nothing."""
-    step = max(1, rows.size // max(_SAMPLE, 2 * rows.width)) | 1
+    step = round(rows.size / max(_SAMPLE, 2 * (rows.width - structure.responses))) | 1
     sample = rows.device.fetch(rows.unshifted(slice(0, rows.size, step)))
     # Taken about one row, the mean of a constant is exact, and so is the same in every batch.
     if rows.weights is None:

@@ -32,7 +32,7 @@ from betahat.numerics.working_rows import JITTER, JITTER_PERIOD, WorkingRows
 _EXACT_ROWS = 32 * LANES  # longer runs would let the compensation's own error near the alias bound
 _PADDING = 3  # columns of zeros, into which the last tiles reach
 _BAND = 96  # columns that stay in the second-level cache while every other passes them
-_MIRRORED = 48
+_LOWER = np.tri(32, k=-1, dtype=bool)
 _WRAPPED_JITTER = np.concatenate([JITTER, JITTER[:PANEL_ROWS]])
 
 
@@ -177,13 +177,12 @@ def _finished(sums: np.ndarray, width: int, finite: bool) -> Double:
     """The symmetric matrix of which `sums` has the upper triangle."""
     if not finite:
         sums.fill(np.nan)
-    for start in range(0, width, _MIRRORED):  # a band at a time stays in the cache
-        band = slice(start, min(start + _MIRRORED, width))
-        square, order = sums[:, band, band], np.arange(band.stop - start)
-        square[:] = np.where(order[:, None] <= order, square, square.mT)
-        if start:
-            for part in sums:
-                part[band, :start] = part[:start, band].T
+    for start in range(0, width, len(_LOWER)):  # a band at a time stays in the cache
+        band = slice(start, min(start + len(_LOWER), width))
+        square, size = sums[:, band, band], band.stop - start
+        np.copyto(square, square.mT, where=_LOWER[:size, :size])
+        for part in sums if start else ():
+            part[band, :start] = part[:start, band].T
     return Double(sums[0, :width, :width], sums[1, :width, :width])
 
 
