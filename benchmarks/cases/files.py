@@ -1,5 +1,7 @@
 """Files, beside peers that load them whole."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -31,35 +33,98 @@ def ours(path):
     return fit.coef, fit.se
 
 
-def parquet(folder):
-    path = folder / "rows.parquet"
-    write(path, 20_000_000, pyarrow.parquet.ParquetWriter)
+def beside_polars(data, scan):
+    """`scan` gives the same rows as a LazyFrame."""
+    import polars as pl
+    import polars_ds as pds
 
     def polars_ds():
-        import polars as pl
-        import polars_ds as pds
-
-        fit = pl.scan_parquet(path).select(pds.lin_reg(*TERMS, target="y", add_bias=True))
+        fit = scan().select(pds.lin_reg(*TERMS, target="y", add_bias=True))
         return np.roll(fit.collect().item(), 1)
 
-    return Race(lambda: ours(path), {"polars-ds": polars_ds})
-
-
-def csv(folder):
-    path = folder / "rows.csv"
-    write(path, 4_000_000, pyarrow.csv.CSVWriter, decimals=6)
-
     def polars_with_numpy():
-        import polars as pl
-
-        Z = pl.read_csv(path).select(pl.lit(1.0), *TERMS, "y").to_numpy()
+        Z = scan().select(pl.lit(1.0), *TERMS, "y").collect().to_numpy()
         products = Z.T @ Z
         return np.linalg.solve(products[:-1, :-1], products[:-1, -1])
 
-    return Race(lambda: ours(path), {"polars with NumPy": polars_with_numpy})
+    return Race(
+        lambda: ours(data), {"polars-ds": polars_ds, "polars with NumPy": polars_with_numpy}
+    )
+
+
+def large_parquet(folder):
+    import polars as pl
+
+    write(path := folder / "rows.parquet", 20_000_000, pyarrow.parquet.ParquetWriter)
+    race = beside_polars(path, lambda: pl.scan_parquet(path))
+    return Race(race.ours, {"polars-ds": race.peers["polars-ds"]})
+
+
+def large_csv(folder):
+    import polars as pl
+
+    write(path := folder / "rows.csv", 4_000_000, pyarrow.csv.CSVWriter, decimals=6)
+    return beside_polars(path, lambda: pl.read_csv(path).lazy())
+
+
+def table(rows):
+    """Numbers, and two columns of text that the model does not use."""
+    import polars as pl
+
+    rng = np.random.default_rng(rows)
+    X = rng.standard_normal((len(TERMS), rows))
+    y = np.linspace(-1, 1, len(TERMS)) @ X + rng.standard_normal(rows)
+    texts = pl.Series(["Smith, John", 'said "yes" twice', "a plain remark", "Paris, TX"])
+    city, note = (texts.gather(codes) for codes in rng.integers(0, len(texts), (2, rows)))
+    return pl.DataFrame({"city": city, **dict(zip(TERMS, X, strict=True)), "y": y, "note": note})
+
+
+def snappy(folder, rows, opened=lambda path: path):
+    import polars as pl
+
+    table(rows).to_pandas().to_parquet(path := folder / "rows.parquet")
+    return beside_polars(opened(path), lambda: pl.scan_parquet(path))
+
+
+def lazy_frame(folder):
+    import polars as pl
+
+    return snappy(folder, 2_000_000, pl.scan_parquet)
+
+
+def duckdb_query(_folder):
+    import duckdb
+
+    connection = duckdb.connect()
+    connection.from_arrow(table(2_000_000).to_arrow()).create("sales")
+    query = f"SELECT y, {', '.join(TERMS)} FROM sales WHERE x0 > -1"
+    return beside_polars(bh.sql(query, connection), lambda: connection.sql(query).pl().lazy())
+
+
+def quoted_csv(folder, rows, name="rows.csv"):
+    import polars as pl
+
+    with pa.output_stream(path := folder / name) as file:
+        file.write(table(rows).write_csv(quote_style="non_numeric", float_precision=4).encode())
+    return beside_polars(path, lambda: pl.read_csv(path, columns=[*TERMS, "y"]).lazy())
+
+
+def workbook(folder):
+    import polars as pl
+
+    table(30_000).write_excel(path := folder / "rows.xlsx")
+    return beside_polars(path, lambda: pl.read_excel(path).lazy())
 
 
 CASES = [
-    Case("Parquet 20M x 10", parquet, {"fastest": 2}),
-    Case("CSV 4M x 10", csv, {"fastest": 0.9}),
+    Case("Parquet 20M x 10", large_parquet, {"fastest": 2}),
+    Case("Parquet from pandas, 4M x 10", partial(snappy, rows=4_000_000), {"fastest": 1.5}),
+    Case("Parquet from pandas, 300k x 10", partial(snappy, rows=300_000), {"fastest": 1}),
+    Case("LazyFrame 2M x 10", lazy_frame, {"fastest": 1}),
+    Case("DuckDB query 2M x 10", duckdb_query, {"fastest": 1}),
+    Case("CSV 4M x 10", large_csv, {"fastest": 0.9}),
+    Case("CSV with quoted text, 2M x 10", partial(quoted_csv, rows=2_000_000), {"fastest": 1.3}),
+    Case("CSV with quoted text, 200k x 10", partial(quoted_csv, rows=200_000), {"fastest": 1}),
+    Case("Gzip CSV 300k x 10", partial(quoted_csv, rows=300_000, name="a.csv.gz"), {"fastest": 1}),
+    Case("Workbook 30k x 10", workbook, {"fastest": 0.9}),
 ]

@@ -84,10 +84,15 @@ def _crc(column: np.ndarray | Labels, step: int) -> int:
         column = column.astype(np.float64)  # a long double's spare bytes hold anything
     if not isinstance(column, Labels):
         return crc32(np.ascontiguousarray(column[::step]).view(np.uint8).data)
-    codes = column.codes[::step]
+    codes, levels = column.codes[::step], column.levels
     present = codes >= 0
-    labels = column.levels[codes[present]]
-    stored = _encode("\0".join(labels.tolist())) if labels.dtype.kind == "O" else labels.tobytes()
+    codes = codes[present]
+    if levels.dtype.kind != "O":
+        stored = levels[codes].tobytes()
+    elif step == 1:  # each text is read once, however often it occurs
+        stored = _bits(levels)[codes].tobytes()
+    else:
+        stored = _encode("\0".join(levels[codes].tolist()))
     return crc32(stored, crc32(present.tobytes()))
 
 

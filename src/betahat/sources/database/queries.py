@@ -132,7 +132,7 @@ class DuckDbQuery(NestedQuery):
         yield self._schema
 
     def batch_rows(self) -> int:
-        return aligned(batch_rows(self.width))
+        return aligned(batch_rows(self.width) // 2)
 
 
 class DuckDbRelation(PiecewiseSource):
@@ -155,7 +155,7 @@ class DuckDbRelation(PiecewiseSource):
         yield self._schema
 
     def batch_rows(self) -> int:
-        return aligned(super().batch_rows())
+        return aligned(super().batch_rows() // 2)
 
     def pieces(self, request: Request, rows: int) -> Pieces:
         listed = ", ".join(map(_quote, request.names)) or "1"

@@ -56,10 +56,12 @@ class ParquetReader(TypedReader):
         options = {"metadata": metadata, "read_dictionary": _codable(metadata, texts), **_OPTIONS}
         place = Place(self.name)
         for groups, size in _runs(metadata, rows):
-            if size <= 3 * rows and (size < 2 * rows or size < metadata.num_rows):
+            if size <= 3 * rows and size < metadata.num_rows:
                 yield Piece(size, partial(_read, self.file, options, groups, names), place)
             else:
-                even = -(-size // (size // rows))  # leaves no short piece to be joined by copying
+                even = -(
+                    -size // (size // rows or 1)
+                )  # leaves no short piece to be joined by copying
                 yield from self._split(options, groups, names, even, place)
             place = place.after(size)
 

@@ -7,14 +7,16 @@ from functools import cached_property, partial
 from typing import Self
 
 from betahat.data.batch import Kind, Request
+from betahat.numerics import tuning
 from betahat.sources.files.listing import File
 from betahat.sources.files.partitions import Partitions
 from betahat.sources.files.source import FileReader, FileSource
-from betahat.sources.local import row_ranges
 from betahat.sources.names import locate_columns
 from betahat.sources.pieces import FrameSample, Piece, Pieces
 from betahat.sources.tables.column import Column
 from betahat.sources.tables.frames import Frame
+
+_EXACT_COST = 3  # of a file's exact products, where those of a table in memory cost 1
 
 
 class TypedReader(ABC):
@@ -111,7 +113,7 @@ class TypedSource(FileSource):
 
     def batch_rows(self) -> int:
         most = self._reader_class.batch_rows(super().batch_rows())
-        # A file of one batch is cut as a table in memory is, so that threads share it.
         rows = self.rows or 0
-        count = len(row_ranges(rows, self.width))
-        return most if count == 1 else min(most, rows // count)
+        if not tuning.worth_threading(rows, _EXACT_COST * self.width, 0):
+            return most
+        return rows // (2 * max(round(rows / (2 * most)), 1))  # an even number, for the threads
