@@ -1,5 +1,6 @@
 """Sheets give the columns that the same table would give as CSV, with every stored digit."""
 
+import zipfile
 from datetime import date, datetime, time, timedelta
 
 import numpy as np
@@ -167,3 +168,14 @@ def test_one_parse_gives_the_cells_that_three_do(tmp_path, monkeypatch, caplog, 
         assert spelled(found).text.equals(spelled(expected).text)
         np.testing.assert_array_equal(found.numbers, expected.numbers)
     assert not caplog.records
+
+
+def test_the_end_of_a_long_sheet_is_searched_and_its_damage_found(tmp_path):
+    rows = [["x", "y"], *([row, row / 7] for row in range(15_000)), [1, "=A2"]]
+    path = workbook(tmp_path, data=rows)
+    with pytest.raises(BetahatError, match="no stored value in row 15,002"):
+        read(path, ["y", "x"])
+    with zipfile.ZipFile(path) as archive:
+        checksum = archive.getinfo("xl/worksheets/sheet1.xml").CRC.to_bytes(4, "little")
+    with pytest.raises(BetahatError, match=r"cannot be read as a workbook.* checksum"):
+        read(write(tmp_path, path.read_bytes().replace(checksum, b"0000"), "data.xlsx"), ["x"])

@@ -53,7 +53,7 @@ MOST_PIECES = 1_000  # joined into one batch: a piece takes memory however few r
 DEVICE_BATCH_CELLS = 2**24
 SECONDS_BEFORE_PROGRESS = 1.0  # of work, before a bar appears unasked
 
-SHEET_SAMPLE_ROWS = 2_000  # that show what its columns hold
+SHEET_SAMPLE_ROWS = 1_000  # that show what its columns hold
 
 # Delimited text, in bytes.
 TEXT_HEAD_BYTES = 1 << 21  # the header and the first row must end within this

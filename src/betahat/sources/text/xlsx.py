@@ -1,5 +1,6 @@
 """What fastexcel does not tell about an .xlsx workbook, read from its XML."""
 
+import copy
 import io
 import posixpath
 import re
@@ -9,11 +10,15 @@ from dataclasses import dataclass, field
 from typing import IO
 from xml.etree import ElementTree
 
+from isal.igzip_lib import IgzipDecompressor
+from isal.isal_zlib import crc32
+
 from betahat.errors import BetahatError
 
 MOST_CELLS = 100_000_000
 MOST_UNPACKED_BYTES = 4 << 30
 
+_BLOCK_BYTES = 1 << 18
 _DECLARED = rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,10})"'
 _FILLED_CELL = rb'c r="([A-Z]{1,3})(\d{1,10})"[^<>]{0,99}(?<!/)><[^/]'
 _MERGED = rb'mergeCell ref="([A-Z]{1,3})(\d{1,10}):[A-Z]{1,3}(\d{1,10})"'
@@ -59,7 +64,7 @@ def _extent(sheet: IO[bytes]) -> tuple[int, int]:
     while block:
         last_row, last_column = _corner(re.findall(_FILLED_CELL, block))
         rows, columns = max(rows, last_row), max(columns, last_column)
-        block = (more := sheet.read(1 << 20)) and block[-200:] + more
+        block = (more := sheet.read(_BLOCK_BYTES)) and block[-200:] + more
     return rows, columns
 
 
@@ -86,21 +91,18 @@ def unstored_cells(content: bytes, sheet: str) -> UnstoredCells:
     if archive is None or "xl/workbook.xml" not in archive.namelist():
         return found
     zeros, calculated = [], False
-    with archive.open(_sheet_member(archive, sheet)) as stream:
-        for block in _whole_rows(stream):
-            for letters, first, last in re.findall(_MERGED, block) if b"mergeCell" in block else ():
-                found.merged.append((_column_number(letters) - 1, int(first) - 1, int(last) - 1))
-            has_formulas = b"f" in block and (b"</f>" in block or b"<f " in block)
-            for letters, row, attributes, value in (
-                re.findall(_FORMULA, block) if has_formulas else ()
-            ):
-                cell = _column_number(letters) - 1, int(row) - 1
-                if value == b"0":
-                    zeros.append(cell)
-                elif value or b't="str"' in attributes:
-                    calculated = True
-                else:
-                    found.uncalculated.append(cell)
+    for block in _whole_rows(_unpacked(archive, _sheet_member(archive, sheet))):
+        for letters, first, last in re.findall(_MERGED, block) if b"mergeCell" in block else ():
+            found.merged.append((_column_number(letters) - 1, int(first) - 1, int(last) - 1))
+        has_formulas = b"f" in block and (b"</f>" in block or b"<f " in block)
+        for letters, row, attributes, value in re.findall(_FORMULA, block) if has_formulas else ():
+            cell = _column_number(letters) - 1, int(row) - 1
+            if value == b"0":
+                zeros.append(cell)
+            elif value or b't="str"' in attributes:
+                calculated = True
+            else:
+                found.uncalculated.append(cell)
     # XlsxWriter stores 0 for every formula, and asks the program that opens it to calculate them.
     if zeros and not calculated and b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml"):
         found.uncalculated.extend(zeros)
@@ -116,10 +118,28 @@ def _sheet_member(archive: zipfile.ZipFile, sheet: str) -> str:
     return posixpath.join("/xl", target).lstrip("/")
 
 
-def _whole_rows(sheet: IO[bytes]) -> Iterator[bytes]:
+def _unpacked(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
+    """A member in blocks. ISA-L inflates it three times as fast as zipfile would."""
+    entry = copy.copy(archive.getinfo(member))
+    if entry.compress_type != zipfile.ZIP_DEFLATED:
+        yield archive.read(entry)
+        return
+    entry.compress_type, entry.file_size = zipfile.ZIP_STORED, entry.compress_size
+    del entry.CRC  # it is of the unpacked bytes
+    inflater, checksum = IgzipDecompressor(), 0
+    block = inflater.decompress(archive.read(entry), _BLOCK_BYTES)
+    while block:
+        checksum = crc32(block, checksum)
+        yield block
+        block = b"" if inflater.eof else inflater.decompress(b"", _BLOCK_BYTES)
+    if checksum != archive.getinfo(member).CRC:  # fastexcel does not look
+        raise zipfile.BadZipFile(f"{member} has another checksum")
+
+
+def _whole_rows(sheet: Iterator[bytes]) -> Iterator[bytes]:
     """A sheet's XML in blocks that end with a row."""
     parts: list[bytes] = []
-    while block := sheet.read(1 << 20):
+    for block in sheet:
         rows, end, rest = block.rpartition(b"row>")
         if end:
             yield b"".join([*parts, rows, end])
