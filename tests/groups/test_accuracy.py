@@ -37,7 +37,7 @@ def test_digits_are_never_overstated(seed):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_long_groups_with_gaps_keep_their_digits_on_any_threads(seed, monkeypatch):
-    monkeypatch.setattr(tuning, "THREADED_PRODUCTS", 100)  # the rows are halved
+    monkeypatch.setattr(tuning, "THREADED_PRODUCTS", 1)  # the groups are shared out
     X, y, weights, intercept = hard_problem(seed, rows=1300, most_condition=6)
     names, rng = [f"x{j}" for j in range(X.shape[1])], np.random.default_rng(seed)
     data = pd.DataFrame(X, columns=names).assign(y=y, w=weights, g=rng.integers(0, 2, len(y)))

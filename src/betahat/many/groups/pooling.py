@@ -26,13 +26,11 @@ from betahat.many.groups.summing import (
 )
 from betahat.numerics import tuning
 from betahat.numerics.batched.records import BatchedMoments, DenseRows, Shape
-from betahat.sources.threads import ordered_map
 from betahat.sums.group_sums import GroupSums
 from betahat.sums.precision import Precision
 
 MAX_SUMS = 2**30  # groups times the square of the columns; each takes 8 bytes
 _PIECE_CELLS = 2**21
-_ROWS_OF_A_SOLVE = 32  # that are summed in the time that a group takes to solve
 _OVERHEAD = 256  # the objects of a piece take the room of about this many numbers
 
 # What is counted for each group: these two, the rows dropped for each reason under its text, and
@@ -103,28 +101,19 @@ class GroupData:
 def gather_groups(data: Dataset, columns: DenseColumns, threads: int | None) -> GroupData:
     """The data of all the groups, in the order met."""
     add = partial(_add, 1 if data.source.distributed else threads)
-    by, width = data.design.roles.by, columns.shape.width
-    whole = data.source.rows if data.source.in_memory else None
+    by = data.design.roles.by
 
     def start(rows: Rows) -> GroupSums[GroupData]:
         size = rows.block.size
         used = None if rows.kept is None else np.bincount(rows.kept, minlength=size) > 0
-        step = _PIECE_CELLS // width
-        # A table that is one batch for a plain fit can be work enough for two threads here.
-        if (
-            halved := size == whole
-            and size * width**2 > _ROWS_OF_A_SOLVE * tuning.THREADED_PRODUCTS
-        ):
-            step = min(step, -(-size // 2))
+        step = _PIECE_CELLS // columns.shape.width
 
         def sums_from(first: int) -> GroupSums[GroupData]:
             piece = slice(first, min(first + step, size))
             found = _group_data(by, columns, rows, used, piece).condensed(1)
             return GroupSums(add, _room, [found], _allowance)
 
-        firsts = range(0, max(size, 1), step)
-        pieces = ordered_map(sums_from, firsts, threads) if halved else map(sums_from, firsts)
-        return reduce(GroupSums.merge, pieces)
+        return reduce(GroupSums.merge, map(sums_from, range(0, max(size, 1), step)))
 
     return _joined(data.fold(start, GroupSums.merge).pieces)
 

@@ -27,11 +27,11 @@ class GroupedMoments(NamedTuple):
 def across_groups(work: Callable[[slice], None], sums: BatchedMoments, threads: int | None) -> None:
     """Call `work` on ranges of the groups, about one for each thread."""
     count, width = sums.shift.shape
-    fewest = tuning.THREADED_PRODUCTS // width**2
-    if count <= fewest:
+    parts = 1 + count * width**2 // tuning.THREADED_PRODUCTS
+    if parts == 1:
         work(slice(0, count))
     else:
-        in_parts(work, count, max(count // (threads or available_cores()) + 1, fewest), threads)
+        in_parts(work, count, count // min(threads or available_cores(), parts) + 1, threads)
 
 
 def sum_groups(given: GroupedRows, count: int, large: bool, threads: int | None) -> BatchedMoments:

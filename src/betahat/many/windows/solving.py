@@ -35,8 +35,9 @@ def solve_windows(
     table = np.empty((count, *shape.report))
     kernel = kernels(tuning.worth_compiling_many(count, shape.width))
     systems = Systems(shape, precision, windows.nobs, windows.lacks_level, windows.ahead)
+    parts = 1 if count * shape.width**2 < tuning.THREADED_PRODUCTS else 2
+    step = min(-(-count // parts), _MOST_WINDOWS)
     # Each task begins by summing a whole window.
-    step = min(max(-(-count // 2), tuning.THREADED_PRODUCTS // shape.width**2), _MOST_WINDOWS)
     step = max(step, int((windows.stops - windows.starts).max()) // 4 + 1)
 
     def solve(task: slice) -> None:
