@@ -38,7 +38,7 @@ from betahat.numerics.compiling import inline, kernel, step
 from betahat.numerics.kernels.simd import prefetch
 from betahat.numerics.kernels.vectors import LANES
 
-_WINDOW_SUMS = 2**16  # that are formed at a time, so that they are solved from the cache
+_WINDOW_SUMS = 2**15  # that are formed at a time, so that they are solved from the cache
 
 for _function in STEPS:
     step(_function)
@@ -211,27 +211,31 @@ def add_moments(
 @kernel
 def _solve(sums: Any, given: Any, shape: Any, space: Any, out: Any) -> None:
     (high, low, shift), (places, nobs, lacks_level, ahead_high, ahead_low) = sums, given
-    (work, notes, report), width = space, shape[2]
+    (work, notes, report), width, one = space, np.uintp(shape[2]), np.uintp(1)
+    # Unsigned positions spare numba's test for negative ones, which would double the copying.
     for first in range(0, len(places), LANES):
-        lanes = LANES if first + LANES < len(places) else len(places) - first
+        lanes = np.uintp(LANES if first + LANES < len(places) else len(places) - first)
         for lane in range(lanes):
-            system, entry = first + lane, 0
-            place = places[system]
+            system, entry = np.uintp(first) + lane, np.uintp(0)
+            place = np.uintp(places[system])
             for i in range(width):
                 notes[SHIFT, i, lane] = shift[system, i]
                 work[0, i, width, lane] = ahead_high[place, i] if len(ahead_high) else 0.0
                 work[1, i, width, lane] = ahead_low[place, i] if len(ahead_low) else 0.0
-                for j in range(np.uintp(i + 1)):
-                    work[0, j, i, lane] = high[system, np.uintp(entry)]
-                    work[1, j, i, lane] = low[system, np.uintp(entry)]
-                    entry += 1
+                for j in range(i + one):
+                    work[0, j, i, lane], work[1, j, i, lane] = (
+                        high[system, entry],
+                        low[system, entry],
+                    )
+                    entry += one
             notes[SYSTEM, NOBS, lane] = nobs[place]
             notes[SYSTEM, LACKS_LEVEL, lane] = lacks_level[place]
         sweep(grid((work[0], work[1])), grid((notes,)), grid((report,)), shape)
         for lane in range(lanes):
-            for row in range(report.shape[0]):
-                for j in range(report.shape[1]):
-                    out[places[first + lane], row, j] = report[row, j, lane]
+            place = np.uintp(places[np.uintp(first) + lane])
+            for row in range(np.uintp(report.shape[0])):
+                for j in range(np.uintp(report.shape[1])):
+                    out[place, row, j] = report[row, j, lane]
 
 
 def solve(sums: BatchedMoments, places: np.ndarray, systems: Systems, out: np.ndarray) -> None:

@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model
 
-from betahat.numerics.arithmetic import add, renormalize, two_sum
+from betahat.numerics.arithmetic import renormalize, two_sum
 from betahat.numerics.kernels.vectors import (
     FLOAT64,
     INT32,
@@ -72,11 +72,16 @@ def rounded(value: Any) -> Any:
     """Three words as two."""
 
 
+def _rounded(value: Any) -> Any:
+    high, low = two_sum(value[0], value[1])
+    return renormalize(high, low + value[2])
+
+
 define(add_product, _add_product, 3)
 define(subtract_product, _subtract_product, 3)
 define(difference, lambda a, b: two_sum(a[0], -b[0]), 2, words=2)
 define(zero_like, lambda a: [a[0].constant(0.0)] * len(a), 1)
-define(rounded, lambda a: add(*two_sum(a[0], a[1]), a[2], -0.0), 1, words=2)
+define(rounded, _rounded, 1, words=2)
 
 
 class VectorGrid(types.Type):
@@ -93,11 +98,17 @@ class _GridModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.ArrayType(INT64, 2 + kind.entry.words))
 
 
+def _keep_loops(builder: Any) -> None:
+    """Loops around a grid run a few times each, and LLVM's unrolling would only slow them."""
+    builder.function.attributes.add("optsize")
+
+
 @intrinsic
 def grid(_: Any, arrays: Any) -> Any:
     """A grid over C-ordered arrays of one shape, which must outlive it. A third axis is lanes."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        _keep_loops(builder)
         values = cgutils.unpack_tuple(builder, args[0])
         parts = [context.make_array(arrays[0])(context, builder, value) for value in values]
         across = INT64(8 * LANES if arrays[0].ndim == 3 else 8)
@@ -109,8 +120,7 @@ def grid(_: Any, arrays: Any) -> Any:
 
 
 def _pointers(builder: Any, cells: Any, index: Any, kind: Any = _WORD) -> list[Any]:
-    # Loops over a grid run a few times each, and LLVM's unrolling would only slow them.
-    builder.function.attributes.add("optsize")
+    _keep_loops(builder)
     down, across, *addresses = cgutils.unpack_tuple(builder, cells)
     i, j = cgutils.unpack_tuple(builder, index)
     offset = builder.add(builder.mul(i, down), builder.mul(j, across))
