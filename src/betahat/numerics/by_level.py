@@ -77,8 +77,7 @@ def subtract(
     if rows.compiled:
         from betahat.numerics.kernels import level_kernel
 
-        high, low = level_kernel.subtract(rows, first, width, tables, exact)
-        return Strip(*two_sum(high, low)) if exact else Strip(high)
+        return Strip(*level_kernel.subtract(rows, first, width, tables, exact))
     own = (rows.exact if exact else rows.rounded)(slice(0, rows.size))[first : first + width]
     values: Any = Double.zeros(rows.size, width) if exact else np.zeros((rows.size, width))
     values[:, : len(own)] = own.T

@@ -145,8 +145,11 @@ class EffectEquations:
         return parts
 
     def _precondition(self, residual: np.ndarray) -> np.ndarray:
+        assert self._factors is not None
+        if not self.between:
+            return self._factors[0][2](residual)
         total = np.zeros_like(residual)
-        for unknowns, signs, part in self._factors or ():
+        for unknowns, signs, part in self._factors:
             total[unknowns] += signs * part(signs * residual[unknowns])
         return total
 

@@ -156,6 +156,10 @@ def _by_level(source: Any, panels: Any, shape: Any, out: Any, matrices: Any) -> 
                 _add_in(matrix, start, count, high, low, pitch)
             else:
                 _take_out(matrix, start, count, high, low * exact, pitch)
+        for at in range(0, count * advance * exact, _ROW):
+            value, error = two_sum(load_four(high + at), load_four(low + at))
+            store(high + at, value)
+            store(low + at, error)
 
 
 def _described(tables: Sequence[Any]) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -192,11 +196,11 @@ def _run(
 
 def subtract(
     rows: WorkingRows, first: int, width: int, tables: Sequence[Any], exact: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """The high parts, and if `exact` the low ones, which are not yet normalised."""
+) -> np.ndarray:
+    """The high parts, and after them if `exact` the low ones."""
     out = np.empty((1 + exact, rows.size + 3, width))
     _run(rows, first, tables, exact, out, True)
-    return out[0, : rows.size], out[-1, : rows.size]
+    return out[:, : rows.size]
 
 
 def add_rows(
