@@ -70,7 +70,8 @@ class Textbook:
             data = data.loc[data.index.repeat(data[frequency])].reset_index(drop=True)
         self.data, self.effects, self.n = data, effects, len(data)
         self.root = np.sqrt(data[[weights]].to_numpy()) if weights else np.ones((self.n, 1))
-        own_slopes = self._dummies(effects[:trends]) * data[["period"]].to_numpy()
+        periods = data[["period"]].to_numpy() if trends else 0
+        own_slopes = self._dummies(effects[:trends]) * periods
         self.dummies = np.hstack([self._dummies(effects), own_slopes])
         self.absorbed = np.linalg.matrix_rank(self.dummies) if effects else 0
 
