@@ -36,7 +36,7 @@ CODED_COLUMNS = 8  # from this many, the indicators of factors beside effects st
 # Responses that are fitted together, unless there are more terms than that.
 FEWEST_RESPONSES, MOST_RESPONSES = 32, 256
 RESPONSES_IN_A_PASS = 4  # where the covariance of each one takes a pass over them all
-PRODUCTS_IN_A_FIT = 10_000_000  # that take as long as the fixed cost of a fit
+PRODUCTS_IN_A_FIT = 5_000_000  # that take as long as the fixed cost of a fit
 
 # Past these, leverages, CR2, CR3 and the bootstrap are refused.
 MOST_CODED_LEVELS = 3_000  # of the absorbed effects that they must treat as terms

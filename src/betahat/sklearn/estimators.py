@@ -51,7 +51,7 @@ class _LeastSquares(BaseEstimator):
         training, vector = self._training_data(X, y, sample_weight, reset=True)
         alphas, name = self._penalties(training.y.shape[1]), type(self).__name__
         try:
-            with same_bits(training.y.shape[1]):
+            with same_bits(training.X.shape[1] + training.y.shape[1]):
                 blocks = training.in_blocks()
                 solved = [from_rows(some, alphas[at], self.positive, name) for at, some in blocks]
         except BetahatError:

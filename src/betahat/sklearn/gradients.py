@@ -43,10 +43,11 @@ def solve_by_gradients(
     probes += -(targets + probes) % GROUP
     penalties = np.append(alphas, np.zeros(probes))
     count = 1 if len(rows.values) < _THREADED_ENTRIES else 2 + len(rows.values) // 2**22 * 2
-    with standing_pool(count) as mapper:
+    with standing_pool() as mapper:
         problem = _Problem(rows.split(count), mapper, width, penalties, intercept)
         sizes = np.append(rows.weights @ rows.y**2, problem.squares[problem.largest > 0])
-        if not (1 / _RANGE < sizes.min() <= sizes.max() < _RANGE and problem.centres_well):
+        in_range = sizes.min() > 1 / _RANGE and np.append(sizes, alphas).max() < _RANGE
+        if not (in_range and problem.centres_well):
             return None
         vectors, iterations = np.zeros((1 + width, len(penalties))), 0
         norms = np.sqrt(problem.diagonal[:, -1:])

@@ -59,8 +59,7 @@ def from_rows(
         return Coefficients(space.coefficients(solved.coef), "XX'", space.moments)
     if positive or training.is_sparse:
         return from_moments(training.exact_moments(), alphas, positive)
-    with same_bits(columns):
-        return _as_sparse(training, alphas, estimator) or _as_dense(training, alphas)
+    return _as_sparse(training, alphas, estimator) or _as_dense(training, alphas)
 
 
 def _by_gradients(training: TrainingData, alphas: np.ndarray, large: bool) -> Coefficients | None:

@@ -52,13 +52,19 @@ def in_parts(work: Callable[[slice], None], count: int, step: int, threads: int 
 
 
 @contextmanager
-def standing_pool(tasks: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map` on threads, for so many tasks that come again too often to start a pool each time."""
+def standing_pool() -> Iterator[Callable[[Callable[[Any], Any], list[Any]], list[Any]]]:
+    """A `map` on threads, for tasks that come again too often to start a pool each time."""
     from concurrent.futures import ThreadPoolExecutor
 
-    workers = min(tasks, available_cores())
-    with one_blas_thread(), ThreadPoolExecutor(workers, "betahat") as pool:
-        yield pool.map if workers > 1 else map
+    helpers = available_cores() - 1
+
+    def shared_map(function: Callable[[Any], Any], tasks: list[Any]) -> list[Any]:
+        own = -(-len(tasks) // (1 + helpers))  # the calling thread's share
+        others = pool.map(function, tasks[own:])
+        return [*map(function, tasks[:own]), *others]
+
+    with ThreadPoolExecutor(helpers or 1, "betahat") as pool:
+        yield shared_map
 
 
 def _pooled_map(

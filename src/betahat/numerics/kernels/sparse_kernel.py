@@ -113,42 +113,44 @@ def sparse_gram(rows: SparseRows, scales: np.ndarray) -> Double:
     return Double(gram[0], gram[1])
 
 
-def _aligned(*shape: int) -> np.ndarray:
-    """Zeros in which no GROUP of numbers straddles two cache lines."""
-    memory = np.zeros(math.prod(shape) + GROUP)
-    return memory[-address_of(memory) // 8 % GROUP :][: math.prod(shape)].reshape(shape)
+def _by_groups(product: Any, rows: SparseRows, vectors: np.ndarray, results: int) -> np.ndarray:
+    """The matrices that a kernel writes, each with a row more than `vectors`, a GROUP at a time."""
+    shape = (1 + results, len(vectors) + 1, GROUP)
+    memory = np.empty(math.prod(shape) + GROUP)
+    # Aligned, so that no row straddles two cache lines.
+    work = memory[-address_of(memory) // 8 % GROUP :][: math.prod(shape)].reshape(shape)
+    found = np.empty((results, shape[1], vectors.shape[1]))
+    for first in range(0, vectors.shape[1], GROUP):
+        work[0, :-1], work[1:] = vectors[:, first : first + GROUP], 0
+        product(tuple(rows), address_of(work), work.strides[0], first, np.zeros(GROUP))
+        found[:, :, first : first + GROUP] = work[1:]
+    return found
 
 
 @inline
-def _place(start: int, pitch: int, column: Any) -> Any:
-    return start + pitch * (np.intp(column) + 1)
+def _place(start: int, column: Any) -> Any:
+    return start + 8 * GROUP * (np.intp(column) + 1)
 
 
 @kernel
-def _normal(rows: Any, vectors: int, products: int, pitch: int) -> None:
+def _normal(rows: Any, source: int, apart: int, _first: int, _response: Any) -> None:
     starts, columns, values, _, weights = rows
-    for group in range(0, pitch, 8 * GROUP):
-        source, target, constant = vectors + group, products + group, splat_four(0.0)
-        for row in range(len(weights)):
-            fitted = load_four(source)
-            for at in range(starts[row], starts[row + 1]):
-                own = load_four(_place(source, pitch, columns[at]))
-                fitted = fma(splat_four(values[at]), own, fitted)
-            fitted = fitted * splat_four(weights[row])
-            constant = constant + fitted
-            for at in range(starts[row], starts[row + 1]):
-                place = _place(target, pitch, columns[at])
-                store(place, fma(splat_four(values[at]), fitted, load_four(place)))
-        store(target, constant)
+    target, constant = source + apart, splat_four(0.0)
+    for row in range(len(weights)):
+        fitted = load_four(source)
+        for at in range(starts[row], starts[row + 1]):
+            fitted = fma(splat_four(values[at]), load_four(_place(source, columns[at])), fitted)
+        fitted = fitted * splat_four(weights[row])
+        constant = constant + fitted
+        for at in range(starts[row], starts[row + 1]):
+            place = _place(target, columns[at])
+            store(place, fma(splat_four(values[at]), fitted, load_four(place)))
+    store(target, constant)
 
 
 def normal_product(rows: SparseRows, vectors: np.ndarray) -> np.ndarray:
     """Z'WZ V in float64, for Z = [1 X]. V has a multiple of GROUP columns."""
-    both = _aligned(2, *vectors.shape)
-    both[0] = vectors
-    vectors, products = both
-    _normal(tuple(rows), address_of(vectors), address_of(products), vectors.strides[0])
-    return products
+    return _by_groups(_normal, rows, vectors, 1)[0, :-1]
 
 
 @inline
@@ -167,24 +169,23 @@ def _add_at(place: int, lows: int, a: Any, b: Any, b_low: Any) -> None:
 
 
 @kernel
-def _gradient(rows: Any, vectors: int, sums: int, lows: int, response: Any) -> None:
+def _gradient(rows: Any, source: int, apart: int, first: int, response: Any) -> None:
     starts, columns, values, y, weights = rows
-    pitch, zero, one = 8 * len(response), splat_four(0.0), splat_four(1.0)
+    target, zero, one = source + apart, splat_four(0.0), splat_four(1.0)
     for row in range(len(weights)):
-        for column in range(y.shape[1]):
-            response[column] = y[row, column]
-        for group in range(0, pitch, 8 * GROUP):
-            source, target = vectors + group, sums + group
-            high, low = two_sum(load_four(response.ctypes.data + group), -load_four(source))
-            for at in range(starts[row], starts[row + 1]):
-                own = load_four(_place(source, pitch, columns[at]))
-                high, low = _plus(high, low, splat_four(-values[at]), own, zero)
-            residual, low = two_sum(high, low)
-            high, low = _plus(zero, zero, splat_four(weights[row]), residual, low)
-            _add_at(target, lows, one, high, low)
-            for at in range(starts[row], starts[row + 1]):
-                _add_at(_place(target, pitch, columns[at]), lows, splat_four(values[at]), high, low)
-            _add_at(target + lows - pitch, lows, residual, high, low)
+        for lane in range(GROUP):
+            if first + lane < y.shape[1]:
+                response[lane] = y[row, first + lane]
+        high, low = two_sum(load_four(np.intp(response.ctypes.data)), -load_four(source))
+        for at in range(starts[row], starts[row + 1]):
+            own = load_four(_place(source, columns[at]))
+            high, low = _plus(high, low, splat_four(-values[at]), own, zero)
+        residual, low = two_sum(high, low)
+        high, low = _plus(zero, zero, splat_four(weights[row]), residual, low)
+        _add_at(target, apart, one, high, low)
+        for at in range(starts[row], starts[row + 1]):
+            _add_at(_place(target, columns[at]), apart, splat_four(values[at]), high, low)
+        _add_at(target + apart - 8 * GROUP, apart, residual, high, low)
 
 
 def residual_products(rows: SparseRows, vectors: np.ndarray) -> Double:
@@ -192,7 +193,4 @@ def residual_products(rows: SparseRows, vectors: np.ndarray) -> Double:
 
     V is as in `normal_product`. Its columns beyond those of y have a response of zero.
     """
-    memory, response = _aligned(3, len(vectors) + 1, vectors.shape[1]), np.zeros(vectors.shape[1])
-    memory[0, :-1], sums = vectors, memory[1:]
-    _gradient(tuple(rows), address_of(memory), address_of(sums), sums.strides[0], response)
-    return Double(*two_sum(sums[0], sums[1]))
+    return Double(*two_sum(*_by_groups(_gradient, rows, vectors, 2)))
