@@ -78,9 +78,10 @@ class TrainingData:
         found = np.flatnonzero(lines != 0)
         if len(found) > 2 * tuning.SPARSE_SHARE * X.size:
             return None
-        line, place = np.divmod(found, lines.shape[1])
-        starts = np.searchsorted(line, np.arange(len(lines) + 1))
-        return replace(self, X=kind((lines[line, place].astype(float), place, starts), X.shape))
+        firsts = np.arange(0, lines.size + 1, lines.shape[1])
+        starts = found.searchsorted(firsts)
+        places = found - firsts[:-1].repeat(np.diff(starts))
+        return replace(self, X=kind((lines.take(found).astype(float), places, starts), X.shape))
 
     def sparse_rows(self) -> "SparseRows":
         from betahat.numerics.kernels.sparse_kernel import SparseRows
