@@ -123,3 +123,9 @@ def test_a_pickled_source_holds_no_rows(tmp_path):
     pickled = pickle.dumps(source)
     assert b"1999.5" not in pickled
     assert list(pickle.loads(pickled).each(Request(("y",)), lambda batch: batch.size)) == [2000]
+
+
+@pytest.mark.parametrize("above", [1, 150, 30_000])
+def test_a_row_of_nearly_2_mb_is_read_wherever_it_lies(tmp_path, above):
+    text = "x,note\n" + "1,a\n" * above + f'2,"{"word " * 390_000}"\n' + "3,b\n" * 10
+    assert read(write(tmp_path, text), ["x"])["x"] == [1] * above + [2] + [3] * 10

@@ -173,10 +173,9 @@ class DelimitedTable(TextTable):
     def preview(self) -> Iterator[TextPiece]:
         return self.pieces() if self._origin.file.regular else self._chunks(None)
 
-    def _chunk_bytes(self) -> int:
+    def _chunk_bytes(self, most: int) -> int:
         """Of chunks that share the file evenly, and two at least unless it is small."""
-        most = max(tuning.TEXT_CHUNK_BYTES, _CHUNK_ROWS * self._row_bytes)
-        most, file = min(most, tuning.TEXT_MOST_CHUNK_BYTES), self._origin.file
+        file = self._origin.file
         if self._complete:
             total = len(self._body)
         elif file.regular:
@@ -189,7 +188,9 @@ class DelimitedTable(TextTable):
         return min(most, total // count + 2 * (tuning.TEXT_TAIL_BYTES + self._row_bytes))
 
     def _chunks(self, rest: ByteStream | None) -> Iterator[Chunk]:
-        size = self._chunk_bytes()
+        most = max(tuning.TEXT_CHUNK_BYTES, _CHUNK_ROWS * self._row_bytes)
+        most = min(most, tuning.TEXT_MOST_CHUNK_BYTES)
+        size = self._chunk_bytes(most)
         head, carried, line = io.BytesIO(self._body), bytearray(), self._first_line
         while True:
             data = bytearray(size)
@@ -206,7 +207,10 @@ class DelimitedTable(TextTable):
                 return
             end = last_boundary(data, size - tuning.TEXT_TAIL_BYTES, self.sep)
             if not end:
-                raise self._too_long(line)
+                if size == most:
+                    raise self._too_long(line)
+                size, carried = most, data
+                continue
             carried = data[end:]
             del data[end:]
             chunk = self._chunk(self._separated(data), line)
