@@ -35,7 +35,7 @@ def responses_at_once(data: Dataset) -> int:
     return max(terms, min(max(best, tuning.FEWEST_RESPONSES), tuning.MOST_RESPONSES))
 
 
-def in_blocks(positions: np.ndarray, most: int) -> list[np.ndarray]:
+def _in_blocks(positions: np.ndarray, most: int) -> list[np.ndarray]:
     """The positions in as few runs of about equal length as have no more than `most` each."""
     return np.array_split(positions, -(-len(positions) // most)) if len(positions) else []
 
@@ -50,7 +50,7 @@ def by_own_rows(
     design, most = data.design.without_terms(), most or responses_at_once(data)
     data = data.kept()
     gaps = data.source.run(design.request, Fold(partial(_has_gaps, design), np.logical_or))
-    blocks = [*in_blocks(np.flatnonzero(~gaps), most), *np.argwhere(gaps)]
+    blocks = [*_in_blocks(np.flatnonzero(~gaps), most), *np.argwhere(gaps)]
     if len(blocks) == 1:
         return fit(data)
     parts = [fit(replace(data, design=data.design.of_responses(each.tolist()))) for each in blocks]
