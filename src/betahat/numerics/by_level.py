@@ -101,8 +101,8 @@ def add_rows(rows: WorkingRows, tables: Tables, sums: Tables, exact: bool, first
     for entries, table in sums:
         values = entries.times(Double(*strip) if exact else strip.high, exact)
         if table.shape[1] == 1:
-            for column, total in zip(values.T, table[:, 0].T, strict=True):
-                total += np.bincount(entries.codes, column, len(table))
+            bins = entries.codes[:, None] * np.intp(width) + np.arange(width)
+            table += np.bincount(bins.ravel(), values.ravel(), table.size).reshape(table.shape)
             continue
         terms = as_rows(Strip(values.high, values.low) if exact else Strip(values), False)
         found = matrix_kernel.cell_sums(

@@ -18,12 +18,15 @@ from betahat.data.fold import merge_each
 from betahat.data.labels import Labels, factorize
 from betahat.errors import BetahatError, Option
 from betahat.numerics import tuning
+from betahat.numerics.by_level import Entries, add_rows, as_rows, padded, words_for
+from betahat.numerics.strip import Strip
 from betahat.scores.effect_hat import EffectHat
 from betahat.scores.scores import Scores
 from betahat.sums.basis import DesignRows
 from betahat.sums.group_sums import by_label, sum_rows
 
 _PRODUCTS_IN_A_CALL = 2_000  # a cluster with more than these repays a call to BLAS of its own
+_FEW_PRODUCTS = 100  # in a row, which the kernel adds in less time than sorting the rows takes
 _MOST_REPEATS = 5_000_000
 
 
@@ -68,11 +71,14 @@ def cluster_products(
         codes = labels.codes.astype(np.min_scalar_type(count))  # small types sort by radix
         terms, weights = np.zeros((count, *shape)), rows.working.weights
         sides = [np.empty((0, shape[1]))]
-        for piece, whitened in rows.times(whitening.whitener):
+        pieces = rows.times(whitening.whitener)
+        if width <= _FEW_PRODUCTS and len(codes):  # threads would queue for many short calls
+            pieces = iter([(slice(None), np.concatenate([whitened for _, whitened in pieces]))])
+        for piece, whitened in pieces:
             side = _right_side(whitened, directions, residuals[piece])
             if weights is not None:
                 side *= weights[piece, None]
-            add_products(terms, codes[piece], whitened, side)
+            add_products(terms, codes[piece], whitened, side, rows.working.compiled)
             sides += [side] if hat.effects else []
         right, states = np.concatenate(sides), []
         for level in levels:
@@ -138,17 +144,25 @@ def _right_side(
     return np.column_stack([whitened if directions is None else whitened @ directions.T, residuals])
 
 
-def add_products(total: np.ndarray, codes: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+def add_products(
+    total: np.ndarray, codes: np.ndarray, left: np.ndarray, right: np.ndarray, compiled: bool
+) -> None:
     """Add left'right, over the rows that have each code, to that code's matrix."""
-    order = np.argsort(codes, kind="stable")
-    codes, left, right = (each.take(order, 0) for each in (codes, left, right))
-    fresh = np.append(True, codes[1:] != codes[:-1])
-    starts, present = np.flatnonzero(fresh), codes[fresh]
-    if left.size * right.shape[1] > _PRODUCTS_IN_A_CALL * len(present):
-        runs = pairwise([*starts.tolist(), len(codes)])
-        for code, (start, stop) in zip(present.tolist(), runs, strict=True):
+    met, width = factorize(codes), left.shape[1]
+    counts, products = np.bincount(met.codes), width * right.shape[1]
+    narrow = compiled and products <= _FEW_PRODUCTS
+    if not narrow and products * len(codes) > _PRODUCTS_IN_A_CALL * len(counts):
+        order = np.argsort(codes, kind="stable")
+        left, right = left.take(order, 0), right.take(order, 0)
+        runs = pairwise([0, *counts.cumsum().tolist()])
+        for code, (start, stop) in zip(met.levels.tolist(), runs, strict=True):
             total[code] += left[start:stop].T @ right[start:stop]
-        return
-    places = np.cumsum(fresh) - 1
-    sums = [sum_rows(left * values[:, None], places, len(present)) for values in right.T]
-    total[present] += np.stack(sums, 2)
+    elif products:
+        sums = np.zeros(
+            (right.shape[1], len(counts), words_for(counts.max(), False), padded(width))
+        )
+        tables = [
+            (Entries(met.codes, sizes), table) for sizes, table in zip(right.T, sums, strict=True)
+        ]
+        add_rows(as_rows(Strip(left), compiled), (), tables, False)
+        total[met.levels] += sums.sum(2)[:, :, :width].transpose(1, 2, 0)

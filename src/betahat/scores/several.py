@@ -55,7 +55,7 @@ class SeveralScores:
             sums, weights = np.zeros((cells.shape[1], count, rank)), rows.working.weights
             for piece, whitened, residuals in pieces:
                 whitened = whitened if weights is None else whitened * weights[piece]
-                add_products(sums, codes[piece], residuals.T, whitened.T)
+                add_products(sums, codes[piece], residuals.T, whitened.T, rows.working.compiled)
             return by_label(cell_labels(cells, labels), sums.reshape(len(sums), count * rank))
 
         total = self._fold(visit, lambda first, later: first.merge(later)).total()
