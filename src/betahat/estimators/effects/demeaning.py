@@ -57,8 +57,8 @@ def demeaned_scaling(basis: Basis) -> Scaling:
     return Scaling(np.zeros(len(numerics)), exponents, scaling.weight_exponent)
 
 
-class Columns(NamedTuple):
-    """Some rows as they are before demeaning, in working units."""
+class EncodedRows(NamedTuple):
+    """Some rows in working units, with the sparse matrices that go with them."""
 
     numbers: WorkingRows
     levels: list[Entries]  # D: the effects, and then their slopes
@@ -103,12 +103,12 @@ class Demeaning:
             self.basis, 0, self.effects, self.levels, self.slopes, self.tables, self.exact
         )
 
-    def columns(self, coded: CodedRows) -> Columns:
+    def columns(self, coded: CodedRows) -> EncodedRows:
         """The columns that `level_sums` takes."""
         rows, levels = self._encoded(coded)
-        return Columns(self._expanded(rows), levels, [])
+        return EncodedRows(self._expanded(rows), levels, [])
 
-    def level_sums(self, columns: Columns, exact: bool) -> LevelSums:
+    def level_sums(self, columns: EncodedRows, exact: bool) -> LevelSums:
         """Of the demeaned columns, weighted."""
         tables, shape = list(product(columns.levels, self.tables)), (self.table_rows, self.width)
         return level_sums(columns.numbers, columns.levels, shape, tables, exact)

@@ -21,7 +21,7 @@ from betahat.data.fold import State, merge_each
 from betahat.data.rows import Rows
 from betahat.data.structure import Structure
 from betahat.estimators.effects.coded import CodedData, CodedRows
-from betahat.estimators.effects.demeaning import Columns, DemeanedData, Demeaning
+from betahat.estimators.effects.demeaning import DemeanedData, Demeaning, EncodedRows
 from betahat.estimators.effects.level_sums import LevelSums, level_sums, total
 from betahat.numerics import tuning
 from betahat.numerics.arithmetic import UNIT
@@ -104,7 +104,7 @@ class FactorDemeaning(Demeaning):
             table[:, sources < 0] = 0
         return tables
 
-    def columns(self, coded: CodedRows) -> Columns:
+    def columns(self, coded: CodedRows) -> EncodedRows:
         """Its numbers are Z, demeaned already."""
         rows, levels = self._encoded(coded)
         numbers = rows.working
@@ -112,9 +112,9 @@ class FactorDemeaning(Demeaning):
         if tables := list(product(levels, self.number_tables)):
             demeaned = subtract(numbers, tables, self.exact).first(self.numbers)
             numbers = as_rows(demeaned, True).weighted(numbers.weights)
-        return Columns(numbers, levels, indicators)
+        return EncodedRows(numbers, levels, indicators)
 
-    def level_sums(self, columns: Columns, exact: bool) -> LevelSums:
+    def level_sums(self, columns: EncodedRows, exact: bool) -> LevelSums:
         """By level, and if they are exact by raw column too."""
         numbers, levels, indicators = columns
         tables = [*product(levels, self.factor_tables), *product(indicators, [self.raw_table])]
