@@ -62,14 +62,10 @@ class Bends:
         self.scale = math.sqrt(weight.high / squares) if squares > (1e-15 * size) ** 2 else 0.0
         self.level = 0.0 if spans_constant else float(self.mean.high) * self.scale
         # The response less the residual is far quicker, where it is as good.
-        scaling, self.response = (
-            fit.variables.basis.scaling,
-            int(fit.layout.numerics[fit.response_column]),
-        )
+        scaling, column = fit.variables.basis.scaling, fit.response_column
+        self.response = int(fit.layout.numerics[column])
         self.unit, self.shift = scaling.unit(self.response), scaling.working_shift[self.response]
-        largest = (
-            size + fit.variables.norms[fit.response_column] + abs(self.shift) * weight.high**0.5
-        )
+        largest = size + fit.variables.norms[column] + abs(self.shift) * weight.high**0.5
         self.by_difference = bool(largest**2 < _SWAMPED**2 * squares)
 
     def __call__(self, design_rows: DesignRows, errors: np.ndarray, out: np.ndarray) -> None:
@@ -100,23 +96,19 @@ def reset(model: Model, wider: Regression, total: Total) -> Finding:
     # The last whitened columns are what the terms leave of the powers.
     whitener, variables = wider.solution.whitener[-added:], wider.variables
     estimates = wider.equations.times(whitener, [wider.response_column]).high[:, 0]
-    basis, projector = (
-        variables.basis,
-        Projector(wider, Lengths(wider.whitening), np.eye(added, wider.rank, wider.rank - added)),
-    )
+    basis, last = variables.basis, np.eye(added, wider.rank, wider.rank - added)
+    projector = Projector(wider, Lengths(wider.whitening), last)
     column = len(basis.scaling.shift) - 2  # of the residuals, which have no shift
-    size, mean_leverage = (
-        model.fit.variables.observations("diagnose()").size,
-        (model.fit.parameters + added) / model.nobs,
-    )
+    size = model.fit.variables.observations("diagnose()").size
+    mean_leverage = (model.fit.parameters + added) / model.nobs
     hat = model.fit.variables.effect_hat("diagnose()")
     most = _UNKNOWN_VARIANCE * float(wider.equations.yy[0])
 
     def meat(own: Rows, auxiliary: Rows) -> np.ndarray:
         rows = basis.encode(auxiliary, size)
         leverage, bends = projector(rows)
-        variances = basis.scaling.unit(column) ** -1 * auxiliary.numeric(column) - estimates @ bends
-        variances *= variances
+        residuals = basis.scaling.unit(column) ** -1 * auxiliary.numeric(column)
+        variances = np.square(residuals - estimates @ bends)
         leverage += hat.lengths(hat.levels(own))
         if rows.working.weights is not None:
             leverage *= rows.single_weights
