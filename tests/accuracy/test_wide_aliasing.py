@@ -50,3 +50,17 @@ def test_a_near_duplicate_is_kept(gap):
     X, y = rng.normal(size=(200, 40)), rng.normal(size=200)
     X[:, 7], X[:, 9] = X[:, 3] + gap * X[:, 7], X[:, 2]
     assert list(bh.ols(X=X, y=y).aliased) == ["x10"]
+
+
+@pytest.mark.parametrize("offset", [0, 3, 1.7e12])
+@pytest.mark.parametrize("scale", [1, 1e180])
+def test_sparse_products_of_one_hot_rows_equal_dense_ones(offset, scale, monkeypatch):
+    rng = np.random.default_rng(0)
+    levels = [np.eye(size)[rng.integers(0, size, 900)] for size in (90, 50, 3)]
+    X = np.column_stack([*levels, (offset + rng.normal(size=900)) * scale])
+    X[7, 5], y, weights = np.nan, rng.normal(5, 1, 900), rng.integers(0, 4, 900) / 3
+    got = bh.ols(X=X, y=y, weights=weights, vcov="HC1")
+    monkeypatch.setattr(tuning, "SPARSE_SHARE", 0)
+    want = bh.ols(X=X, y=y, weights=weights, vcov="HC1")
+    assert (got.aliased, got.dropped) == (want.aliased, want.dropped)
+    assert_allclose([got.coef, got.se], [want.coef, want.se], 1e-11)

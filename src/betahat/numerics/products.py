@@ -5,6 +5,7 @@ import numpy as np
 from betahat.numerics.by_level import Entries, add_rows, padded, total_of
 from betahat.numerics.double import Double
 from betahat.numerics.kernels import matrix_kernel
+from betahat.numerics.thin_rows import is_thin, thin_gram
 from betahat.numerics.working_rows import WorkingRows
 
 # The exact kernels' error, against the product of two columns' norms. The compiled kernel
@@ -23,6 +24,10 @@ def gram(rows: WorkingRows, exact: bool) -> tuple[Double, np.ndarray]:
     kernels = vector_kernel if rows.compiled else matrix_kernel
     if not exact:
         return kernels.fast_gram(rows)
+    if is_thin(rows):
+        products, rounding = thin_gram(rows)
+        if (rounding <= _COMPENSATED_ROUNDING * products.high.diagonal()).all():
+            return products, rounding
     products = kernels.exact_gram(rows)
     relative = _COMPENSATED_ROUNDING if rows.compiled else _SLICED_ROUNDING
     return products, relative * products.high.diagonal()

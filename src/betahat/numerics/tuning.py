@@ -11,7 +11,7 @@ BATCHES_IN_A_STREAM = 16  # assumed, where a source cannot tell its length
 SLICED_AGAIN_CELLS, SLICED_AT_ONCE_CELLS = 200_000_000, 8_000_000
 COMPILED_CELLS_OF_MANY = 2_500  # for groups and windows, where NumPy takes milliseconds at best
 COMPILED_PREDICTED_CELLS = 50_000_000  # for the command, whose process would load numba for them
-SPARSE_COLUMNS, SPARSE_SHARE = 64, 0.125  # an estimator makes an array so wide and empty sparse
+SPARSE_COLUMNS, SPARSE_SHARE = 64, 0.125  # an array so wide and so empty may be made sparse
 FEWEST_ITERATIONS = 40  # sparse input is iterated on if X'X would cost more than so many
 
 REFINED_TERMS = 32  # fewer are eliminated in double-double about as quickly
