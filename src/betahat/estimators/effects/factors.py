@@ -198,7 +198,8 @@ class FactorDemeaning(Demeaning):
             )
             return Combinations(Double(raw), Double(dense), False)
 
-        with same_bits(self.table_rows):
+        # On large tables, BLAS's threads would also be left spinning through the next pass.
+        with same_bits(max(self.width, self.table_rows // 100)):
             residual, whitener = by_codes(sample.residual), by_codes(whitening.whitener)
         rows, rank = _RowsWithCodes(coded, self), whitening.rank
         table = np.pad(whitener.raw.high, ((0, 0), (0, padded(rank) - rank)))

@@ -6,7 +6,15 @@ from functools import partial
 import numpy as np
 
 from betahat.data.labels import factorize
-from betahat.numerics.by_level import Entries, Tables, add_rows, as_rows, padded, words_for
+from betahat.numerics.by_level import (
+    Entries,
+    Tables,
+    add_rows,
+    as_rows,
+    padded,
+    total_of,
+    words_for,
+)
 from betahat.numerics.strip import Strip
 from betahat.numerics.working_rows import WorkingRows
 from betahat.sums.group_sums import GroupSums
@@ -65,6 +73,8 @@ def _add(shape: tuple[int, int, int], compiled: bool, pieces: list[_Piece]) -> _
             sums += table
             continue
         targets = [(Entries(np.arange(len(sums)) if levels is None else levels), sums)]
-        for word in table.swapaxes(0, 1):
-            add_rows(as_rows(Strip(word), compiled), (), targets, exact)
+        if table.shape[1] == 3:
+            rounded = total_of(table)
+            table = np.stack([rounded.high, rounded.low], 1)
+        add_rows(as_rows(Strip(*table.swapaxes(0, 1)), compiled), (), targets, exact)
     return [(None, sums)]
