@@ -34,16 +34,19 @@ def ours(path):
 
 
 def beside_polars(data, scan):
-    """`scan` gives the same rows as a LazyFrame."""
-    import polars as pl
-    import polars_ds as pds
+    """`scan` takes the polars module, and gives the same rows as a LazyFrame."""
 
     def polars_ds():
-        fit = scan().select(pds.lin_reg(*TERMS, target="y", add_bias=True))
+        import polars as pl
+        import polars_ds as pds
+
+        fit = scan(pl).select(pds.lin_reg(*TERMS, target="y", add_bias=True))
         return np.roll(fit.collect().item(), 1)
 
     def polars_with_numpy():
-        Z = scan().select(pl.lit(1.0), *TERMS, "y").collect().to_numpy()
+        import polars as pl
+
+        Z = scan(pl).select(pl.lit(1.0), *TERMS, "y").collect().to_numpy()
         products = Z.T @ Z
         return np.linalg.solve(products[:-1, :-1], products[:-1, -1])
 
@@ -53,18 +56,14 @@ def beside_polars(data, scan):
 
 
 def large_parquet(folder):
-    import polars as pl
-
     write(path := folder / "rows.parquet", 20_000_000, pyarrow.parquet.ParquetWriter)
-    race = beside_polars(path, lambda: pl.scan_parquet(path))
+    race = beside_polars(path, lambda pl: pl.scan_parquet(path))
     return Race(race.ours, {"polars-ds": race.peers["polars-ds"]})
 
 
 def large_csv(folder):
-    import polars as pl
-
     write(path := folder / "rows.csv", 4_000_000, pyarrow.csv.CSVWriter, decimals=6)
-    return beside_polars(path, lambda: pl.read_csv(path).lazy())
+    return beside_polars(path, lambda pl: pl.read_csv(path).lazy())
 
 
 def table(rows):
@@ -80,10 +79,8 @@ def table(rows):
 
 
 def snappy(folder, rows, opened=lambda path: path):
-    import polars as pl
-
     table(rows).to_pandas().to_parquet(path := folder / "rows.parquet")
-    return beside_polars(opened(path), lambda: pl.scan_parquet(path))
+    return beside_polars(opened(path), lambda pl: pl.scan_parquet(path))
 
 
 def lazy_frame(folder):
@@ -98,22 +95,18 @@ def duckdb_query(_folder):
     connection = duckdb.connect()
     connection.from_arrow(table(2_000_000).to_arrow()).create("sales")
     query = f"SELECT y, {', '.join(TERMS)} FROM sales WHERE x0 > -1"
-    return beside_polars(bh.sql(query, connection), lambda: connection.sql(query).pl().lazy())
+    return beside_polars(bh.sql(query, connection), lambda _: connection.sql(query).pl().lazy())
 
 
 def quoted_csv(folder, rows, name="rows.csv"):
-    import polars as pl
-
     with pa.output_stream(path := folder / name) as file:
         file.write(table(rows).write_csv(quote_style="non_numeric", float_precision=4).encode())
-    return beside_polars(path, lambda: pl.read_csv(path, columns=[*TERMS, "y"]).lazy())
+    return beside_polars(path, lambda pl: pl.read_csv(path, columns=[*TERMS, "y"]).lazy())
 
 
 def workbook(folder):
-    import polars as pl
-
     table(30_000).write_excel(path := folder / "rows.xlsx")
-    return beside_polars(path, lambda: pl.read_excel(path).lazy())
+    return beside_polars(path, lambda pl: pl.read_excel(path).lazy())
 
 
 CASES = [
