@@ -51,7 +51,8 @@ def check_aliasing(fit, truth):
     for column, name in enumerate(truth.names):
         left = truth.left_over(column, kept)
         if name in fit.aliased:
-            assert left < MUST_KEEP, f"aliased: {name} has {left:.1e} left"
+            explained = left < MUST_KEEP or truth.within_float32(column, kept)
+            assert explained, f"aliased: {name} has {left:.1e} left"
         else:
             assert left > MUST_ALIAS, f"kept: {name} has {left:.1e} left"
             kept.append(column)
@@ -154,7 +155,9 @@ def outcome(seed, folder):
     return "right"
 
 
-@pytest.mark.parametrize("seed", [278, 439, 493, 936, 6636, 6951, 7386, 7951, 8136, 9234])
+@pytest.mark.parametrize(
+    "seed", [278, 439, 493, 888, 914, 936, 1029, 6636, 6951, 7386, 7951, 8136, 9234]
+)
 def test_models_that_have_shown_a_fault(seed, tmp_path):
     assert outcome(seed, tmp_path) == "right"
 

@@ -4,6 +4,7 @@ import math
 from itertools import product
 
 import numpy as np
+import pyarrow as pa
 from flint import fmpq, fmpq_mat
 from inference_oracle import columns_of
 from random_models import spell, widened
@@ -55,6 +56,14 @@ def _scaled(values):
     return [value / unit for value in values], unit
 
 
+def _is_single(column):
+    """Whether every value has 24 bits or fewer, and some value needs all of them."""
+    if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+        return False
+    mantissas = np.frexp(widened(column.drop_null()))[0] * 2**24
+    return not (mantissas % 1).any() and (mantissas % 2).any()
+
+
 class Truth:
     """Rows are repeated by their frequency. Matrices are in units that `units` undoes."""
 
@@ -74,6 +83,8 @@ class Truth:
         self.w, self.weight_unit = _scaled(list(map(rational, weights)))
         self.columns = fmpq_mat(scaled).transpose()
         self.gram = (scale_rows(self.columns, self.w).transpose() * self.columns).tolist()
+        single = {name for name in case.table.column_names if _is_single(self.table[name])}
+        self.single = [not single.isdisjoint(name.split(":")) for name in self.names] + [False]
         # A column that also has a slope by level is not looked at for being constant.
         by_level = {term[-1][0] for term in case.terms if term[0][0] in case.orders}
         self.unevenness = [
@@ -85,15 +96,26 @@ class Truth:
     def _block(self, rows, columns):
         return fmpq_mat(len(rows), len(columns), [self.gram[i][j] for i in rows for j in columns])
 
-    def left_over(self, column, kept):
-        """What the columns `kept` leave of another, against the norms in the aliasing rule."""
-        square, norms = self.gram[column][column], root(self.gram[column][column])
+    def _relation(self, column, kept):
+        """The norm of what `kept` leave of a column, and that of each term in the relation."""
+        square, sizes = self.gram[column][column], {column: root(self.gram[column][column])}
         if kept:
             products = self._block(kept, [column])
             slopes = self._block(kept, kept).solve(products)
             square -= (slopes.transpose() * products)[0, 0]
-            norms += sum(root(slopes[i, 0] ** 2 * self.gram[j][j]) for i, j in enumerate(kept))
-        return root(square) / norms if norms else 0.0
+            sizes |= {j: root(slopes[i, 0] ** 2 * self.gram[j][j]) for i, j in enumerate(kept)}
+        return root(square), sizes
+
+    def left_over(self, column, kept):
+        """What the columns `kept` leave of another, against the norms in the aliasing rule."""
+        left, sizes = self._relation(column, kept)
+        return left / sum(sizes.values()) if any(sizes.values()) else 0.0
+
+    def within_float32(self, column, kept):
+        """Whether the rounding of columns that may have been float32 explains what is left."""
+        left, sizes = self._relation(column, kept)
+        rounded = math.hypot(*(size for j, size in sizes.items() if self.single[j]))
+        return left <= 2.0**-23 * 1.01 * rounded + 2e-14 * sum(sizes.values())
 
     def solve(self, kept):
         last = len(self.names)

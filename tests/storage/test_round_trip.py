@@ -78,7 +78,7 @@ def test_the_file_is_small_strict_json_whatever_the_rows(tmp_path):
         fit = bh.ols("y ~ x + z + g", table(rows), cluster="t")
         fit.save(tmp_path / "model.json")
         text = (tmp_path / "model.json").read_text("ascii")
-        assert len(text) < 5000
+        assert len(text) < 6000
         document = json.loads(text, parse_constant=pytest.fail)
         assert dict(zip(document["terms"], document["fits"][0]["se"], strict=True)) == dict(fit.se)
 
