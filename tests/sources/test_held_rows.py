@@ -5,6 +5,7 @@ import weakref
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from text_reading import shrink_chunks
 
@@ -44,3 +45,18 @@ def test_held_rows_know_their_place_until_they_are_let_go(path):
     del first, second
     gc.collect()
     assert column() is None
+
+
+@pytest.mark.parametrize("writer", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_held_rows_of_an_uncompressed_file_keep_no_other_column(tmp_path, writer):
+    values = np.random.default_rng(0).normal(size=(40, 20_000))
+    labels = pa.array(["a", "b"] * 10_000).dictionary_encode()
+    table = pa.table({f"x{at}": column for at, column in enumerate(values)} | {"g": labels})
+    with writer(path := str(tmp_path / "wide.arrow"), table.schema) as file:
+        file.write_table(table)
+    source, request = as_source(path).find(["x3", "g"]), Request(("x3", "g"))
+    before = pa.total_allocated_bytes()
+    with source.holding(request):
+        batches = list(source.each(request, lambda batch: batch))
+        assert pa.total_allocated_bytes() - before < 3 * values[3].nbytes
+    assert np.array_equal(np.concatenate([each.values["x3"] for each in batches]), values[3])

@@ -46,4 +46,14 @@ def _batches(reader: Any) -> Iterator[pa.RecordBatch]:
         batches = map(reader.get_batch, range(reader.num_record_batches))
     for batch in batches:
         batch.validate(full=True)  # the reader takes offsets and indices on trust
-        yield batch
+        yield _without_unread_columns(batch)
+
+
+def _without_unread_columns(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """A copy, if its columns are a small part of a buffer that they would keep alive."""
+    buffers = (buffer for column in batch.columns for buffer in column.buffers() if buffer)
+    whole = max((buffer.parent.size for buffer in buffers if buffer.parent), default=0)
+    if whole <= 2 * batch.get_total_buffer_size():
+        return batch
+    copies = [pa.concat_arrays([column]) for column in batch.columns]
+    return pa.RecordBatch.from_arrays(copies, schema=batch.schema)
