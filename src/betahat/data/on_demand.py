@@ -7,7 +7,10 @@ Item = TypeVar("Item", covariant=True)
 
 
 class OnDemand(Sequence[Item]):
-    """Thousands of responses are solved in less time than it takes to make an object for each."""
+    """`make(0)`, `make(1)` and so on, each kept once it is made. Picklable if `make` is.
+
+    Thousands of responses are solved in less time than it takes to make an object for each.
+    """
 
     def __init__(self, count: int, make: Callable[[int], Item]) -> None:
         self._positions, self._make = range(count), make

@@ -23,10 +23,8 @@ from betahat.sums.group_sums import GroupSums, LabelledSums, by_label
 
 _SAMPLED_ROWS = 10_000  # at least, for few terms; and all of any data with under twice as many
 _LONGEST_STRIDE = 32
-_FEW_TERMS, _MOST_THINNING = (
-    12,
-    4,
-)  # a sample costs as its terms do, so more get a thinner one
+# A sample's cost grows with the terms, so more of them get a thinner one.
+_FEW_TERMS, _MOST_THINNING = 12, 4
 _FEWEST_HITS = 8  # sampled rows that must carry a term's variance, for the sample to speak of it
 _GOLDEN = (math.sqrt(5) - 1) / 2
 

@@ -80,7 +80,7 @@ class _LeastSquares(BaseEstimator):
         return self._keep(solved, vector)
 
     def _held_moments(self) -> list[Moments]:
-        """Of each block of targets, or none where they were too large to form."""
+        """The moments of each block of targets, or none where they were too large to form."""
         self._solved = [each.with_moments() for each in self._solved]
         moments = [each.moments for each in self._solved if each.moments is not None]
         return moments if len(moments) == len(self._solved) else []

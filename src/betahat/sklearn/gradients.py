@@ -132,7 +132,10 @@ class _Problem:
 def _shortest(
     coef: np.ndarray, probes: np.ndarray, diagonal: np.ndarray, sigma: np.ndarray
 ) -> np.ndarray | None:
-    """Less their part along the null vectors that the probes have become, if those are all."""
+    """The coefficients less their part along the null vectors that the probes have become.
+
+    None if the probes may have missed a null vector, or their rounding would cost digits.
+    """
     _, sizes, mixes = np.linalg.svd(probes[1:] * np.sqrt(diagonal), full_matrices=False)
     if not (found := sizes > _LEFT_OVER).any():
         return coef

@@ -63,7 +63,7 @@ def from_rows(
 
 
 def _by_gradients(training: TrainingData, alphas: np.ndarray, large: bool) -> Coefficients | None:
-    """None where X'X takes less time, or is needed for the digits."""
+    """The coefficients by iteration, or None where X'X is quicker or is needed for the digits."""
     (rows, columns), entries = training.X.shape, training.X.nnz
     # Both in nanoseconds, roughly.
     direct = columns**3 / 20 + 100 * columns**2 + 2 * (entries + 2 * rows) ** 2 / rows
@@ -84,7 +84,10 @@ def _by_gradients(training: TrainingData, alphas: np.ndarray, large: bool) -> Co
 
 
 def _as_sparse(training: TrainingData, alphas: np.ndarray, estimator: str) -> Coefficients | None:
-    """For an array that is mostly zeros. Sparse sums know no shift and no stored precision."""
+    """The coefficients from sparse sums, for an array that is mostly zeros; or else None.
+
+    Such sums have no shift and no stored precision, so a doubtful result is left to dense ones.
+    """
     if (thin := training.as_sparse()) is None:
         return None
     thin.refuse_not_finite(estimator)
@@ -134,7 +137,7 @@ def from_moments(moments: Moments, alphas: np.ndarray, positive: bool) -> Coeffi
 def _coefficients(
     ridge: RidgeEquations, alphas: np.ndarray, exact: bool
 ) -> tuple[np.ndarray, float]:
-    """With their error, which is infinite if moments that are not `exact` cannot give them."""
+    """The coefficients and their error: infinite if moments that are not `exact` fall short."""
     distinct = np.array(sorted(set(alphas.tolist())))
     if (path := ridge.path_if_accurate(distinct, exact)) is None:
         return np.empty(0), np.inf

@@ -69,7 +69,7 @@ class _ProcessLimit:
 
     @contextmanager
     def held_alone(self) -> Iterator[None]:
-        """By the only thread there is, which ends any that it starts."""
+        """The limit with no keeper, for a caller that is the process's only thread."""
         with limit_blas() as self._limit:
             self._holders += 1
             try:

@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 @cache
 def _allowed_cores() -> int:
-    """Asked once, since reading a container's quota takes as long as a small fit."""
+    """The cores of the affinity and the quota. Reading those takes as long as a small fit."""
     from joblib import cpu_count
 
     return int(cpu_count())
@@ -70,7 +70,7 @@ def standing_pool() -> Iterator[Callable[[Callable[[Any], Any], list[Any]], list
 def _pooled_map(
     function: Callable[[Task], Result], tasks: Iterator[Task], workers: int
 ) -> Iterator[Result]:
-    """The calling thread is one of the workers, since it is awake and a new thread is not."""
+    """The results in order. The calling thread takes tasks too, as a new one is slow to start."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
     pending: deque[tuple[Future[Result], list[Task]]] = deque()

@@ -90,6 +90,11 @@ class Demeaning:
         return len(self.structure.numerics) - 1
 
     @property
+    def dense_width(self) -> int:
+        """How many numbers `columns` gives for each row."""
+        return self.width
+
+    @property
     def table_rows(self) -> int:
         return self.levels + sum(len(slope.scale) for slope in self.slopes)
 
@@ -109,7 +114,7 @@ class Demeaning:
         return EncodedRows(self._expanded(rows), levels, [])
 
     def level_sums(self, columns: EncodedRows, exact: bool) -> LevelSums:
-        """Of the demeaned columns, weighted."""
+        """D'W times the demeaned columns, as the state of a fold."""
         tables, shape = list(product(columns.levels, self.tables)), (self.table_rows, self.width)
         return level_sums(columns.numbers, columns.levels, shape, tables, exact)
 
@@ -124,7 +129,7 @@ class Demeaning:
         merge: Callable[[State, State], State],
     ) -> State:
         """A pass in pieces that suit `columns`."""
-        return coded.fold(start, merge)
+        return replace(coded, width=self.dense_width).fold(start, merge)
 
     def exact_sums(self, coded: CodedData) -> np.ndarray:
         """D'W times what is left of each column. Those sums nearly cancel."""
@@ -136,7 +141,7 @@ class Demeaning:
         )
 
     def moments(self, coded: CodedData, norms: np.ndarray, errors: np.ndarray) -> Moments:
-        """Of the demeaned columns, given their `norms` before, and those of their errors."""
+        """The demeaned columns' moments. `norms` (before demeaning) and `errors` bound rounding."""
         options = self.structure, True, self.size, self.scaling
         found = coded.fold(lambda each: moments_of(self(each), *options), Moments.merge)
         return found.rescaled(self.scaling)

@@ -43,7 +43,7 @@ _MOST_CANCELLATION = 3000
 
 
 def demeaning_of(moments: Moments, coded: CodedData) -> Demeaning:
-    """With no tables yet. A factor of few levels costs less as dense columns."""
+    """A demeaning with no tables yet, which keeps factors as codes unless they have few levels."""
     basis, numbering = Basis(layout_of(moments), moments.scaling), coded.numbering
     options = basis, coded.work, len(numbering.effects), numbering.count
     indicators, dense = basis.layout.size - len(basis.layout.dense), Demeaning(*options)
@@ -59,23 +59,23 @@ class FactorDemeaning(Demeaning):
     """
 
     @property
-    def numbers(self) -> int:
+    def dense_width(self) -> int:
         """How many columns Z has."""
         return len(self.basis.scaling.shift) - 1
 
     @cached_property
     def places(self) -> np.ndarray:
-        """Of each of the demeaned columns, in [Z F]."""
+        """The position in [Z F] of each demeaned column."""
         layout = self.basis.layout
         places, coded = layout.numerics - 1, np.ones(layout.size, bool)
         coded[layout.dense] = False
-        places[coded] = self.numbers + np.arange(np.count_nonzero(coded))
+        places[coded] = self.dense_width + np.arange(np.count_nonzero(coded))
         return places[layout.size - self.width :]
 
     @property
     def indicators(self) -> np.ndarray:
         """Which of the demeaned columns are F's."""
-        return np.flatnonzero(self.places >= self.numbers)
+        return np.flatnonzero(self.places >= self.dense_width)
 
     @cached_property
     def raw_table(self) -> np.ndarray:
@@ -89,7 +89,9 @@ class FactorDemeaning(Demeaning):
     @cached_property
     def number_tables(self) -> list[np.ndarray]:
         """The effects of Z. A column that is only in products with F has none."""
-        return self._placed(np.flatnonzero(self.places < self.numbers), padded(self.numbers))
+        return self._placed(
+            np.flatnonzero(self.places < self.dense_width), padded(self.dense_width)
+        )
 
     @cached_property
     def factor_tables(self) -> list[np.ndarray]:
@@ -105,17 +107,17 @@ class FactorDemeaning(Demeaning):
         return tables
 
     def columns(self, coded: CodedRows) -> EncodedRows:
-        """Its numbers are Z, demeaned already."""
+        """The demeaned Z, with the entries of the effects and of F."""
         rows, levels = self._encoded(coded)
         numbers = rows.working
         indicators = [entries_of(numbers, *each) for each in rows.indicators]
         if tables := list(product(levels, self.number_tables)):
-            demeaned = subtract(numbers, tables, self.exact).first(self.numbers)
+            demeaned = subtract(numbers, tables, self.exact).first(self.dense_width)
             numbers = as_rows(demeaned, True).weighted(numbers.weights)
         return EncodedRows(numbers, levels, indicators)
 
     def level_sums(self, columns: EncodedRows, exact: bool) -> LevelSums:
-        """By level, and if they are exact by raw column too."""
+        """The sums of the demeaned [Z F] by level, and by raw column too if they are `exact`."""
         numbers, levels, indicators = columns
         tables = [*product(levels, self.factor_tables), *product(indicators, [self.raw_table])]
         raw = [each._replace(codes=each.codes + self.table_rows) for each in indicators]
@@ -128,16 +130,8 @@ class FactorDemeaning(Demeaning):
         sums[:, self.width :] = 0
         return sums
 
-    def fold(
-        self,
-        coded: CodedData,
-        start: Callable[[CodedRows], State],
-        merge: Callable[[State, State], State],
-    ) -> State:
-        return replace(coded, width=self.numbers).fold(start, merge)
-
     def moments(self, coded: CodedData, norms: np.ndarray, errors: np.ndarray) -> Moments:
-        scaling = self._scaling_of(self.numbers)
+        scaling = self._scaling_of(self.dense_width)
         structure = Structure(self.basis.layout.structure.numerics, 0, (), ())
 
         def start(each: CodedRows) -> list[Any]:
@@ -158,7 +152,7 @@ class FactorDemeaning(Demeaning):
         )
 
     def _gram(self, dense: Double, sums: np.ndarray, first_effect: slice) -> Double:
-        """Of the constant and the demeaned columns, from that of [1 Z] and the sums by level."""
+        """[1 X~]'W[1 X~], from the cross-products of [1 Z] and the sums by level."""
         by_level, by_raw = sums[: self.table_rows], total_of(sums[self.table_rows :])
         left, own = by_level[:, 0] + by_level[:, 1], self.places[self.indicators]
         products = self.basis.layout.from_raw(by_raw.T)[:, -self.width :].T[self.indicators]
@@ -177,7 +171,7 @@ class FactorDemeaning(Demeaning):
 
     def compacted(self, scores: Scores, coded: CodedData, growth: np.ndarray) -> Scores:
         sample, whitening = scores.sample, scores.whitening
-        # Rows by codes are rounded, which a first round is known to bear.
+        # Scores by codes are formed in float64, which suffices wherever demeaning in it did.
         cancels = growth[self.indicators].max() * whitening.magnification > _MOST_CANCELLATION
         if (self.exact and cancels) or sample.residual.exact or whitening.whitener.exact:
             return scores
@@ -185,14 +179,14 @@ class FactorDemeaning(Demeaning):
         slots = self.basis.layout.slots
         valued = [False] * self.effects + [True] * len(self.slopes)
         valued += [bool(numeric) for slot in slots for numeric in slot.numerics]
-        numerics = np.where(valued, self.numbers + np.cumsum(valued), 0)
-        width = self.numbers + sum(valued)
+        numerics = np.where(valued, self.dense_width + np.cumsum(valued), 0)
+        width = self.dense_width + sum(valued)
         basis = _BasisOfCodes(sample.basis.layout, self._scaling_of(width), numerics.tolist())
 
         def by_codes(combinations: Combinations) -> Combinations:
             placed = np.zeros((self.raw_table.shape[1], combinations.raw.shape[1]))
             np.add.at(placed, self.places, combinations.raw.high)
-            dense = np.pad(placed[: self.numbers], ((1, width - self.numbers), (0, 0)))
+            dense = np.pad(placed[: self.dense_width], ((1, width - self.dense_width), (0, 0)))
             raw = np.vstack(
                 [reduce(np.add, self.factor_tables) @ -placed, self.raw_table @ -placed]
             )
@@ -218,7 +212,7 @@ class FactorDemeaning(Demeaning):
         return coded.with_columns(strips, np.array(codes, np.int32))
 
     def _scaling_of(self, columns: int) -> Scaling:
-        """For columns that are in working units already."""
+        """A scaling that leaves columns as they are, since they are in working units already."""
         return Scaling(np.zeros(1 + columns), None, self.scaling.weight_exponent)
 
 

@@ -54,7 +54,7 @@ def level_sums(
 
 
 def sums_of_values(values: np.ndarray, codes: np.ndarray, count: int, compiled: bool) -> LevelSums:
-    """Of each row of a matrix, at its level in each row of `codes`."""
+    """The sums of a matrix's rows by level, for each effect's row of `codes`."""
     entries = list(map(Entries, codes))
     return level_sums(as_rows(Strip(values), compiled), entries, (count, values.shape[1]))
 

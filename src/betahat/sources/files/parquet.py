@@ -59,9 +59,8 @@ class ParquetReader(TypedReader):
             if size <= 3 * rows and size < metadata.num_rows:
                 yield Piece(size, partial(_read, self.file, options, groups, names), place)
             else:
-                even = -(
-                    -size // (size // rows or 1)
-                )  # leaves no short piece to be joined by copying
+                # Even pieces leave no short one to be joined by copying.
+                even = -(-size // (size // rows or 1))
                 yield from self._split(options, groups, names, even, place)
             place = place.after(size)
 

@@ -174,7 +174,7 @@ class DelimitedTable(TextTable):
         return self.pieces() if self._origin.file.regular else self._chunks(None)
 
     def _chunk_bytes(self, most: int) -> int:
-        """Of chunks that share the file evenly, and two at least unless it is small."""
+        """The size of chunks that share the file evenly: two at least, unless it is small."""
         file = self._origin.file
         if self._complete:
             total = len(self._body)

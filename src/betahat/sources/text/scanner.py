@@ -140,7 +140,7 @@ def _codes(data: bytes | bytearray) -> np.ndarray:
 
 
 def _occurrences(data: bytes | bytearray, text: bytes, ignored: int = 0) -> int:
-    """Of a text's first, middle and last byte together."""
+    """The number of places that match a text's first, middle and last byte."""
     offsets = 0, len(text) // 2, len(text) - 1
     if len(data) < 64 + len(text):
         data = data.ljust(64 + len(text), b"\0")

@@ -51,7 +51,7 @@ class SheetCells:
         return self._loaded.selected_columns[0].absolute_index
 
     def cells(self) -> list[Cells]:
-        """With every digit of the stored numbers."""
+        """The columns, with every digit of their stored numbers."""
         if self._is_typed:
             return self.shown
         loads = ordered_map(
@@ -61,7 +61,7 @@ class SheetCells:
 
     @cached_property
     def shown(self) -> list[Cells]:
-        """Enough to find the header: numbers may be here as text only, rounded."""
+        """The columns in which to find the header. Numbers may be here as text only, rounded."""
         batch, errors = self._loaded.to_arrow_with_errors()
         reported: dict[int, dict[int, str]] = {}  # the cells that are null but not empty
         for error in errors.errors if errors else ():
