@@ -60,3 +60,16 @@ def test_held_rows_of_an_uncompressed_file_keep_no_other_column(tmp_path, writer
         batches = list(source.each(request, lambda batch: batch))
         assert pa.total_allocated_bytes() - before < 3 * values[3].nbytes
     assert np.array_equal(np.concatenate([each.values["x3"] for each in batches]), values[3])
+
+
+def test_batches_that_each_copy_a_long_list_of_categories_are_not_held(tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "MOST_BATCH_ROWS", 128)
+    monkeypatch.setattr(tuning, "HELD_FILE_CELLS", 10_000)
+    frame = pd.DataFrame({"firm": pd.Categorical([f"firm {at}" for at in range(2_000)])})
+    frame.to_feather(path := tmp_path / "firms.feather")
+    source, request = as_source(path).find(["firm"]), Request(labels=("firm",))
+    with source.holding(request):
+        levels = list(source.each(request, lambda batch: weakref.ref(batch.labels["firm"].levels)))
+        gc.collect()
+        assert len(levels) > 10
+        assert not any(each() is not None for each in levels)
