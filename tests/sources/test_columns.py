@@ -247,7 +247,7 @@ def test_bad_options_are_refused(options):
     "make", [dict, pl.DataFrame, pa.table, lambda d: pd.DataFrame(d, copy=False)]
 )
 def test_numbers_are_not_copied(make):
-    x = np.arange(400_000.0)
+    x = np.arange(2_000_000.0)
     data = make({"x": x})
     parts = batches(data, "x")
     assert len(parts) > 1

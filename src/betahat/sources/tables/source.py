@@ -65,7 +65,8 @@ class TableSource(LocalSource):
         return self._frame.index
 
     def head(self, request: Request, rows: int) -> Batch:
-        return self._batch(request, self.kinds(request.names), 0, min(rows, self.rows))
+        batch = self._batch(request, self.kinds(request.names), 0, min(rows, self.rows))
+        return replace(batch, dayfirst=self._dayfirst)
 
     def kept(self, request: Request) -> Source:
         """This source, set to reuse a pass's codes for text: coding costs as much as the fit."""
