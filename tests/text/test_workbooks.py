@@ -179,3 +179,9 @@ def test_the_end_of_a_long_sheet_is_searched_and_its_damage_found(tmp_path):
         checksum = archive.getinfo("xl/worksheets/sheet1.xml").CRC.to_bytes(4, "little")
     with pytest.raises(BetahatError, match=r"cannot be read as a workbook.* checksum"):
         read(write(tmp_path, path.read_bytes().replace(checksum, b"0000"), "data.xlsx"), ["x"])
+
+
+def test_labels_above_long_runs_of_empty_cells_are_refused(tmp_path):
+    cells = [cell for label in "abcd" for cell in (label, *[None] * 1100)]
+    with pytest.raises(BetahatError, match="stand for the label above it"):
+        column(tmp_path, cells, as_labels=True)

@@ -210,7 +210,8 @@ class TextColumn:
         if kind == "category":
             return factorize(self._parse(Cells(cells.text), self._months, _NO_MONTH, rows))
         text = _LocatedCells(cells.text, self.name, rows)
-        if rows is self._table.sample and self.evidence.blanks_may_repeat(cells.text):
+        from_the_top = rows is self._table.sample or rows.written is self._table  # or a whole sheet
+        if from_the_top and self.evidence.blanks_may_repeat(cells.text):
             text.refuse(
                 among(cells.text, [""]),
                 "which could be missing or stand for the label above it, as in merged cells. Fill "
