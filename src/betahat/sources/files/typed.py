@@ -114,6 +114,6 @@ class TypedSource(FileSource):
     def batch_rows(self) -> int:
         most = self._reader_class.batch_rows(super().batch_rows())
         rows = self.rows or 0
-        if not tuning.worth_threading(rows, _EXACT_COST * self.width, 0):
+        if rows < 2 or not tuning.worth_threading(rows, _EXACT_COST * self.width, 0):
             return most
         return rows // (2 * max(round(rows / (2 * most)), 1))  # an even number, for the threads
