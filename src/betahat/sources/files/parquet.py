@@ -28,7 +28,7 @@ class ParquetReader(TypedReader):
 
     @staticmethod
     def batch_rows(rows: int) -> int:
-        return rows // 2  # each batch in flight owns its memory, unlike a view
+        return -(-rows // 2)  # each batch in flight owns its memory, unlike a view
 
     @cached_property
     def _footer(self) -> tuple[pa.Schema, pq.FileMetaData]:
