@@ -1,8 +1,9 @@
-"""A script's one fit, timed as a whole process, with the kernels already compiled on disk."""
+"""A script's one fit, timed as a whole process. All but the last find their kernels on disk."""
 
 import subprocess
 import sys
 from functools import partial
+from tempfile import mkdtemp
 
 import numpy as np
 
@@ -22,7 +23,15 @@ def race(_folder, rows):
     return Race(partial(script, rows, OURS), {"statsmodels": partial(script, rows, STATSMODELS)})
 
 
+def first_ever(folder):
+    def ours():
+        cache = f"import os; os.environ['NUMBA_CACHE_DIR'] = {mkdtemp(dir=folder)!r}"
+        return script(100_000, f"{cache}; {OURS}")
+
+    return Race(ours, {"statsmodels": partial(script, 100_000, STATSMODELS)})
+
+
 CASES = [
     Case(f"New process, {name} x 10", partial(race, rows=rows), {"fastest": 1})
     for name, rows in {"1k": 1_000, "10k": 10_000, "100k": 100_000, "1M": 1_000_000}.items()
-]
+] + [Case("New process, 100k x 10, compiling", first_ever)]

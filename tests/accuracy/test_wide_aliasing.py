@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import betahat as bh
-from betahat.numerics import solve, tuning
+from betahat.numerics import tuning
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 

@@ -23,8 +23,8 @@ from betahat.estimators.two_stages import StageColumns, Stages
 from betahat.estimators.variables import Variables
 from betahat.formula.matrix import by_name
 from betahat.numerics.double import Double
+from betahat.numerics.exact_solution import solve_exactly
 from betahat.numerics.normal_equations import NormalEquations, Solution
-from betahat.numerics.solve import solve_exactly
 from betahat.scores.whitening import Whitening
 from betahat.sources.blas import same_bits
 from betahat.sums.layout import Layout

@@ -18,9 +18,10 @@ from betahat.estimators.attempts import attempts
 from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.minimum_norm import as_asked
 from betahat.estimators.variables import Variables
+from betahat.numerics.exact_solution import solve_exactly
 from betahat.numerics.normal_equations import NormalEquations, Solution
 from betahat.numerics.refined import solve_refined
-from betahat.numerics.solve import if_accurate, inverse_root, solve_exactly
+from betahat.numerics.solve import if_accurate, inverse_root
 from betahat.sources.blas import same_bits
 
 

@@ -17,8 +17,8 @@ from betahat.estimators.linear_fit import LinearFit
 from betahat.estimators.two_stages import StageColumns, Stages
 from betahat.estimators.variables import Absorbed, Variables
 from betahat.numerics.by_level import GROUP
+from betahat.numerics.exact_solution import exact_variances
 from betahat.numerics.normal_equations import NormalEquations, Relation, Solution
-from betahat.numerics.solve import exact_variances
 from betahat.sums.layout import layout_of
 from betahat.sums.moments import Moments
 from betahat.sums.saved import moments_state, restore_moments

@@ -14,8 +14,9 @@ from betahat.estimators.ols import solve
 from betahat.numerics.arithmetic import UNIT
 from betahat.numerics.directions import orthonormalise
 from betahat.numerics.double import Double
+from betahat.numerics.exact_solution import solve_exactly
 from betahat.numerics.normal_equations import ALIAS_TOLERANCE, NormalEquations, Solution
-from betahat.numerics.solve import error_of, residual_combinations, solve_exactly
+from betahat.numerics.solve import error_of, residual_combinations
 from betahat.sums.layout import Layout
 
 _DOUBLE_ROUNDING = 1e-31

@@ -20,8 +20,8 @@ from betahat.inference.marginal_hypotheses import estimable_part, marginal_hypot
 from betahat.inference.model import Model
 from betahat.numerics.directions import complement, orthonormalise
 from betahat.numerics.double import Double
+from betahat.numerics.exact_solution import solve_exactly
 from betahat.numerics.normal_equations import EXACT_ROUNDING, Solution
-from betahat.numerics.solve import solve_exactly
 
 if TYPE_CHECKING:
     import pandas as pd

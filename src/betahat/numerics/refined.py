@@ -12,15 +12,14 @@ import numpy as np
 
 from betahat.numerics import tuning
 from betahat.numerics.double import Double
+from betahat.numerics.exact_solution import ZeroTest, exact_variances
 from betahat.numerics.normal_equations import EXACT_ROUNDING, PROMISE, NormalEquations, Solution
 from betahat.numerics.sliced import rough_row_products
 from betahat.numerics.solve import (
     DOUBLE_ROUNDING,
     FLOAT_ROUNDING,
-    ZeroTest,
     coefficients,
     error_of,
-    exact_variances,
     inverse_root,
     times_gram,
 )

@@ -14,9 +14,10 @@ import numpy as np
 from betahat.estimators.minimum_norm import minimum_norm
 from betahat.estimators.ols import solve, solve_in_float64
 from betahat.numerics.double import Double
+from betahat.numerics.exact_solution import solve_exactly
 from betahat.numerics.normal_equations import PROMISE, NormalEquations, Solution, sheared
 from betahat.numerics.refined import solve_refined
-from betahat.numerics.solve import refine, residual_combinations, solve_exactly
+from betahat.numerics.solve import refine, residual_combinations
 from betahat.numerics.unit import Unit
 from betahat.selection.ridge_spectrum import RidgeSolutions, from_spectrum
 from betahat.sums.equations import normal_equations, require_rows

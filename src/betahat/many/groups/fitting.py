@@ -31,8 +31,8 @@ from betahat.numerics.batched import kernels
 from betahat.numerics.batched.records import BatchedMoments, Systems
 from betahat.numerics.batched.scaling import NO_SCALE
 from betahat.numerics.batched.sweep import ROUNDING
+from betahat.numerics.exact_solution import solve_exactly
 from betahat.numerics.normal_equations import Solution
-from betahat.numerics.solve import solve_exactly
 from betahat.numerics.unit import Unit
 from betahat.sums.equations import require_some
 from betahat.sums.layout import Layout
