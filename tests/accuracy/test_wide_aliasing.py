@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import betahat as bh
-from betahat.numerics import tuning
+from betahat.numerics import exact_solution, tuning
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 
@@ -40,7 +40,7 @@ def test_refinement_equals_elimination(seed, monkeypatch):
 
 
 def test_plain_aliasing_needs_no_elimination(monkeypatch):
-    monkeypatch.delattr(solve, "eliminate")
+    monkeypatch.delattr(exact_solution, "eliminate")
     assert bh.ols(**problem(2)).aliased
 
 

@@ -116,4 +116,5 @@ class TypedSource(FileSource):
         rows = self.rows or 0
         if rows < 2 or not tuning.worth_threading(rows, _EXACT_COST * self.width, 0):
             return most
-        return rows // (2 * max(round(rows / (2 * most)), 1))  # an even number, for the threads
+        batches = 2 * max(round(rows / (2 * most)), 1)  # an even number, for the threads
+        return max(rows // batches, 1)
