@@ -88,10 +88,13 @@ def check_estimates(fit, truth, kept, repaired):
             assert error <= allowed or not fit.digits, f"se: {error:.1e} with {fit.digits} digits"
     elif not repaired:
         covariance, undefined = truth.robust_covariance()
+        rest = min(float(1 - w * length) for w, length in zip(truth.w, truth.lengths, strict=True))
+        # With few digits, a leverage near one cannot be told from one.
+        doubtful = truth.options.get("vcov") in ("HC2", "HC3") and 0 < rest < min(allowed, 1e-3)
         for j in range(truth.k):
             want = covariance[j, j]
             if math.isnan(se[j]) and j not in undefined:
-                assert want < classical[j] / 10**10, "no robust error, though it is not zero"
+                assert doubtful or want < classical[j] / 10**10, "no robust error, though not zero"
             elif j not in undefined:
                 (got,) = in_units(se[j : j + 1], truth.coef_units[j : j + 1])
                 error, size = float(abs(got**2 - want)), float(want)
@@ -156,7 +159,7 @@ def outcome(seed, folder):
 
 
 @pytest.mark.parametrize(
-    "seed", [278, 439, 493, 888, 914, 936, 1029, 6636, 6951, 7386, 7951, 8136, 9234]
+    "seed", [278, 439, 493, 888, 914, 936, 1029, 6636, 6951, 7386, 7951, 8136, 8600, 9234]
 )
 def test_models_that_have_shown_a_fault(seed, tmp_path):
     assert outcome(seed, tmp_path) == "right"
