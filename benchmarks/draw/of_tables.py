@@ -161,8 +161,9 @@ def _race(model, data):
     peers, plain = {"pyfixest": pyfixest}, not (model.effects or model.instrumented)
     if plain and errors.statsmodels and model.rows * model.width < SLOW_PEER_CELLS:
         peers["statsmodels"] = statsmodels
-    # polars-ds 0.13 cannot take weights under polars 2.
-    if plain and errors.polars_ds and not model.term and not weights:
+    # polars-ds 0.13 cannot take weights under polars 2, and its HC3 can take minutes on many rows.
+    able = not weights and (model.errors != "HC3" or model.rows <= 1_000_000)
+    if plain and errors.polars_ds and not model.term and able:
         peers["polars-ds"] = polars_ds
         if model.rows * model.width > SLOW_PEER_CELLS:
             del peers["pyfixest"]
