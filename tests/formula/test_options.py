@@ -115,7 +115,7 @@ def test_with_vcov_combines_clusters():
 def test_the_command_line(tmp_path, capsys):
     words = ["fit", str(source("csv", tmp_path)), "y ~ z", "--subset", SUBSET, "--weights", "1/x^2"]
     options = parser().parse_args(words)
-    options.command(options)
+    options.load()(options)
     assert f"{(~INSIDE).sum()} rows (subset)" in capsys.readouterr().out
 
 

@@ -5,9 +5,9 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Callable, Sequence
 
+from betahat.cli.arguments import parser
 from betahat.cli.messages import say
 from betahat.cli.signals import stop_on_signals
 from betahat.errors import BetahatError
@@ -18,12 +18,12 @@ _CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE stopped
 def main() -> int:
     """The exit status of the process, which runs the command in `sys.argv`."""
     stop_on_signals()
-    _import_commands()
+    gc.disable()  # while modules load, it would search them for garbage again and again
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            return run(sys.argv[1:])
+            return run(sys.argv[1:], _collect_from_now)
         finally:
             gc.freeze()  # skips the collection at exit, which is 5% of a small fit's time
             sys.stdout.flush()
@@ -36,23 +36,20 @@ def main() -> int:
         return 1
 
 
-def _import_commands() -> None:
-    """Without the collector, which would search the modules for garbage again and again."""
-    gc.disable()
-    import_module("betahat.cli.arguments")
+def _collect_from_now() -> None:
     gc.freeze()
     gc.enable()
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str], loaded: Callable[[], None] = lambda: None) -> int:
     """The exit status of one command, whose warnings and refusals are printed as lines."""
-    from betahat.cli.arguments import parser
-
     options = parser().parse_args(arguments)
+    command = options.load()
+    loaded()
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say("Warning", message)
         try:
-            options.command(options)
+            command(options)
         except BetahatError as error:
             say("Error", error)
             return 1

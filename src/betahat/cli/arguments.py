@@ -4,15 +4,11 @@ import argparse
 import sys
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any, NoReturn
 
 from betahat import __version__
-from betahat.cli.columns import columns
-from betahat.cli.fit import fit
 from betahat.cli.messages import say
-from betahat.cli.predict import predict
-from betahat.cli.saved import merge, show
-from betahat.cli.table import table
 
 _OVERVIEW = """\
 Least squares that is exact, fast and works at any size."""
@@ -82,29 +78,33 @@ def parser() -> argparse.ArgumentParser:
         version=f"betahat {__version__}",
         help="show the version and exit",
     )
-    top.set_defaults(command=lambda _: top.print_help())
+    top.set_defaults(load=lambda: lambda _: top.print_help())
     commands = top.add_subparsers(title="commands", metavar="COMMAND")
 
-    def command(call: Callable[..., None], usage: str, summary: str, end: str = "") -> _Parser:
+    def command(place: str, usage: str, summary: str, end: str = "") -> _Parser:
+        """`place` names a module and its function, which is imported only if it is to run."""
+        module, name = place.split(".")
         added = commands.add_parser(
-            call.__name__,
-            prog=f"betahat {call.__name__}",
+            name,
+            prog=f"betahat {name}",
             usage=f"%(prog)s {usage} [options]",
             help=summary,
-            description=call.__doc__,
+            description=f"{summary.capitalize()}.",
             epilog=end,
         )
-        added.set_defaults(command=call)
+        added.set_defaults(load=lambda: getattr(import_module(f"betahat.cli.{module}"), name))
         return added
 
-    _fit(command(fit, "DATA FORMULA", "fit a formula to a file", _FIT_END))
-    _predict(command(predict, "MODEL DATA", "predict new rows from a saved model", _PREDICT_END))
-    _columns(command(columns, "DATA", "list a file's columns, kinds and missing values"))
-    showing = command(show, "MODEL", "print a saved model")
+    _fit(command("fit.fit", "DATA FORMULA", "fit a formula to a file", _FIT_END))
+    summary = "predict new rows from a saved model"
+    _predict(command("predict.predict", "MODEL DATA", summary, _PREDICT_END))
+    _columns(command("columns.columns", "DATA", "list a file's columns, kinds and missing values"))
+    showing = command("saved.show", "MODEL", "print a saved model")
     showing.add_argument("model", metavar="MODEL", help=_MODEL)
     _printing(showing)
-    _merge(command(merge, "MODEL... -o MODEL", "join models fitted on different rows", _MERGE_END))
-    _table(command(table, "MODEL...", "set saved models side by side", _TABLE_END))
+    summary = "join models fitted on different rows"
+    _merge(command("saved.merge", "MODEL... -o MODEL", summary, _MERGE_END))
+    _table(command("table.table", "MODEL...", "set saved models side by side", _TABLE_END))
     return top
 
 
