@@ -288,6 +288,37 @@ def test_float64_sums_and_a_second_pass_give_the_same_findings(formula, weights,
     assert found.df.equals(wanted.df) and np.isnan(found.statistic["RESET"]) == ("d:e" in formula)
 
 
+@pytest.mark.parametrize("rows", [257, 1025, 70_001])
+@pytest.mark.parametrize(
+    ("formula", "weights"),
+    [("y ~ a + I(a * b)", None), ("y ~ g * a + b", "w"), ("y ~ 0 + g", None)],
+)
+def test_the_kernels_give_the_findings_of_numpy(formula, weights, rows, monkeypatch):
+    """The first two sizes leave one row for a last panel. In the third, leverages are tiny."""
+    rng = np.random.default_rng(rows)
+    data = dict(zip("aby", rng.normal(size=(3, rows + 1)), strict=True))
+    data |= {"w": rng.uniform(1, 3, rows + 1), "g": rng.choice(["p", "q", "r"], rows + 1)}
+    data["y"][5] = np.nan
+    monkeypatch.setattr(tuning, "COMPILED_CELLS", 1e18)
+    wanted = bh.ols(formula, data, weights=weights).diagnose().tidy()
+    monkeypatch.setattr(tuning, "COMPILED_CELLS", 0)
+    monkeypatch.setattr(tuning, "THREADED_CELLS", 0 if rows > 2000 else 1e18)
+    found = bh.ols(formula, data, weights=weights).diagnose().tidy()
+    for name in ("statistic", "pvalue"):
+        np.testing.assert_allclose(found[name], wanted[name], rtol=1e-9)
+
+
+def test_reset_on_many_rows_is_the_wald_test_under_hc4():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 100_000))
+    powers = x[:, None] ** np.arange(4)
+    spread = np.linalg.pinv(powers)
+    leverage, beta = np.vecdot(powers, spread.T), spread @ y
+    variances = (y - powers @ beta) ** 2 / (1 - leverage) ** np.minimum(4, leverage * len(x) / 4)
+    wanted = beta[2:] @ np.linalg.solve((spread[2:] * variances) @ spread[2:].T, beta[2:]) / 2
+    assert bh.ols(X=x, y=y).diagnose()["RESET"].statistic == pytest.approx(wanted, rel=1e-11)
+
+
 def test_the_folds_travel_without_the_rows(monkeypatch):
     monkeypatch.setattr(tuning, "THREADED_CELLS", 0)  # a lone batch in memory is held
     x = np.random.default_rng(0).normal(size=(20_000, 2))

@@ -14,6 +14,7 @@ COMPILED_PREDICTED_CELLS = 50_000_000  # for the command, whose process would lo
 SPARSE_COLUMNS, SPARSE_SHARE = 64, 0.125  # an array so wide and so empty may be made sparse
 FEWEST_ITERATIONS = 40  # sparse input is iterated on if X'X would cost more than so many
 
+WHITENED_COLUMNS = 48  # wider rows are whitened sooner by BLAS than by the kernel
 REFINED_TERMS = 32  # fewer are eliminated in double-double about as quickly
 
 # Groups are summed with no sorting if they average this many rows in a batch, and if groups times

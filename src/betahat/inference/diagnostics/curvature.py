@@ -29,6 +29,7 @@ from betahat.sums.layout import layout_of
 Total = Callable[[Callable[[Rows, Rows], np.ndarray]], np.ndarray]
 
 _UNKNOWN_VARIANCE = 1e6  # times RSS, for a row that is fitted exactly: it then is no evidence
+_SMALL_LEVERAGE = 1e-4  # the series leaves out at most 35 h^4
 _SWAMPED = 30.0  # a response larger than this, beside its fitted values' spread, would blur them
 
 
@@ -71,7 +72,8 @@ class Bends:
     def __call__(self, design_rows: DesignRows, errors: np.ndarray, out: np.ndarray) -> None:
         """Write the two columns, as the rows of `out`."""
         if self.by_difference:
-            centred = self.unit**-1 * design_rows.complete.numeric(self.response) - errors
+            response = self.unit**-1 * design_rows.complete.numeric(self.response)
+            centred = np.subtract(response, errors, out[1])
             centred -= self.shift + self.mean.high
         else:
             fitted = design_rows.times_vector(self.fitted)
@@ -108,23 +110,38 @@ def reset(model: Model, wider: Regression, total: Total) -> Finding:
         rows = basis.encode(auxiliary, size)
         leverage, bends = projector(rows)
         residuals = basis.scaling.unit(column) ** -1 * auxiliary.numeric(column)
-        variances = np.square(residuals - estimates @ bends)
-        leverage += hat.lengths(hat.levels(own))
+        variances = estimates @ bends
+        np.square(np.subtract(residuals, variances, variances), variances)
+        if hat.size:
+            leverage += hat.lengths(hat.levels(own))
         if rows.working.weights is not None:
             leverage *= rows.single_weights
             variances *= rows.single_weights
-        alone = leverage >= 1 - 1e-9
+        alone = np.flatnonzero(leverage >= 1 - 1e-9)
         leverage[alone] = 0
-        variances /= (1 - leverage) ** (leverage / mean_leverage).clip(0, 4)
+        for piece in rows.pieces(0):
+            variances[piece] *= _inflation(leverage[piece], mean_leverage)
         np.minimum(variances, most, out=variances)
         variances[alone] = most
         if rows.working.weights is not None:
             variances *= rows.working.weights
-        return (bends * variances) @ bends.T
+        return np.array([bends @ np.multiply(bend, variances, leverage) for bend in bends])
 
     sizes, axes = np.linalg.eigh(total(meat))
     statistic = np.mean((estimates @ axes) ** 2 / sizes.clip(1e-30 * most))
     return findings.reset(float(statistic), added, left)
+
+
+def _inflation(leverage: np.ndarray, mean: float) -> np.ndarray:
+    """(1 - h)^-d, where d = min(4, h / mean). For a small h, the binomial series is far quicker."""
+    power = np.minimum(leverage / mean, 4)
+    if mean > _SMALL_LEVERAGE:
+        return (1 - leverage) ** -power
+    first = power * leverage
+    factor = 1 + first * (1 + (first + leverage) * (1 / 2 + first / 6 + leverage / 3))
+    high = np.flatnonzero(leverage > _SMALL_LEVERAGE)
+    factor[high] = (1 - leverage[high]) ** -power[high]
+    return factor
 
 
 def with_powers(variables: Variables) -> Regression:

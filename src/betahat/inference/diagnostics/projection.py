@@ -1,14 +1,18 @@
 """One sweep over the whitened rows z, for all that checks and plots need of them."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from betahat.estimators.regression import Regression
+from betahat.numerics import tuning
 from betahat.numerics.double import Double
 from betahat.scores.leverage import Lengths
 from betahat.sums.basis import DesignRows
+
+if TYPE_CHECKING:
+    from betahat.numerics.kernels.whitening_kernel import Whitened
 
 Watcher = Callable[[slice, np.ndarray], None]  # given a piece of the rows, and their z
 
@@ -27,8 +31,21 @@ class Projector:
             combined = regression.in_basis(Double(directions) @ regression.solution.whitener)
             self._combined = regression.variables.basis.prepare(combined, lengths.whitener.exact)
 
+    def compiled(self, rows: DesignRows, residuals: np.ndarray | None = None) -> "Whitened | None":
+        """The kernel's results, where it suits the rows. With `residuals` they include steps."""
+        whitener, working = self._lengths.whitener, rows.working
+        narrow = self._lengths.inverse is None and working.width <= tuning.WHITENED_COLUMNS
+        if not (narrow and working.compiled and working.size > 1) or whitener.exact:
+            return None
+        from betahat.numerics.kernels.whitening_kernel import whiten
+
+        matrices = whitener.dense.high[: working.width], whitener.raw.high
+        return whiten(working, *matrices, rows.indicators, self._directions, residuals)
+
     def __call__(self, rows: DesignRows, watch: Watcher | None = None) -> Projected:
         """With many levels z is never formed, and `watch` is not called."""
+        if not watch and (found := self.compiled(rows)):
+            return Projected(found.lengths, found.along)
         along = np.empty((len(self._directions), rows.working.size))
         if self._lengths.inverse is not None:
             for piece, values in rows.times(self._combined) if self._combined else ():

@@ -53,6 +53,10 @@ class Neighbours:
         self, rows: DesignRows, residuals: np.ndarray, projector: Projector
     ) -> tuple[Steps, Projected]:
         """The rows' steps, taken while the projector has them whitened, and what it gives."""
+        if rows.complete.frequency is None and (compiled := projector.compiled(rows, residuals)):
+            lengths, along, products, lagged, ends = compiled
+            steps = Steps(products[0, 0], products[1:, 1:], lagged[1:].sum(), ends[:2], ends[2:])
+            return steps, Projected(lengths, along)
         found: list[Steps] = []
         projected = projector(
             rows, lambda piece, z: found.append(self.start(_whitened(rows, residuals, piece, z)))

@@ -199,7 +199,7 @@ def _sample(model: Model) -> Sample:
 def _suits_fast_sums(model: Model) -> bool:
     """Whether float64 sums would save time, and are unlikely to cost a further pass."""
     fit = model.fit
-    if model.nobs * fit.rank < tuning.THREADED_CELLS or fit.layout.slots or model.absorbed:
+    if model.nobs * fit.rank < tuning.THREADED_CELLS or model.absorbed:
         return False
     return fit.rank > 2 and not fit.solution.aliased and fit.magnification < _WELL_CONDITIONED
 
