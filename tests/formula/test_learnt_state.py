@@ -92,7 +92,7 @@ def test_polynomials_are_orthonormal(x, degree):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_knots_are_numpys_quantiles_when_memory_is_tiny(seed, monkeypatch):
-    for name, size in (("BINS", 16), ("DISTINCT", 64), ("STRIDE", 4)):
+    for name, size in (("SORTED", 0), ("BINS", 16), ("DISTINCT", 64), ("STRIDE", 4)):
         monkeypatch.setattr(quantiles, name, size)
     rng = np.random.default_rng(seed)
     x = rng.normal(size=[128, 500, 37][seed % 3])

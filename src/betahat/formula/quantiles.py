@@ -1,14 +1,17 @@
 """Exact quantiles in bounded memory, by passes that narrow down where each one lies."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from betahat.data.fold import Fold
+from betahat.errors import DataChanged
 from betahat.formula.transform import Passes, Values
 
+SORTED = 2**20  # values that are simply held and sorted
 BINS = 2**16  # counted in one pass, shared between the quantiles
 DISTINCT = 2**22  # distinct values held in one pass
 STRIDE = 2**10  # of which one in so many is remembered
@@ -37,6 +40,11 @@ def extent(lower: float = -math.inf, upper: float = math.inf) -> Fold[Values, Ex
 
 def quantiles(span: Extent, count: int) -> Passes[list[float]]:
     """`count` evenly spaced quantiles of the values in `span`, interpolated as NumPy does."""
+    if span.rows <= SORTED:
+        held = np.sort(np.concatenate((yield _held(span))))
+        if len(held) != span.rows:
+            raise DataChanged
+        return _interpolate(span.rows, count, held.item)
     # For each rank: the range that holds it, and how many values lie below that range.
     ranges = dict.fromkeys(_ranks(span.rows, count), (span.least, span.most, 0))
     while unsettled := sorted({found for found in ranges.values() if found[0] < found[1]}):
@@ -85,10 +93,13 @@ def _ranks(rows: int, count: int) -> set[int]:
 
 
 def _interpolate(rows: int, count: int, value_at: Callable[[int], float]) -> list[float]:
-    return [
-        float(np.quantile([value_at(below), value_at(above)], fraction))
-        for below, above, fraction in _positions(rows, count)
-    ]
+    """With NumPy's formula, and so its bits."""
+    found = []
+    for below, above, fraction in _positions(rows, count):
+        low, high = float(value_at(below)), float(value_at(above))
+        gap = high - low
+        found.append(low + gap * fraction if fraction < 0.5 else high - gap * (1 - fraction))
+    return found
 
 
 def _flip(bits: np.ndarray) -> np.ndarray:
@@ -103,6 +114,16 @@ def _edges(least: float, most: float, bins: int) -> np.ndarray:
     offsets = np.minimum(np.arange(bins, dtype=np.uint64) * np.uint64(step), last - first + 1)
     keys = np.append(offsets.view(np.int64) + first, last + 1)
     return _flip(keys).view(np.float64)
+
+
+def _held(span: Extent) -> Fold[Values, list[np.ndarray]]:
+    """The values in `span`, each as often as it counts."""
+
+    def start(values: Values) -> list[np.ndarray]:
+        x, frequency = values.within(span.least, span.most)
+        return [x.high + 0.0 if frequency is None else (x.high + 0.0).repeat(frequency)]
+
+    return Fold(start, operator.add)
 
 
 def _histogram(edges: np.ndarray) -> Fold[Values, tuple[np.ndarray, ...]]:

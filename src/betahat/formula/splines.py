@@ -29,6 +29,7 @@ from betahat.formula.transform import (
 
 MAX_KNOTS = 1_000
 MAX_DEGREE = 20
+_FEW_KNOTS = 24  # comparing with each of so many is quicker than a search
 _ZERO = Number(np.float64(0))
 
 
@@ -150,9 +151,10 @@ class BSpline(Spline):
 
     def _basis(self, x: np.ndarray, state: State) -> np.ndarray:
         first, values = self._not_zero(x, state)
-        basis, rows = np.zeros((self.degree + 1 + self.inner, len(x))), np.arange(len(x))
+        basis = np.zeros((self.degree + 1 + self.inner, len(x)))
+        places = first * len(x) + np.arange(len(x))
         for step, value in enumerate(values):
-            basis[first + step, rows] = value
+            basis[step:].ravel()[places] = value
         return basis if self.spans_intercept else basis[1:]
 
     def at(self, x: Number, state: State) -> list[Number]:
@@ -169,16 +171,21 @@ class BSpline(Spline):
         knots = np.array([lower] * (degree + 1) + inner + [upper] * (degree + 1))
         # A knot that repeats a bound makes an empty interval, in which no value may be placed.
         least, most = inner.count(lower), len(inner) - inner.count(upper)
-        first = least + knots[degree + 1 + least : degree + 1 + most].searchsorted(x, "right")
-        right = [knots[first + degree + 1 + step] for step in range(degree)]
-        left = [knots[first + degree - step] for step in range(degree)]
+        passed = knots[degree + 1 + least : degree + 1 + most]
+        if x.ndim and 0 < len(passed) <= _FEW_KNOTS:
+            first = least + (x >= passed[:, None]).sum(0, np.uint8).astype(np.intp)
+        else:
+            first = least + passed.searchsorted(x, "right")
+        ahead = [knots[degree + 1 + step :][first] - x for step in range(degree)]
+        behind = [x - knots[degree - step :][first] for step in range(degree)]
         values: list[Any] = [np.float64(1)]
         for order in range(degree):
+            widths = knots[order + 1 :] - knots[: -order - 1]
             carried: Any = 0.0
             for step, value in enumerate(values):
-                start, stop = left[order - step], right[step]
-                values[step] = carried + value * ((stop - x) / (stop - start))
-                carried = value * ((x - start) / (stop - start))
+                width = widths[degree - order + step :][first]
+                values[step] = carried + value * (ahead[step] / width)
+                carried = value * (behind[order - step] / width)
             values.append(carried)
         return first, values
 

@@ -26,7 +26,8 @@ class Values(NamedTuple):
         return Values(self.x.take(rows), None if self.frequency is None else self.frequency[rows])
 
     def within(self, lower: float, upper: float) -> "Values":
-        return self.take((self.x.high >= lower) & (self.x.high <= upper))
+        inside = (self.x.high >= lower) & (self.x.high <= upper)
+        return self if inside.all() else self.take(inside)
 
 
 State = tuple[float, ...]
