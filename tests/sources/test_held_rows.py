@@ -1,4 +1,4 @@
-"""A fit of several passes reads a small file once, and keeps none of it afterwards."""
+"""A fit of several passes reads a small file or table once, and keeps none of it afterwards."""
 
 import gc
 import weakref
@@ -11,6 +11,7 @@ from text_reading import shrink_chunks
 
 import betahat as bh
 from betahat.data.batch import Request
+from betahat.formula.design import FormulaDesign
 from betahat.numerics import tuning
 from betahat.sources import as_source
 from betahat.sources.files.source import FileSource
@@ -73,3 +74,16 @@ def test_batches_that_each_copy_a_long_list_of_categories_are_not_held(tmp_path,
         gc.collect()
         assert len(levels) > 10
         assert not any(each() is not None for each in levels)
+
+
+def test_a_small_table_is_encoded_once_for_all_the_passes_of_a_fit(monkeypatch):
+    rng = np.random.default_rng(0)
+    table = {"x": rng.uniform(1, 2, 60), "y": rng.normal(size=60), "g": np.array([*"abc"] * 20)}
+    encodings, encode = [], FormulaDesign.encode
+    monkeypatch.setattr(FormulaDesign, "encode", lambda *args: encodings.append(1) or encode(*args))
+    fit = bh.ols("y ~ log(x) + g", table, vcov="HC3")
+    assert len(encodings) == 1
+    assert fit.with_vcov("HC3").se.equals(fit.se)
+    table["g"][:] = table["g"][::-1].copy()
+    with pytest.raises(bh.BetahatError, match="'g' has other values"):
+        fit.with_vcov("HC1")

@@ -37,7 +37,7 @@ class Request:
         return replace(self, values=(*dict.fromkeys(values),), labels=(*dict.fromkeys(labels),))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Batch:
     """Consecutive rows. The arrays may be views of the user's data: never write to them.
 
@@ -58,6 +58,8 @@ class Batch:
     verbatim: Sequence[Any] = ()  # an Arrow array for each of the request's
     # Whether a text column's dates start with the day, where the whole column can be searched.
     dayfirst: Callable[[str], bool | None] | None = None
+    # Where passes share this batch: what each design has made of it.
+    blocks: dict[int, tuple[Any, Any]] | None = field(default=None, init=False)
 
     def cut(self, request: Request) -> Iterable["Batch"]:
         """Even pieces of no more rows than the request allows."""

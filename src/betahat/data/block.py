@@ -11,7 +11,7 @@ from betahat.numerics.device import HOST, Host
 from betahat.numerics.strip import Strip
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Block:
     """One entry per row of the batch, incomplete rows included.
 

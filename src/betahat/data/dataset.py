@@ -71,7 +71,7 @@ class Dataset(Observations):
 
     def kept(self) -> "Dataset":
         """Ready for several passes, even over a stream. Call it before the first."""
-        return replace(self, source=self.source.kept(self.design.request))
+        return Dataset(self.source.kept(self.design.request), self.design, self.finite)
 
     def surveyed(self) -> "Dataset":
         """With the state of transforms such as scale(x) learnt from all the rows."""
@@ -102,4 +102,4 @@ class Dataset(Observations):
     def _on_batch(self, function: Callable[[Rows], State]) -> Callable[[Batch], State]:
         # The closure is sent to workers, so it must not hold the source.
         design, check = self.design, not self.finite
-        return lambda batch: function(complete_rows(design.encode(batch), design, check))
+        return lambda batch: function(complete_rows(design.block_of(batch), design, check))

@@ -95,6 +95,14 @@ class Design(ABC):
     timeline: Timeline = NO_TIMELINE  # of its lags, or of a panel that was declared
     spelling: Spelling = UNSAID  # of the files that were fitted, and so by default of new ones
 
+    def block_of(self, batch: Batch) -> Block:
+        """`encode`, done once for a batch that several passes share."""
+        if batch.blocks is None:
+            return self.encode(batch)
+        if id(self) not in batch.blocks:  # the entry keeps this design, and so its id
+            batch.blocks[id(self)] = self, self.encode(batch)
+        return batch.blocks[id(self)][1]
+
     @property
     def has_lags(self) -> bool:
         return bool(shifted_in(self.request.names))

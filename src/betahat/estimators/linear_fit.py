@@ -151,7 +151,7 @@ class LinearFit(Regression):
     @property
     def terms_of_interest(self) -> np.ndarray:
         """Not the aliased, the levels of a large factor, or the intercept beside other terms."""
-        wanted = np.asarray(self.root.high.any(0))
+        wanted = np.asarray(self.term_directions.any(1))
         for part, span in zip(self.layout.structure.parts, self.layout.spans, strict=True):
             wanted[span] &= not part.factors or span.stop - span.start < MANY_LEVELS
         if self.layout.structure.intercept and self.rank > 1:

@@ -86,6 +86,14 @@ class Regression:
         """R, rank x terms, with R'R = (X'WX)^-1. A covariance is R'MR for its whitened meat M."""
         return self.equations.unshifted(self.solution.whitener)
 
+    @cached_property
+    def term_directions(self) -> np.ndarray:
+        """R' in float64: each coefficient as a whitened row."""
+        whitener = self.solution.whitener
+        if np.count_nonzero(whitener.low):
+            return self.root.high.T
+        return self.equations.roughly_unshifted(whitener.high).T  # with less error than R has
+
     def in_basis(self, combinations: Double) -> Double:
         """Combinations of the equations' columns, as they apply to the variables' rows."""
         if self.selection:
@@ -99,7 +107,7 @@ class Regression:
     @property
     def residual_combination(self) -> Double:
         """(-beta, 1), as one row."""
-        return residual_combinations(self.solution.beta, [self.response])
+        return residual_combinations(self.solution.beta, slice(self.response, self.response + 1))
 
     @cached_property
     def residual(self) -> Combinations:

@@ -104,7 +104,7 @@ class Model:
     @property
     def cov(self) -> np.ndarray:
         fit, unit = self.fit, self.fit.coefficient_unit
-        matrix = unit[:, None].times(unit) * self.covariance.matrix(fit.root.high.T)
+        matrix = unit[:, None].times(unit) * self.covariance.matrix(fit.term_directions)
         matrix[fit.undefined] = matrix[:, fit.undefined] = np.nan
         return matrix
 
@@ -211,7 +211,9 @@ class Model:
             return found
         if covariance.removed is not None:
             found["Repaired"] = "the covariance had negative eigenvalues, which were set to zero."
-        root = self.fit.root.high.T
+        if not np.isnan(self.se).any():
+            return found
+        root = self.fit.term_directions
         for cause, lacking in covariance.failures(root).items():
             if names := [self.names[at] for at in np.flatnonzero(lacking & root.any(1))]:
                 found[cause.topic] = f"there is no standard error for {listing(names)}: {cause.why}"

@@ -31,7 +31,8 @@ class Host:
 
     def cycle(self, values: np.ndarray, shape: tuple[int, int]) -> Any:
         """A vector from the host, repeated to fill a matrix."""
-        return np.resize(values, shape)
+        size = shape[0] * shape[1]
+        return np.resize(values, shape) if size > len(values) else values[:size].reshape(shape)
 
     def columns(
         self, strips: tuple[Strip, ...], rows: Any, shape: tuple[int, int], low: bool

@@ -28,7 +28,7 @@ class Double:
 
     @staticmethod
     def zeros(*shape: int) -> "Double":
-        return Double(np.zeros(shape))
+        return Double(np.zeros(shape), np.zeros(shape))
 
     @staticmethod
     def mostly_zeros(rows: int, columns: int) -> "Double":

@@ -95,6 +95,14 @@ class NormalEquations:
         result[:, self.constant_column] = self.unshifted_constant(combinations)
         return result
 
+    def roughly_unshifted(self, combinations: np.ndarray) -> np.ndarray:
+        """The same in float64, which serves where little cancels."""
+        if self.shift is None:
+            return combinations
+        result = combinations.copy()
+        result[:, self.constant_column] -= combinations @ self.shift.high[: combinations.shape[1]]
+        return result
+
     def unshifted_constant(self, combinations: Double) -> Double:
         """The only column that `unshifted` changes."""
         assert self.shift is not None
@@ -184,4 +192,4 @@ class Solution:
     @property
     def accurate(self) -> bool:
         """Whether every response's solution keeps the promise."""
-        return bool(self.error.max() < PROMISE)
+        return all(error < PROMISE for error in self.error.tolist())

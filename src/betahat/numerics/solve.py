@@ -24,6 +24,7 @@ from betahat.numerics.sliced import rough_row_products, row_products
 from betahat.numerics.tolerances import (
     LEAST_ERROR,
     SINGLE_ROUNDING,
+    larger,
     relative_error,
 )
 
@@ -69,7 +70,8 @@ def if_accurate(
     if equations.shift is not None:
         shift, coef = equations.shift.high, beta.copy()
         coef[:, equations.constant_column] += shift[terms:] - beta @ shift[:terms]
-    whitener, variances = Double(root.matrix), _variances(equations, root.matrix)
+    whitener, directions = Double(root.matrix), equations.roughly_unshifted(root.matrix).T
+    variances = np.vecdot(directions, directions)
     solution = Solution(Double(beta), whitener, coef, variances, rss, rss, root.magnification)
     solution.error = error_of(equations, solution, root.norms, rounding, rounding)
     if not solution.accurate and rss.min() > 1e-10 * equations.yy.max():
@@ -132,18 +134,14 @@ def spectral_norm(matrix: np.ndarray, scales: np.ndarray | None = None) -> float
     return math.sqrt(np.linalg.norm(vector))
 
 
-def _variances(equations: NormalEquations, root: np.ndarray) -> np.ndarray:
-    variances, constant = np.vecdot(root.T, root.T), equations.constant_column
-    if equations.shift is not None:
-        column = root[:, constant] - root @ equations.shift.high[: equations.terms]
-        variances[constant] = column @ column
-    return variances
-
-
-def residual_combinations(beta: Double, responses: slice | list[int] = slice(None)) -> Double:
+def residual_combinations(beta: Double, responses: slice = slice(None)) -> Double:
     """Rows (-beta, 1): some responses' residuals, as combinations of all the columns."""
-    chosen = np.arange(len(beta))[responses, None] == np.arange(len(beta))
-    return Double.join([-beta[responses], Double(chosen.astype(float))], 1)
+    count, terms = beta.shape
+    high, low = beta.high[responses], beta.low[responses]
+    rows = Double.zeros(len(high), terms + count)
+    rows.high[:, :terms], rows.low[:, :terms] = -high, -low
+    rows.high[:, terms:] = np.arange(count)[responses, None] == np.arange(count)
+    return rows
 
 
 def coefficients(equations: NormalEquations, beta: Double) -> np.ndarray:
@@ -200,16 +198,18 @@ def error_of(
     factor_rounding: float,
 ) -> np.ndarray:
     """For each response, given the errors of the matrix's entries and of its factor."""
-    terms, rss = equations.terms, solution.rss
-    kept = slice(None) if not solution.aliased else solution.variances > 0
-    scaled = solution.beta.high * norms[:terms]
-    length = np.sqrt(np.vecdot(scaled, scaled) + norms[terms:] ** 2)
-    sizes = np.abs(solution.coef[:, kept]) / np.sqrt(solution.variances[kept])
-    sigma = np.sqrt(np.maximum(rss, 0) / max(equations.nobs - solution.rank, 1))
-    sizes += sigma[:, None]
-    least = sizes.min(1, initial=np.inf, where=sizes > 0)
+    terms, magnification = equations.terms, solution.magnification
+    each = 0 if len(solution.rss) == 1 else slice(None)  # a scalar is quicker than an array of one
+    rss, coef, variances = solution.rss[each], solution.coef[each], solution.variances
+    if solution.aliased:
+        coef, variances = coef[..., variances > 0], variances[variances > 0]
+    scaled = solution.beta.high[each] * norms[:terms]
+    length = (np.vecdot(scaled, scaled) + norms[terms:][each] ** 2) ** 0.5
+    sigma = (larger(rss, 0.0) / max(equations.nobs - solution.rank, 1)) ** 0.5
+    sizes = (np.abs(coef) / np.sqrt(variances)).T + sigma
+    least = sizes.min(0, initial=np.inf, where=sizes > 0)
     floor = _JITTER_ERROR if equations.rounding > EXACT_ROUNDING else LEAST_ERROR
     # Jitter acts through the sandwich's errors, which uneven weights can make the larger.
-    floors = floor * np.maximum(1.0, equations.unevenness * sigma / least)
-    magnification = solution.magnification
-    return floors + relative_error(rounding, factor_rounding, magnification, length, least, rss)
+    floors = floor * larger(equations.unevenness * sigma / least, 1.0)
+    error = relative_error(rounding, factor_rounding, magnification, length, least, rss)
+    return np.array(floors + error, ndmin=1)

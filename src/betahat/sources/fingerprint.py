@@ -83,7 +83,7 @@ def _crc(column: np.ndarray | Labels, step: int) -> int:
     if isinstance(column, np.ndarray) and column.dtype.char == "g":
         column = column.astype(np.float64)  # a long double's spare bytes hold anything
     if not isinstance(column, Labels):
-        return crc32(np.ascontiguousarray(column[::step]).view(np.uint8).data)
+        return crc32(column[::step].ravel().view(np.uint8).data)
     codes, levels = column.codes[::step], column.levels
     present = codes >= 0
     codes = codes[present]

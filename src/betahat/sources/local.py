@@ -3,8 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
-from functools import cache, reduce
+from functools import partial, reduce
 from typing import Any, NoReturn, Self
 
 from betahat.data.batch import Batch, Kind, Request
@@ -93,10 +92,11 @@ class LocalSource(Source):
         if history.begun and not self.replayable:
             raise already_read()
         history.begun = True
-        dayfirst = cache(self._dayfirst) if self.replayable and not self.is_query else None
+        dayfirst = partial(self._dayfirst, {}) if self.replayable and not self.is_query else None
 
         def work(numbered: tuple[int, Task]) -> tuple[int, State]:
-            batch = replace(numbered[1](), dayfirst=dayfirst)
+            batch = numbered[1]()
+            batch.dayfirst = dayfirst
             if checksum:
                 history.check_batch(numbered[0], Fingerprint.in_order(batch, checksum))
             return batch.size, function(batch)
@@ -118,14 +118,16 @@ class LocalSource(Source):
             bar.close(rows, finished)
         history.check_pass(Fingerprint(rows, {}))
 
-    def _dayfirst(self, name: str) -> bool | None:
+    def _dayfirst(self, known: dict[str, bool | None], name: str) -> bool | None:
         """Whether a text column's dates start with the day, by its first rows that show it."""
         from betahat.data.dates import day_comes_first
         from betahat.data.strings import strings
 
-        columns = (task().values[name] for task in self.tasks(Request((name,))))
-        texts = (each.used().levels for each in columns if isinstance(each, Labels))
-        return day_comes_first(map(strings, map(spell, texts)))
+        if name not in known:
+            columns = (task().values[name] for task in self.tasks(Request((name,))))
+            texts = (each.used().levels for each in columns if isinstance(each, Labels))
+            known[name] = day_comes_first(map(strings, map(spell, texts)))
+        return known[name]
 
     def run(self, request: Request, fold: Fold[Batch, State]) -> State:
         def start(batch: Batch) -> State:

@@ -40,6 +40,8 @@ class Basis:
         layout = self.layout
         raw = layout.to_raw(combinations).T
         raw = Double(np.ascontiguousarray(raw.high), raw.low)
+        if layout.plain and len(raw) == len(self.scaling.shift):
+            return Combinations(raw, raw, exact)
         dense = Double.zeros(len(self.scaling.shift), len(combinations))
         np.add.at(dense.high, layout.numerics[layout.dense], raw.high[layout.dense])
         np.add.at(dense.low, layout.numerics[layout.dense], raw.low[layout.dense])

@@ -43,7 +43,7 @@ class CrossProducts:
         return (source.on_device() or source).run(self.design.request, Fold(self, Moments.merge))
 
     def __call__(self, batch: Batch) -> Moments:
-        return self.of_block(self.design.encode(batch), batch.start)
+        return self.of_block(self.design.block_of(batch), batch.start)
 
     def of_block(self, block: Block, salt: int = 0) -> Moments:
         return self._of_parts(block, lambda rows: [rows], salt)[0]
@@ -138,7 +138,7 @@ def _moments(
     rows.shift, rows.exponents, rows.salt = scaling.shift, scaling.exponents, salt
     gram, rounding = products.gram(rows, exact)
     squares = gram.high.diagonal() + gram.high[0, 0] * rows.working_shift**2
-    if not (squares.min() > _SMALLEST and squares.max() < _LARGEST):
+    if not all(_SMALLEST < each < _LARGEST for each in squares.tolist()):
         if not finite and not np.isfinite(squares).all():
             return None
         if (exponents := _exponents(rows, squares)) is not None:

@@ -54,7 +54,7 @@ class Clustered(Vcov):
     def estimate_each(self, fits: Sequence[Regression]) -> list[Covariance]:
         fit, names = fits[0], self.cluster
         scores, terms = fit.variables.compacted(fit.scores()), fit.terms_of_interest
-        samplers = [ShareSampler(scores, fit.root.high[:, terms], names)] if len(terms) else []
+        samplers = [ShareSampler(scores, fit.term_directions[terms].T, names)] if len(terms) else []
         sums, shares = scores.by_and(self._labels, *samplers)
         counts = shares[0].effective_clusters().tolist() if shares else []
         covariance = partial(self._from_sums, dict(zip(terms.tolist(), counts, strict=True)))

@@ -221,12 +221,14 @@ class Covariance:
     def variances(self, directions: np.ndarray) -> np.ndarray:
         """NaN where there is no estimate."""
         variances = self._variances(directions)
-        return np.where(self._unknown(directions, variances), np.nan, variances)
+        variances[self._unknown(directions, variances)] = np.nan
+        return variances
 
     def _variances(self, directions: np.ndarray) -> np.ndarray:
         if not isinstance(self.meat, np.ndarray):
             return self.meat * np.vecdot(directions, directions)
-        variances = np.vecdot(sparse_products.product(directions, self.meat), directions).clip(0)
+        moved = sparse_products.product(directions, self.meat)
+        variances = np.maximum(np.vecdot(moved, directions), 0.0)
         if self.outlying is not None:
             variances += np.square(directions @ self.outlying.T).sum(1)
         return variances
@@ -260,7 +262,7 @@ class Covariance:
     def _failures(self, directions: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, ...]:
         if not self.noise:
             return (np.zeros(len(directions), bool),) * 2
-        sizes = np.sqrt(np.abs(np.diagonal(self.meat)))
+        sizes = np.sqrt(np.abs(np.asarray(self.meat).diagonal()))
         if self.removed is not None:
             variances = variances - np.square(directions @ self.removed.T).sum(1)
             sizes = np.hypot(sizes, np.linalg.norm(self.removed, axis=0))
@@ -284,12 +286,12 @@ class Covariance:
     def term_variances(self, fit: Regression) -> np.ndarray:
         if self.spherical:
             return self.meat * fit.solution.variances
-        return self.variances(fit.root.high.T)
+        return self.variances(fit.term_directions)
 
     def term_df(self, fit: Regression) -> np.ndarray:
         if self.spherical:
             return np.full(fit.equations.terms, float(self.df))
-        return self.df_of(fit.root.high.T)
+        return self.df_of(fit.term_directions)
 
     def f_test(self, directions: np.ndarray, values: np.ndarray) -> FTest:
         """The Wald test that orthonormal `directions`, whose estimates are `values`, are zero.

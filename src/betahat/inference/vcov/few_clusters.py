@@ -107,7 +107,7 @@ def _decided_by_single_clusters(
     fit: Regression, products: ClusterProducts, seen: np.ndarray
 ) -> dict[int, float]:
     """The terms with much of their variance where I - H_gg is singular, which no residual shows."""
-    directions = fit.root.high[:, fit.terms_of_interest]
+    directions = fit.term_directions[fit.terms_of_interest].T
     directions = directions / np.linalg.norm(directions, axis=0)
     doubtful = (seen @ directions * directions).sum(0) < _ENOUGH_SEEN
     directions = directions[:, doubtful]

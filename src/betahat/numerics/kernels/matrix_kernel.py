@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.numerics.arithmetic import UNIT, Pair, add, multiply, square_root
+from betahat.numerics.arithmetic import UNIT, Pair, add, multiply, square_root, two_sum
 from betahat.numerics.device import HOST
 from betahat.numerics.double import Double
 from betahat.numerics.sliced import leading_bits, power_above, row_products
@@ -43,13 +43,14 @@ def fast_gram(rows: WorkingRows) -> tuple[Double, np.ndarray]:
     diagonals = xp.linalg.diagonal(by_run)
     squares = xp.sum(diagonals, axis=0)
     # Squares that are kept lie within 2 ** 200 of one, so their own squares are in range.
-    spread = xp.sqrt(xp.sum(diagonals * diagonals, axis=0))
-    rounding = device.fetch(UNIT * (run**0.5 * spread + squares / 2))
-    norms = power_above(xp.sqrt(squares), xp)
-    leading = leading_bits(by_run, norms[:, None] * norms, 50)
-    by_run -= leading
-    high, low = (device.fetch(xp.sum(part, axis=0)) for part in (leading, by_run))
-    return Double(high) + low, rounding
+    spread = xp.sqrt(xp.vecdot(diagonals.T, diagonals.T))
+    rounding = device.fetch(UNIT * run**0.5 * spread + UNIT / 2 * squares)
+    # Rounded to the last place of a number above all of their sums, the runs add exactly.
+    norms = xp.sqrt(4 * squares)
+    above = norms[:, None] * norms
+    leading = (by_run + above) - above
+    high, low = xp.sum(leading, axis=0), xp.sum(by_run - leading, axis=0)
+    return Double(*two_sum(device.fetch(high), device.fetch(low))), rounding
 
 
 def _runs(columns: Any, run: int, xp: Any) -> list[Any]:

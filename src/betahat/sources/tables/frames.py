@@ -236,14 +236,14 @@ def _densify(name: str, array: Any) -> Column:
 def _polars_column(name: str, series: Any) -> Column:
     import polars as pl
 
-    check_polars((1, 2), "Reading a polars table")
-    dtype = series.dtype
-    if dtype == pl.Object:
-        return as_column(name, series.to_list())
+    dtype = type(series.dtype)
     if dtype in (pl.Float64, pl.Float32, pl.Int64, pl.Int32) and not series.null_count():
         if series.n_chunks() == 1:
-            return _numpy_column(name, series.to_numpy())
+            return PlainColumn("number", series.to_numpy())
         return DeferredColumn("number", series, partial(_densify, name))
+    check_polars((1, 2), "Reading a polars table")
+    if dtype is pl.Object:
+        return as_column(name, series.to_list())
     convert = partial(_polars_to_arrow, name)
     return DeferredColumn(convert(series.clear()).kind, series, convert)
 

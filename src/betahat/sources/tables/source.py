@@ -1,12 +1,13 @@
 """One table in memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from betahat.data.batch import Batch, Kind, Request
-from betahat.data.fold import Source
+from betahat.data.fold import Fold, Source, State
 from betahat.data.labels import Labels, tidy
 from betahat.sources.local import LocalSource, Task, row_ranges
 from betahat.sources.tables.column import Column, make_batch
@@ -34,6 +35,7 @@ class TableSource(LocalSource):
         self._frame = frame
         self._found: dict[str, Column] = {}
         self._ranges: list[tuple[int, int]] = []  # those of the first pass, so that passes compare
+        self._held: dict[Request, Batch | None] = {}
         self._kept_request: Request | None = None
         self._codes: dict[tuple[tuple[str, ...], int], dict[str, Labels]] = {}
 
@@ -66,20 +68,44 @@ class TableSource(LocalSource):
 
     def head(self, request: Request, rows: int) -> Batch:
         batch = self._batch(request, self.kinds(request.names), 0, min(rows, self.rows))
-        return replace(batch, dayfirst=self._dayfirst)
+        batch.dayfirst = partial(self._dayfirst, {})
+        return batch
 
     def kept(self, request: Request) -> Source:
         """This source, set to reuse a pass's codes for text: coding costs as much as the fit."""
         self._codes = {}
-        self._kept_request = request if self.rows * len(request.labels) <= _MOST_CODES else None
+        worth_it = request not in self._held and self.rows * len(request.labels) <= _MOST_CODES
+        self._kept_request = request if worth_it else None
         return self
 
-    def tasks(self, request: Request) -> Iterable[Task]:
-        kinds = self.kinds(request.names)
-        if not (ranges := self._ranges):
+    @contextmanager
+    def holding(self, request: Request) -> Iterator[None]:
+        if len(self._row_ranges(request)) == 1:
+            self._held[request] = None
+        try:
+            yield
+        finally:
+            if batch := self._held.pop(request, None):
+                batch.blocks = None  # they refer to it, so the two would wait for the collector
+
+    def run(self, request: Request, fold: Fold[Batch, State]) -> State:
+        if request not in self._held:
+            return super().run(request, fold)
+        if (batch := self._held[request]) is None:
+            (batch,) = self.each_uncut(request, lambda batch: batch)
+            self._held[request], batch.blocks = batch, {}
+        return reduce(fold.merge, map(fold.start, batch.cut(request)))
+
+    def _row_ranges(self, request: Request) -> list[tuple[int, int]]:
+        if not self._ranges:
+            kinds = self.kinds(request.names)
             named = {name for name, kind in kinds.items() if kind in ("text", "category")}
             width = self.history.fix_width(len(self._found))
-            ranges[:] = row_ranges(self.rows, width, len(named.union(request.labels)))
+            self._ranges[:] = row_ranges(self.rows, width, len(named.union(request.labels)))
+        return self._ranges
+
+    def tasks(self, request: Request) -> Iterable[Task]:
+        kinds, ranges = self.kinds(request.names), self._row_ranges(request)
         texts = tuple(name for name in request.labels if kinds[name] == "text")
         if not texts or request != self._kept_request:
             return [partial(self._batch, request, kinds, start, stop) for start, stop in ranges]
@@ -114,4 +140,5 @@ class TableSource(LocalSource):
         if stop - start < self._frame.size:
             columns = {name: columns[name][start:stop] for name in kinds}
         batch = make_batch(columns, stop - start, request, kinds, partial(row_place, start))
-        return replace(batch, start=start) if start else batch
+        batch.start = start
+        return batch
