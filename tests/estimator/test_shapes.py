@@ -4,11 +4,12 @@ import pickle
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from betahat.numerics import tuning
+from betahat.numerics import products, tuning
 from betahat.sklearn import LinearRegression, Ridge
 
 BOTH = [LinearRegression, Ridge]
@@ -131,3 +132,59 @@ def test_many_targets(kind):
         assert_allclose(terms(whole)[at], terms(alone)[0], 1e-10)
         if kind is LinearRegression:
             assert_allclose(whole.fit_[f"y{at + 1}"].se, alone.fit_.se, 1e-11)
+
+
+def refuse_exact_sums(monkeypatch):
+    def gram(rows, exact):
+        assert not exact
+        return original(rows, exact)
+
+    original = products.gram
+    monkeypatch.setattr(products, "gram", gram)
+
+
+@pytest.mark.parametrize("kind", BOTH)
+@pytest.mark.parametrize("seed", range(12))
+def test_whole_relations_need_no_exact_sums(kind, seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    rows, intercept = [1_000, 5_000, 30_000][seed % 3], seed % 4 > 0
+    numbers = (rng.normal(size=(rows, 3)) + 1) * [1e-3, 1, 1e4]
+    counts = rng.integers(-9, 9, (rows, 2))
+    others = [counts, counts @ [[1], [-2]], numbers[:, :1], np.full((rows, 1), 0.3 * intercept)]
+    X = np.hstack([numbers, one_hot(rng, rows, [4, 9]), *others[: 4 * (seed % 2)], others[-1]])
+    y = X[:, 3:16] @ rng.normal(size=(13, 200 if seed % 5 == 0 else 1))
+    y += rng.normal(size=y.shape) + numbers @ [[1e3], [1], [1e-4]]
+    weights, model = rng.uniform(0.5, 2, rows) if seed > 5 else None, kind(fit_intercept=intercept)
+    want, scales = eliminated(model, X, y, weights), np.append(np.abs(X).mean(0), 1)
+    refuse_exact_sums(monkeypatch)
+    assert_allclose(terms(model.fit(X, y, weights)) * scales, want * scales, 1e-12, 1e-13)
+
+
+@pytest.mark.parametrize("kind", BOTH)
+@pytest.mark.parametrize("gap", [1e-7, 1e-10])
+def test_one_row_that_breaks_a_relation_is_noticed(kind, gap):
+    rng = np.random.default_rng(5)
+    X, y = one_hot(rng, 20_000, [5]), rng.normal(size=20_000)
+    X[-1, 2] += gap
+    model = kind(alpha=1e-6) if kind is Ridge else kind()
+    with warnings.catch_warnings(action="ignore"):
+        assert_allclose(terms(model.fit(X, y)), eliminated(model, X, y), 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:The design is so ill-conditioned")
+@pytest.mark.parametrize("targets", [1, 200])
+def test_a_fit_on_whole_relations_has_its_rank_and_errors_and_takes_more_rows(targets):
+    rng = np.random.default_rng(6)
+    X = np.hstack([one_hot(rng, 900, [4, 6]), rng.normal(size=(900, 2))])
+    y = rng.normal(size=(900, targets))
+    model = pickle.loads(pickle.dumps(LinearRegression().fit(X[:600], y[:600])))
+    want = LinearRegression().partial_fit(X[:600], y[:600])
+    assert model.rank_ == want.rank_ == 10
+    last = [each.fit_ if targets == 1 else each.fit_["y200"] for each in (model, want)]
+    assert_allclose(last[0].tidy(), last[1].tidy(), 1e-10)
+    X[-1, 0] += 1e-3  # which breaks a relation
+    more = pd.DataFrame(X[600:]).rename(columns=lambda at: f"x{at + 1}")
+    more[last[0].response] = y[600:, -1]
+    assert_allclose(*(each.update(more).tidy() for each in last), 1e-10)
+    got = terms(model.partial_fit(X[600:], y[600:]))
+    assert_allclose(got, eliminated(model, X, y), 1e-11, 1e-14)

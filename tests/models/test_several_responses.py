@@ -178,3 +178,45 @@ def test_a_shared_pass_refuses_a_response_that_changed(monkeypatch):
     monkeypatch.setattr(TableSource, "checksum", None)
     with pytest.raises(bh.BetahatError, match="changed"):
         bh.ols(X=X, y=Y, vcov="HC1")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_wide_matrix_of_responses_has_the_digits_of_exact_sums(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    rows, count = [(40, 600), (256, 130), (700, 1_100), (5_000, 65), (33_000, 50)][seed % 5]
+    X = rng.normal(size=(rows, 3)) * [1, 1e-4, 1e5] + [10 * (seed != 3), 0, 0]
+    Y = X[:, :1] * rng.normal(size=count) + rng.integers(0, 3, (rows, count))
+    Y = np.asarray(Y, np.float32 if seed == 1 else np.float64, "CF"[seed % 2])
+    options = {"intercept": seed != 3}
+    if seed > 4:
+        options |= {"weights": rng.uniform(0.5, 2, rows), "frequency": rng.integers(1, 3, rows)}
+    fits = bh.ols(X=X, y=Y, **options)
+    assert fits["y1"].model.moments.gram.high[-1, -2] == 0  # no such product was formed
+    pickled = pickle.loads(pickle.dumps(fits))
+    for at in (0, 32, count - 1):
+        got, want = fits[f"y{at + 1}"], bh.moments(X=X, y=Y[:, at], **options).fit()
+        assert (abs(got.coef - want.coef) <= 1e-12 * (abs(want.coef) + want.se)).all()
+        assert_allclose([*got.se, got.r2, got.aic], [*want.se, want.r2, want.aic], 1e-12, 1e-14)
+        got.save(tmp_path / "fit.json")
+        assert bh.load(tmp_path / "fit.json").se.equals(got.se)
+        robust = bh.ols(X=X, y=Y[:, at], vcov="HC1", **options)
+        assert_allclose(pickled[f"y{at + 1}"].with_vcov("HC1").se, robust.se, 1e-10)
+
+
+@pytest.mark.parametrize("trouble", ["gap", "gap in X", "perfect", "huge", "zero weight"])
+def test_a_wide_matrix_of_responses_that_needs_care(trouble):
+    rng = np.random.default_rng(0)
+    X, Y, weights = rng.normal(size=(300, 2)), rng.normal(size=(300, 200)), np.ones(300)
+    if trouble == "perfect":
+        Y[:, 150] = X[:, 0]
+    elif trouble == "huge":
+        Y[:, 150] *= 1e200
+    elif trouble == "zero weight":
+        weights[7] = 0
+    else:
+        (Y[:, 150] if trouble == "gap" else X[:, 1])[7] = np.nan
+    fits = bh.ols(X=X, y=Y, weights=weights)
+    for at in (0, 150):
+        got, want = fits[f"y{at + 1}"], bh.ols(X=X, y=Y[:, at], weights=weights)
+        assert got.nobs == want.nobs
+        assert_allclose([got.coef, got.se], [want.coef, want.se], 1e-11)

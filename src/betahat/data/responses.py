@@ -69,4 +69,10 @@ def _has_gaps(design: Design, batch: Batch) -> np.ndarray:
     strips = design.encode(batch).strips
     if strips[-1].high.shape[1] == design.structure.responses:  # the matrix y, after X
         strips = strips[-1:]
-    return np.concatenate([np.isnan(strip.high).any(0) for strip in strips])
+    return np.concatenate([_columns_with_nan(strip.high) for strip in strips])
+
+
+def _columns_with_nan(values: np.ndarray) -> np.ndarray:
+    # NumPy is slow down the columns of short rows, and most data has no gap at all.
+    gaps = np.isnan(values)
+    return np.asarray(gaps.any(0)) if gaps.any() else np.zeros(values.shape[1], bool)

@@ -16,6 +16,7 @@ from betahat.errors import BetahatError, DataChanged, check_choice, warn
 from betahat.estimators.announcing import announce
 from betahat.estimators.choice import SINGULAR, fit_rows
 from betahat.estimators.linear_fit import LinearFit
+from betahat.estimators.many_responses import fit_at_once
 from betahat.inference.instrument_tests import instrument_tests
 from betahat.inference.model import Model
 from betahat.inference.vcov import choose, takes_clusters
@@ -44,6 +45,9 @@ def _fit_surveyed(data: Dataset, vcov: Vcov, singular: str) -> Sequence[Model]:
 
     if responses == 1:
         return fit(data)
+    with same_bits(len(data.structure.numerics)):
+        if not vcov.needs_rows and (fits := fit_at_once(data)):
+            return models_of(fits, vcov, singular)
     most = _responses_at_once(data, vcov)
     # Looking for gaps first would read a file twice, where most have none.
     unread = not data.source.in_memory or data.source.on_device()

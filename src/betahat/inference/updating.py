@@ -1,6 +1,6 @@
 """More rows for a fit whose own rows are gone: moments add, where they mean the same thing."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from betahat.data.dataset import Dataset
@@ -14,6 +14,7 @@ from betahat.formula.matrix import by_name
 from betahat.inference.fitting import models_of
 from betahat.inference.model import Model
 from betahat.inputs import from_arrays
+from betahat.numerics.exact_solution import solve_exactly
 from betahat.numerics.normal_equations import EXACT_ROUNDING
 from betahat.sources import as_source
 from betahat.sources.blas import same_bits
@@ -175,13 +176,17 @@ def _refuse_differences(first: Measured, second: Measured) -> None:
 
 
 def _refuse_lost_digits(fit: LinearFit) -> None:
-    """Fast products are kept only by a fit of full rank with a residual, and no row undoes either.
+    """Fast products are kept only by a fit with a residual, whose relations hold in them exactly.
 
-    So where the sum seems to lack one, its new rows have swamped the digits of the old.
+    No row takes away a residual or adds a relation. So where the sum seems to have none, or has a
+    relation only within its rounding, its new rows have swamped the digits of the old.
     """
     solution = fit.solution
-    aliased = {relation.column for relation in solution.aliased}
-    if not solution.rss.all() or not aliased.isdisjoint(fit.layout.dense.tolist()):
+    aliased = {relation.column for relation in solution.aliased} & set(fit.layout.dense.tolist())
+    if aliased:
+        exact = solve_exactly(replace(fit.equations, rounding=0.0))
+        aliased -= {relation.column for relation in exact.aliased}
+    if aliased or not solution.rss.all():
         raise BetahatError(
             "The parts differ so much in scale that their sum needs more digits than a fit keeps "
             "of its moments. Fit all the data in one call, or add the parts' betahat.moments, "

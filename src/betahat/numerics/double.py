@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from betahat.numerics import arithmetic
-from betahat.numerics.sliced import row_products
+from betahat.numerics.sliced import row_products, row_sums
 
 Operand: TypeAlias = "Double | np.ndarray | float"
 
@@ -133,6 +133,11 @@ class Double:
             paired = rest[:half] + rest[half : 2 * half]
             rest = Double.join([paired, rest[-1:]]) if len(rest) % 2 else paired
         return rest[0]
+
+    def dots(self, other: "Double") -> "Double":
+        """The sum of the products along the last axis, to about 1e-32 of the largest of them."""
+        products = self * other
+        return Double(*row_sums(products.high, products.low))
 
     def sum_by(self, codes: np.ndarray, count: int) -> "Double":
         """For each of `count` codes, the sum of the rows that have it, added in pairs."""

@@ -52,6 +52,16 @@ class NormalEquations:
         """y'Wy, for each response."""
         return self.gram.high.diagonal()[self.terms :]
 
+    @property
+    def border(self) -> tuple[Double, Double]:
+        """y'WX and y'Wy in full, with a row and an entry for each response."""
+        return self.gram[self.terms :, : self.terms], self.gram.diagonal()[self.terms :]
+
+    @property
+    def squares(self) -> np.ndarray:
+        """The weighted sum of squares of each column."""
+        return self.gram.high.diagonal()
+
     def unshifted_xx(self) -> np.ndarray:
         """X'WX of the original columns."""
         if self.shift is None or not (shift := self.shift.high[: self.terms]).any():

@@ -14,6 +14,7 @@ from betahat.numerics import tuning
 from betahat.numerics.double import Double
 from betahat.numerics.exact_solution import ZeroTest, exact_variances
 from betahat.numerics.normal_equations import EXACT_ROUNDING, PROMISE, NormalEquations, Solution
+from betahat.numerics.pivots import seem_independent
 from betahat.numerics.sliced import rough_row_products
 from betahat.numerics.solve import (
     DOUBLE_ROUNDING,
@@ -24,8 +25,6 @@ from betahat.numerics.solve import (
     times_gram,
 )
 
-_NUDGE = 1e-12  # on a unit diagonal, it lets Cholesky's method pass an aliased column
-_ALIASED = 1e-7  # a smaller squared pivot is what the nudge alone leaves
 _ROUGHEST = 1e-8  # error of the float64 factor, which one step squares
 
 
@@ -35,7 +34,7 @@ def solve_refined(equations: NormalEquations, covariance: bool = True) -> Soluti
     if terms < tuning.REFINED_TERMS or equations.diagonal or equations.rounding > EXACT_ROUNDING:
         return None
     test = ZeroTest(equations, equations.rounding + DOUBLE_ROUNDING)
-    kept = _independent(equations.xx, test.shifted[:terms])
+    kept = np.flatnonzero(seem_independent(equations.xx))
     others = np.delete(np.arange(size), kept)
     if not len(kept) or equations.constant_column in others or not test.shifted[terms:].all():
         return None
@@ -66,18 +65,6 @@ def solve_refined(equations: NormalEquations, covariance: bool = True) -> Soluti
     rounding = test.rounding + (FLOAT_ROUNDING * magnification) ** 2
     error = error_of(equations, solution, test.shifted, rounding, rounding + factor_rounding)
     return replace(solution, error=error) if error.max() < PROMISE else None
-
-
-def _independent(xx: np.ndarray, norms: np.ndarray) -> np.ndarray:
-    """The columns that seem not to be combinations of earlier ones, or none if that is unclear."""
-    scales = 1 / np.where(norms > 0, norms, 1)
-    matrix = xx * scales
-    matrix *= scales[:, None]
-    matrix.flat[:: len(matrix) + 1] += _NUDGE
-    try:
-        return np.flatnonzero(np.linalg.cholesky(matrix).diagonal() ** 2 > _ALIASED)
-    except np.linalg.LinAlgError:
-        return np.empty(0, np.intp)
 
 
 def _less_projections(

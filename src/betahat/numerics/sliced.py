@@ -54,6 +54,17 @@ def row_products(left: Pair, right: Pair, xp: Any = np) -> Pair:
     return add(*two_sum(a1 @ b1.mT, second), *two_sum(third, tail))
 
 
+def row_sums(high: np.ndarray, low: np.ndarray) -> Pair:
+    """The sum of each row, to about 1e-32 of its largest entry."""
+    ones, bits = np.ones(high.shape[-1]), 52 - high.shape[-1].bit_length()
+    ceiling = power_above(np.abs(high).max(-1, keepdims=True, initial=0))
+    first = leading_bits(high, ceiling, bits)
+    rest, low = two_sum(high - first, low)
+    second = leading_bits(rest, ceiling * 2.0**-bits, bits)
+    total, error = two_sum(first @ ones, second @ ones)
+    return two_sum(total, error + (rest - second + low) @ ones)
+
+
 def rough_row_products(left: Pair, right: Pair) -> Pair:
     """The same from one slice, in a third of the time: to about 1e-22."""
     bits = (52 - left[0].shape[-1].bit_length()) // 2

@@ -43,7 +43,7 @@ class InverseRoot(NamedTuple):
 
 def inverse_root(equations: NormalEquations, tolerance: float = PROMISE) -> InverseRoot | None:
     """By Cholesky's method in float64, or None where X'WX is too ill-conditioned for that."""
-    terms, norms = equations.terms, np.sqrt(equations.gram.high.diagonal())
+    terms, norms = equations.terms, np.sqrt(equations.squares)
     if equations.diagonal is not None or not 0 < terms < equations.nobs or not norms.all():
         return None
     try:
@@ -146,30 +146,44 @@ def residual_combinations(beta: Double, responses: slice = slice(None)) -> Doubl
 
 def coefficients(equations: NormalEquations, beta: Double) -> np.ndarray:
     """The coefficients of the original columns."""
-    return 0.0 - equations.unshifted(residual_combinations(beta)).high[:, : equations.terms]
+    coef, terms = beta.high + 0.0, equations.terms
+    if (shift := equations.shift) is not None:
+        constant, moved = equations.constant_column, np.flatnonzero(shift.high[:terms])
+        origin = beta[:, constant] + shift[terms:]
+        coef[:, constant] = (origin - beta[:, moved].dots(shift[moved])).high + 0.0
+    return coef
 
 
 def times_gram(equations: NormalEquations, combinations: Double) -> Double:
-    """The products of combinations of all the columns with each one, adding no error to its own."""
-    balance = equations.gram.balance()
+    """The products of combinations of the leading columns with each of those columns.
+
+    They add no error to that of the cross-products.
+    """
+    width = combinations.shape[1]
+    gram = equations.gram[:width, :width]
+    balance = gram.balance()
     balanced, products = combinations.ldexp(balance), Double.zeros(*combinations.shape)
     scales = np.ldexp(1.0, -balance)
     multiply = row_products if equations.rounding < _ROUGH_ENOUGH else rough_row_products
-    for start in range(0, len(balance), _SMALL):  # a few rows at a time stay in the cache
+    for start in range(0, width, _SMALL):  # a few rows at a time stay in the cache
         band = slice(start, start + _SMALL)
-        rows = equations.gram[band]
+        rows = gram[band]
         left, right = (balanced.high, balanced.low), (rows.high * scales, rows.low * scales)
         products[:, band] = Double(*multiply(left, right))
     return products
 
 
 def refine(equations: NormalEquations, solution: Solution) -> None:
-    """One Newton step from the exact gradient, which also gives an exact RSS."""
-    whitener, residuals = solution.whitener.high, residual_combinations(solution.beta)
-    gradient = times_gram(equations, residuals)
-    step = gradient.high[:, : equations.terms] @ whitener.T
-    solution.rss = (gradient * residuals).T.sum().high - np.vecdot(step, step)
-    solution.beta = solution.beta + step @ whitener
+    """One Newton step from the exact gradient g = X'Wy - X'WX beta.
+
+    That also gives an exact RSS, which before the step is y'Wy - beta'(X'Wy + g).
+    """
+    whitener, beta, (xy, yy) = solution.whitener.high, solution.beta, equations.border
+    gradient = (xy - times_gram(equations, beta)).high
+    step = gradient @ whitener.T
+    rss = (yy - beta.dots(xy)).high - np.vecdot(beta.high, gradient)
+    solution.rss = rss - np.vecdot(step, step)
+    solution.beta = beta + step @ whitener
     solution.coef = coefficients(equations, solution.beta)
 
 

@@ -36,6 +36,7 @@ CODED_COLUMNS = 8  # from this many, the indicators of factors beside effects st
 
 # Responses that are fitted together, unless there are more terms than that.
 FEWEST_RESPONSES, MOST_RESPONSES = 32, 256
+WASTED_PRODUCTS = 6_000_000  # of one response with another, from which they are worth avoiding
 RESPONSES_IN_A_PASS = 4  # where the covariance of each one takes a pass over them all
 PRODUCTS_IN_A_FIT = 5_000_000  # that take as long as the fixed cost of a fit
 
@@ -85,3 +86,9 @@ def worth_compiling(rows: int | None, batch_rows: int, width: int) -> bool:
 def worth_compiling_many(rows: int, width: int) -> bool:
     """The same, for a regression in each group or window of the rows."""
     return rows * width > COMPILED_CELLS_OF_MANY
+
+
+def worth_bordering(rows: int, width: int, responses: int) -> bool:
+    """Whether to leave out the responses' products with each other, beside `width` columns."""
+    many = responses > max(FEWEST_RESPONSES, width) and rows > width
+    return many and (rows + 200) * responses**2 >= WASTED_PRODUCTS

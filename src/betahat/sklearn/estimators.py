@@ -1,5 +1,6 @@
 """The estimators: scikit-learn's parameters, input checks and attributes."""
 
+from collections import deque
 from dataclasses import replace
 from typing import Any, Self
 
@@ -28,6 +29,8 @@ from betahat.sums.moments import Moments
 
 _CHECKS = {"accept_sparse": ["csr", "csc"], "ensure_all_finite": False}
 _PIECE_CELLS = 65_536
+_SCALARS = {bool, int, float, np.float64, str, type(None)}
+_valid_parameters = deque[tuple[type, str]](maxlen=32)
 
 
 def _is_plain(values: Any, dimensions: tuple[int, ...]) -> bool:
@@ -52,8 +55,7 @@ class _LeastSquares(BaseEstimator):
         alphas, name = self._penalties(training.y.shape[1]), type(self).__name__
         try:
             with same_bits(training.X.shape[1] + training.y.shape[1]):
-                blocks = training.in_blocks()
-                solved = [from_rows(some, alphas[at], self.positive, name) for at, some in blocks]
+                solved = from_rows(training, alphas, self.positive, name)
         except BetahatError:
             training.refuse_not_finite(name)
             raise
@@ -103,7 +105,7 @@ class _LeastSquares(BaseEstimator):
         self, X: Any, y: Any, weights: Any, reset: bool
     ) -> tuple[TrainingData, bool]:
         """The checked data, and whether y was a vector. NaN in a dense X shows in its sums."""
-        self._validate_params()
+        self._check_parameters()
         if _is_plain(X, (2,)) and _is_plain(y, (1, 2)) and len(X) == len(y):
             self._match_features(X, reset)
         else:
@@ -117,6 +119,15 @@ class _LeastSquares(BaseEstimator):
         if training.is_sparse:
             training.refuse_not_finite(type(self).__name__)
         return training, y.ndim == 1
+
+    def _check_parameters(self) -> None:
+        """scikit-learn's check takes a fifth of a small fit, so values that passed are noted."""
+        values = [getattr(self, name, None) for name in self._parameter_constraints]
+        if not all(type(value) in _SCALARS for value in values):
+            self._validate_params()
+        elif (key := (type(self), repr(values))) not in _valid_parameters:
+            self._validate_params()
+            _valid_parameters.append(key)
 
     def _match_features(self, X: np.ndarray, reset: bool) -> None:
         named = hasattr(self, "feature_names_in_")

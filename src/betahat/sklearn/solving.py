@@ -1,21 +1,25 @@
 """From training data or its moments to coefficients, by the route that suits their shape."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from betahat.data.structure import Structure
 from betahat.estimators.attempts import attempts
 from betahat.estimators.digits import warn_of_few_digits
-from betahat.estimators.ols import least_squares, solve_in_float64
 from betahat.numerics import tuning
-from betahat.numerics.normal_equations import PROMISE
+from betahat.numerics.normal_equations import PROMISE, NormalEquations
 from betahat.selection.nonnegative import nonnegative
 from betahat.selection.ridge_solver import RidgeEquations
 from betahat.sklearn.iterative import iterate
+from betahat.sklearn.relations import FastSolution, keeping_to, solve_fast
 from betahat.sklearn.training_data import TrainingData
 from betahat.sklearn.wide import RowSpace
 from betahat.sources.blas import same_bits
+from betahat.sums.bordered import bordered_moments
 from betahat.sums.moments import Moments
 
 _NARROW = 256  # columns that always go through X'X
@@ -30,18 +34,47 @@ class Coefficients:
     route: str
     moments: Moments | None = None  # of the columns, or on the route "XX'" of their row space
     iterations: int = 1
-    rows: TrainingData | None = None  # a copy of sparse ones, until their moments are wanted
+    deferred: Callable[[], Moments] | None = None  # makes the moments, once they are wanted
 
     def with_moments(self) -> "Coefficients":
-        if self.rows is None:
+        if self.deferred is None:
             return self
-        return replace(self, moments=self.rows.exact_moments(), rows=None)
+        return replace(self, moments=self.deferred(), deferred=None)
 
 
 def from_rows(
     training: TrainingData, alphas: np.ndarray, positive: bool, estimator: str
+) -> list[Coefficients]:
+    """For each block of targets. `alphas` has a penalty for each target."""
+    if not positive and (solved := _all_at_once(training, alphas)):
+        return solved
+    return [_of_block(some, alphas[at], positive, estimator) for at, some in training.in_blocks()]
+
+
+def _all_at_once(training: TrainingData, alphas: np.ndarray) -> list[Coefficients] | None:
+    """The coefficients of many targets from one fast pass, if it makes them all accurate."""
+    (rows, columns), targets = training.X.shape, range(len(alphas))
+    if training.is_sparse or not tuning.worth_bordering(rows, 1 + columns, len(targets)):
+        return None
+    if (alphas != alphas[0]).any() or not (moments := bordered_moments(training.dataset())):
+        return None
+    ridge = RidgeEquations.of(moments.of_responses(targets[:1], training.structure(1)))
+    if not (solution := _from_fast_sums(ridge, alphas[0], training.X, moments.beside)):
+        return None
+
+    def moments_of(chosen: range, structure: Structure) -> Moments:
+        return keeping_to(solution.relations, moments.of_responses(chosen, structure))
+
+    solved = []
+    for at, _ in training.in_blocks():
+        deferred = partial(moments_of, targets[at], training.structure(len(targets[at])))
+        solved.append(Coefficients(solution.coef[at], "X'X", deferred=deferred))
+    return solved
+
+
+def _of_block(
+    training: TrainingData, alphas: np.ndarray, positive: bool, estimator: str
 ) -> Coefficients:
-    """`alphas` has a penalty for each target."""
     rows, columns = training.X.shape
     wide = columns > max(_NARROW, 2 * rows) and not positive
     large = (rows if wide else columns) > _MOST_FACTORED and (training.is_sparse or positive)
@@ -78,9 +111,8 @@ def _by_gradients(training: TrainingData, alphas: np.ndarray, large: bool) -> Co
     found = solve_by_gradients(training.sparse_rows(), columns, alphas, training.intercept, limit)
     if found is None:
         return None
-    return Coefficients(
-        found[0], "iterative", None, found[1], None if large else deepcopy(training)
-    )
+    deferred = None if large else deepcopy(training).exact_moments
+    return Coefficients(found[0], "iterative", None, found[1], deferred)
 
 
 def _as_sparse(training: TrainingData, alphas: np.ndarray, estimator: str) -> Coefficients | None:
@@ -93,29 +125,42 @@ def _as_sparse(training: TrainingData, alphas: np.ndarray, estimator: str) -> Co
     thin.refuse_not_finite(estimator)
     moments = thin.exact_moments()
     ridge = RidgeEquations.of(moments, coefficients_only=True)
-    coef, error = _coefficients(ridge, alphas, exact=True)
+    coef, error = _coefficients(ridge, alphas)
     plain = alphas.all() or ridge.unpenalised.magnification < _PLAINLY_APART
     return Coefficients(coef, "X'X", moments) if plain and error < PROMISE else None
 
 
 def _as_dense(training: TrainingData, alphas: np.ndarray) -> Coefficients:
     data = training.dataset()
-    if not alphas.any():
-        fit = least_squares(data, "min_norm")[0]
-        warn_of_few_digits(fit.solution.error.max())
-        coef = fit.solution.coef
-        if (scaling := fit.variables.scaling).exponents is not None:
-            ridge = RidgeEquations(fit.equations, scaling, fit.layout)
-            coef = ridge.coefficient_units(ridge.units) * coef
-        return Coefficients(coef, "X'X", fit.variables.moments)
-    for cross_products in attempts(data, solve_in_float64):
+
+    def looks_easy(equations: NormalEquations) -> FastSolution | None:
+        return solve_fast(equations, equations, training.intercept, None)
+
+    for cross_products in attempts(data, looks_easy):
         moments = cross_products.over(data.source)
         ridge = RidgeEquations.of(moments, coefficients_only=True)
-        coef, error = _coefficients(ridge, alphas, cross_products.exact)
-        if error < PROMISE:
-            break
+        if cross_products.exact or (alphas != alphas[0]).any() or not ridge.units.is_one:
+            coef, error = _coefficients(ridge, alphas, cross_products.exact)
+            if error < PROMISE:
+                break
+        elif solution := _from_fast_sums(ridge, alphas[0], training.X):
+            deferred = partial(keeping_to, solution.relations, moments)
+            return Coefficients(solution.coef, "X'X", moments, deferred=deferred)
     warn_of_few_digits(error)
     return Coefficients(coef, "X'X", moments)
+
+
+def _from_fast_sums(
+    ridge: RidgeEquations,
+    alpha: float,
+    X: np.ndarray,
+    widened: Callable[[NormalEquations], NormalEquations] = lambda equations: equations,
+) -> FastSolution | None:
+    """The solution for columns in the user's units, if it is accurate."""
+    penalised, _, further = ridge.penalised(float(alpha))
+    if not further.is_one:
+        return None
+    return solve_fast(widened(penalised), ridge.equations, ridge.intercept, X)
 
 
 def from_moments(moments: Moments, alphas: np.ndarray, positive: bool) -> Coefficients:
@@ -123,7 +168,7 @@ def from_moments(moments: Moments, alphas: np.ndarray, positive: bool) -> Coeffi
     with same_bits(len(moments.gram)):
         ridge = RidgeEquations.of(moments, coefficients_only=True)
         if not positive:
-            coef, error = _coefficients(ridge, alphas, exact=True)
+            coef, error = _coefficients(ridge, alphas)
             warn_of_few_digits(error)
             return Coefficients(coef, "X'X", moments)
         coef = np.empty((len(alphas), ridge.equations.terms))
@@ -135,7 +180,7 @@ def from_moments(moments: Moments, alphas: np.ndarray, positive: bool) -> Coeffi
 
 
 def _coefficients(
-    ridge: RidgeEquations, alphas: np.ndarray, exact: bool
+    ridge: RidgeEquations, alphas: np.ndarray, exact: bool = True
 ) -> tuple[np.ndarray, float]:
     """The coefficients and their error: infinite if moments that are not `exact` fall short."""
     distinct = np.array(sorted(set(alphas.tolist())))

@@ -10,6 +10,7 @@ from sklearn.utils import assert_all_finite
 
 from betahat.data.dataset import Dataset
 from betahat.data.design import Design, Roles
+from betahat.data.structure import Structure
 from betahat.formula.matrix import column_names, matrix_design
 from betahat.inputs import from_arrays
 from betahat.numerics import tuning
@@ -51,6 +52,11 @@ class TrainingData:
 
     def design(self, columns: int) -> Design:
         return matrix_design(columns, target_names(self.y.shape[1]), self.intercept, self._roles)
+
+    def structure(self, targets: int) -> Structure:
+        """Of X with so many targets."""
+        names = target_names(targets)
+        return matrix_design(self.X.shape[1], names, self.intercept, self._roles).structure
 
     def dataset(self) -> Dataset:
         arrays = {} if self.weights is None else {"weights": self.weights}
@@ -101,6 +107,6 @@ class TrainingData:
         # Each part has sums of its own, and so must have many more products than those.
         products = (self.X.nnz + 2 * size) ** 2 // size // 2
         count = min(products // max(4 * width**2, _THREADED_PRODUCTS), _MOST_PARTS, size) or 1
-        moments = partial(sparse_moments, structure=self.design(width).structure)
+        moments = partial(sparse_moments, structure=self.structure(self.y.shape[1]))
         parts = self.sparse_rows().split(count - count % 2 or 1)
         return reduce(Moments.merge, ordered_map(moments, parts, None))

@@ -16,6 +16,7 @@ from betahat.data.structure import MAX_COLUMNS, Structure
 from betahat.numerics import products, tuning
 from betahat.numerics.device import HOST
 from betahat.numerics.double import Double
+from betahat.numerics.pivots import nudged_pivots
 from betahat.numerics.tuning import worth_compiling
 from betahat.numerics.working_rows import WorkingRows
 from betahat.sums.cells import CellTable, plan
@@ -77,14 +78,8 @@ def _needs_slicing(moments: Moments, rows: Rows, size: int | None) -> bool:
     compiled = rows.block.device is HOST and worth_compiling(size, batch, len(gram))
     if not compiled or cells > tuning.SLICED_AT_ONCE_CELLS:
         return False
-    norms = np.sqrt(gram.diagonal())
-    varying = np.flatnonzero(norms)
-    correlations = gram[np.ix_(varying, varying)] / norms[varying] / norms[varying, None]
-    try:
-        np.linalg.cholesky(correlations - _NEARLY_SINGULAR * np.eye(len(varying)))
-    except np.linalg.LinAlgError:
-        return True
-    return False
+    varying = np.flatnonzero(gram.diagonal())
+    return nudged_pivots(gram[np.ix_(varying, varying)], -_NEARLY_SINGULAR) is None
 
 
 def moments_of(
@@ -138,7 +133,7 @@ def _moments(
     rows.shift, rows.exponents, rows.salt = scaling.shift, scaling.exponents, salt
     gram, rounding = products.gram(rows, exact)
     squares = gram.high.diagonal() + gram.high[0, 0] * rows.working_shift**2
-    if not all(_SMALLEST < each < _LARGEST for each in squares.tolist()):
+    if not in_range(squares):
         if not finite and not np.isfinite(squares).all():
             return None
         if (exponents := _exponents(rows, squares)) is not None:
@@ -153,7 +148,7 @@ def _moments(
         key: CellTable.of(rows, [tallied[f][1] for f in key], pairs, exact)
         for key, pairs in (plan(structure)[0].items() if tallies else ())
     }
-    logs = _log_weights(part)
+    logs = log_weights(part)
     concentration = 0.0
     if not exact and rows.weights is not None:
         concentration = float(rows.weights @ rows.weights) / float(gram.high[0, 0]) ** 2
@@ -163,9 +158,14 @@ def _moments(
     )
 
 
-def choose_shift(rows: WorkingRows, structure: Structure) -> np.ndarray:
+def in_range(squares: np.ndarray) -> bool:
+    """Whether columns with these sums of squares need no rescaling."""
+    return bool(squares.min() > _SMALLEST and squares.max() < _LARGEST)
+
+
+def choose_shift(rows: WorkingRows, structure: Structure, sampled: int = _SAMPLE) -> np.ndarray:
     """Near each column's mean, or zero where that does as well and so costs nothing."""
-    step = round(rows.size / max(_SAMPLE, 2 * (rows.width - structure.responses))) | 1
+    step = round(rows.size / max(sampled, 2 * (rows.width - structure.responses))) | 1
     sample = rows.device.fetch(rows.unshifted(slice(0, rows.size, step)))
     # Taken about one row, the mean of a constant is exact, and so is the same in every batch.
     if rows.weights is None:
@@ -198,14 +198,14 @@ def _exponents(rows: WorkingRows, squares: np.ndarray) -> np.ndarray | None:
     for piece in plain.pieces():
         sizes = xp.max(xp.abs(plain.unshifted(piece)), axis=1)
         np.maximum(largest, rows.device.fetch(sizes), out=largest)
-    in_range = (squares > _SMALLEST) & (squares < _LARGEST)
-    if np.isfinite(squares).all() and not largest[~in_range].any():
+    moderate = (squares > _SMALLEST) & (squares < _LARGEST)
+    if np.isfinite(squares).all() and not largest[~moderate].any():
         return None
     exponents = np.frexp(largest)[1].clip(-1000, 1000)
     return np.where(np.abs(exponents) > 40, exponents, 0)
 
 
-def _log_weights(part: Rows) -> float:
+def log_weights(part: Rows) -> float:
     if part.weights is None or not part.own_weights:
         return 0.0
     xp = part.block.device.xp
