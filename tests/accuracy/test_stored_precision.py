@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from rationals import exact_fit
 
 import betahat as bh
+from betahat.numerics import tuning
 
 ROWS = 120
 SOURCES = {"frame": lambda frame: frame, "batches": in_batches}
@@ -227,3 +228,18 @@ def test_digits_under_skewed_weights(kernel, spread):
         w = np.exp(spread * w)
         fit, exact = bh.ols(X=X, y=y, weights=w), bh.moments(X=X, y=y, weights=w).fit()
         assert (abs(fit.coef - exact.coef) / (abs(exact.coef) + exact.se)).max() < 10.0**-fit.digits
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    "late", [1.0, 0.5, 2.0**23 + 1, float(np.float32(0.1)), 0.1, -(2.0**40) - 1]
+)
+def test_one_late_value_among_integers_marks_its_column_on_both_routes(monkeypatch, late, order):
+    rng = np.random.default_rng(0)
+    X, y = np.array(rng.integers(-3, 9, (1001, 6)), float, order=order), rng.normal(size=1001)
+    X[:, 0], X[-2, 3], marks = rng.normal(size=1001), late, []
+    for cells in 0, 1e18:
+        monkeypatch.setattr(tuning, "COMPILED_CELLS", cells)
+        marks.append(bh.moments(X=X, y=y).measured.moments.precision.marks)
+    assert (marks[0] == marks[1]).all()
+    assert list(marks[0].any(0)[2:7]) == [False, False, late != 1, False, False]

@@ -19,6 +19,13 @@ _IDLE_PASSES = {"inline_closure_likes", "inline_overloads", "nopython_rewrites"}
 
 
 class _OptimisedOnce(codegen.JITCodeLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        """Loops are left as written: unrolled, they take longer to compile and spill registers."""
+        for function in module.functions:
+            if function.blocks:
+                function.attributes.add("optsize")
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         """Left to the passes over the whole kernel."""
         module.data_layout = self._codegen._data_layout

@@ -101,7 +101,7 @@ def common_scaling(rows: Rows, structure: Structure) -> Scaling | None:
     """A shift that other batches can share, where these rows give one."""
     if not rows.size:
         return None
-    shift = choose_shift(rows.working(np.zeros(len(structure.numerics)), None, False), structure)
+    shift = choose_shift(rows.working(np.zeros(len(structure.numerics)), None, True), structure)
     return Scaling(shift) if np.isfinite(shift).all() else None
 
 
@@ -176,10 +176,20 @@ def choose_shift(rows: WorkingRows, structure: Structure, sampled: int = _SAMPLE
         shift = heaviest + (sample - heaviest[:, None]) @ (weights / weights.sum())
     if rows.size > _SAMPLE:
         shift[shift**2 * 16 < np.vecdot(sample, sample) / sample.shape[1]] = 0
+    if rows.compiled:
+        shift = _coarsened(shift, sample, None if rows.weights is None else weights)
     if structure.factors:
         shift[~plan(structure)[1]] = 0
     shift[0] = 0
     return shift if rows.exponents is None else np.ldexp(shift, rows.exponents)
+
+
+def _coarsened(shift: np.ndarray, sample: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Rounded to a small part of each column's spread, so that short values stay short."""
+    distances = np.abs(sample - shift[:, None])
+    spread = distances.mean(1) if weights is None else distances @ (weights / weights.sum())
+    grid = np.ldexp(1.0, np.frexp(spread)[1] - 4)
+    return np.where(spread > 1e-300, shift - np.fmod(shift, grid), shift)
 
 
 def _normalize_weights(rows: WorkingRows) -> int:

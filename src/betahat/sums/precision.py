@@ -6,7 +6,7 @@ would not: as a fine fraction, or at two different powers of two. So counts, yea
 halves and epoch seconds at midnight are all exact.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from betahat.data.rows import Rows
 from betahat.data.structure import Structure
-from betahat.numerics import tolerances
+from betahat.numerics import tolerances, tuning
 from betahat.numerics.device import HOST, Host
 from betahat.numerics.strip import Strip
 from betahat.numerics.working_rows import WorkingRows
@@ -23,6 +23,7 @@ from betahat.numerics.working_rows import WorkingRows
 # the inverse of the smallest, each down to a power of two. All are 0 until a value shows otherwise.
 _LONGER, _FRACTIONAL, _LARGEST, _FINEST, MARKS = range(5)
 _FINE = 2.0**20  # below this, the 24th bit is a sixteenth or less
+_SMALL = 2.0**23  # an integer below this needs fewer than 24 bits
 _SEVEN_DIGITS = 1e6  # above this, a value of seven digits has no fraction
 _PRINTED = 1e-14  # how far a float32 moves when it is printed to 15 digits
 _SAMPLE = 128  # rows
@@ -42,7 +43,8 @@ class Precision:
         marks = np.zeros((MARKS, width))
         if not rows.size:
             return Precision(marks, np.zeros(width), np.zeros(width))
-        working, step = rows.working(np.zeros(width), None, False), rows.size // _SAMPLE | 1
+        compiled = tuning.worth_compiling(None, rows.size, width)
+        working, step = rows.working(np.zeros(width), None, compiled), rows.size // _SAMPLE | 1
         sizes = np.abs(working.device.fetch(working.unshifted(slice(0, rows.size, step))))
         counts = (sizes > 0).sum(1)
         log_sizes = np.log(sizes + (sizes == 0)).sum(1) / np.maximum(counts, 1)
@@ -78,7 +80,9 @@ class Precision:
 
 
 def _is_floating(strip: Strip, xp: Any) -> bool:
-    return strip.low is None and bool(xp.isdtype(strip.high.dtype, "real floating"))
+    dtype = strip.high.dtype
+    floating = dtype.kind == "f" if xp is np else xp.isdtype(dtype, "real floating")  # it is slow
+    return strip.low is None and bool(floating)
 
 
 def _is_single(marks: np.ndarray) -> np.ndarray:
@@ -96,18 +100,30 @@ def _mark_unsettled(marks: np.ndarray, stored: np.ndarray, working: WorkingRows)
     device, xp = working.device, working.device.xp
     narrow = _by_column(working, lambda strip: strip.high.dtype == xp.float32)
     known = (marks[_LONGER] > 0) | (narrow & _is_single(marks))
-    unsettled, first = stored & ~(known & (marks[_FRACTIONAL] > 0)), 1
-    for strip in working.strips if unsettled.any() else ():
-        width = strip.high.shape[1]
-        if len(own := np.flatnonzero(unsettled[first : first + width])):
-            alone, chosen = (
-                replace(working, strips=(strip,), shift=np.zeros(1 + width)),
-                device.put(own + 1),
-            )
-            for piece in alone.pieces():
-                sizes = xp.abs(xp.take(alone.unshifted(piece), chosen, axis=0))
-                marks[:, first + own] = _marked(marks[:, first + own], sizes, device)
-        first += width
+    unsettled = stored & ~(known & (marks[_FRACTIONAL] > 0))
+    for columns, alone in _strips_with(unsettled, working):
+        chosen = unsettled[columns]
+        if working.compiled and not marks[:, columns[chosen]].any(0).all():
+            from betahat.numerics.kernels.row_kernel import holds_small_integers
+
+            chosen &= ~holds_small_integers(alone, _SMALL)  # those would add no mark
+        own, positions = columns[chosen], device.put(1 + np.flatnonzero(chosen))
+        for piece in alone.pieces() if len(own) else ():
+            sizes = xp.abs(xp.take(alone.unshifted(piece), positions, axis=0))
+            marks[:, own] = _marked(marks[:, own], sizes, device)
+
+
+def _strips_with(
+    chosen: np.ndarray, working: WorkingRows
+) -> Iterator[tuple[np.ndarray, WorkingRows]]:
+    """Of each strip, its columns from the first chosen one to the last, and their rows."""
+    first = 1
+    for strip in working.strips if chosen.any() else ():
+        if len(own := np.flatnonzero(chosen[first : first + strip.high.shape[1]])):
+            start, stop = int(own[0]), int(own[-1]) + 1
+            part, shift = Strip(strip.high[:, start:stop]), np.zeros(1 + stop - start)
+            yield first + np.arange(start, stop), replace(working, strips=(part,), shift=shift)
+        first += strip.high.shape[1]
 
 
 def _marked(marks: np.ndarray, sizes: Any, device: Host) -> np.ndarray:
@@ -115,7 +131,7 @@ def _marked(marks: np.ndarray, sizes: Any, device: Host) -> np.ndarray:
     xp, fetch = device.xp, device.fetch
     if not marks[_FRACTIONAL].all():
         fractional = xp.round(sizes) != sizes
-        if not xp.any(fractional) and xp.max(sizes) < 2.0**23:
+        if not xp.any(fractional) and xp.max(sizes) < _SMALL:
             return marks
         marks[_FRACTIONAL, fetch(xp.any(fractional & (sizes < _SEVEN_DIGITS), axis=1))] = 1
     if not marks[_LONGER].all():

@@ -19,7 +19,7 @@ from betahat.numerics.kernels.simd import (
     peek,
     prefetch,
     read,
-    read_vector,
+    read_vectors,
     splat,
     store,
 )
@@ -128,12 +128,14 @@ def gather(strips: Any, kept: Any, start: int, count: int, high: int, low: int) 
         origin = strips[s, ADDRESS] + start * down
         done = 0
         if len(kept) == 0 and down == size:
-            done = count - count % LANES
+            done = count - count % (2 * LANES)
             for j in range(columns):
-                for i in range(0, done, LANES):
-                    prefetch(origin + j * across + (i + count) * size)  # for the next panel
-                    values = read_vector(origin + j * across + i * size, element)
-                    store(target + j * PITCH + 8 * i, values)
+                column, at = origin + j * across, target + j * PITCH
+                for i in range(0, done, 2 * LANES):
+                    prefetch(column + (i + count) * size)  # for the next panel
+                    first, second = read_vectors(column + i * size, size, element)
+                    store(at + 8 * i, first)
+                    store(at + 8 * i + STEP, second)
         elif len(kept) == 0 and across == size and columns >= 4:
             done = count - count % LANES
             for i in range(0, done, LANES):
@@ -181,29 +183,32 @@ _load_gather = shared(
 )
 
 
-@inline
-def shifted(high: int, low: int, has_low: bool, scale: Any, minus_shift: Any) -> Any:
-    """One vector of a gathered column in working units, as high and low parts."""
-    value, error = two_sum(load(high) * scale, minus_shift)
-    if has_low:
-        value, error = two_sum(value, error + load(low) * scale)
-    return value, error
-
-
 @step
-def pack(source: Any, start: int, count: int, raw_low: int, high: int, low: int) -> None:
-    """Gather rows and put them in working units exactly, the constant included."""
+def pack(source: Any, start: int, count: int, raw_low: int, high: int, low: int) -> bool:
+    """Gather rows and put them in working units exactly, the constant included.
+
+    Returns whether it wrote any low parts. A column that needs no change keeps those that it had,
+    so they must start as zeros.
+    """
     strips, kept, _, scale, shift, has_low = source
     gather(strips, kept, start, count, high, raw_low)
     for at in range(0, 8 * count, STEP):
         store(high + at, splat(1.0))
+    changed = False
     for j in range(1, len(shift)):
-        factor, minus_shift = splat(scale[j]), splat(-shift[j])
+        if shift[j] == 0 and scale[j] == 1 and not has_low:
+            continue
+        changed, factor, minus_shift = True, splat(scale[j]), splat(-shift[j])
         for at in range(j * PITCH, j * PITCH + 8 * count, STEP):
-            value, error = shifted(high + at, raw_low + at, has_low, factor, minus_shift)
+            value, error = two_sum(load(high + at) * factor, minus_shift)
+            store(high + at, value)
+            store(low + at, error)
+        for at in range(j * PITCH, j * PITCH + 8 * count * has_low, STEP):
+            value, error = two_sum(load(high + at), load(low + at) + load(raw_low + at) * factor)
             store(high + at, value)
             store(low + at, error)
     for j in range(len(shift)):
         for i in range(count, count + -count % LANES):
             store(high + j * PITCH + 8 * i, 0.0)
             store(low + j * PITCH + 8 * i, 0.0)
+    return changed

@@ -25,6 +25,8 @@ ELEMENT_TYPES = tuple(
 )
 
 _WIDE, _FOUR = Vector(LANES), Vector(4)
+# Of two vectors of four, interleaved. Such shuffles, within each half of a register, are cheapest.
+_EVENS, _ODDS = (0, 4, 2, 6), (1, 5, 3, 7)
 
 
 def _pick(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
@@ -104,6 +106,7 @@ def _read_widened(builder: Any, addresses: list[Any], element: Any, lanes: int) 
             builder.store(widen(values, doubles), result)
         builder.branch(done)
     builder.position_at_end(done)
+    switch.set_weights([1, 1000, *[1] * (len(ELEMENT_TYPES) - 1)])  # float64 takes no jump table
     return [builder.load(result) for result in results]
 
 
@@ -118,13 +121,16 @@ def read(_: Any, address: Any, element: Any) -> Any:
 
 
 @intrinsic
-def read_vector(_: Any, address: Any, element: Any) -> Any:
-    """`read` for LANES adjacent numbers."""
+def read_vectors(_: Any, address: Any, size: Any, element: Any) -> Any:
+    """`read` for two vectors of adjacent numbers, each of `size` bytes."""
+    pair = types.UniTuple(_WIDE, 2)
 
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        return _read_widened(builder, [args[0]], args[1], LANES)[0]
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        second = builder.add(args[0], builder.mul(args[1], args[1].type(LANES)))
+        vectors = _read_widened(builder, [args[0], second], args[2], LANES)
+        return context.make_tuple(builder, pair, vectors)
 
-    return _WIDE(types.intp, types.intp), emit
+    return pair(types.intp, types.intp, types.intp), emit
 
 
 @intrinsic
@@ -160,11 +166,13 @@ def totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """The sums of four vectors' lanes, as one vector of four."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        pairs = _add_neighbours(builder, *args[:2]), _add_neighbours(builder, *args[2:])
-        sums = _add_neighbours(builder, *pairs)
+        def added(first: Any, second: Any, *picks: Any) -> Any:
+            return builder.fadd(*(_pick(builder, first, second, lanes) for lanes in picks))
+
         if LANES == 8:
-            sums = _pick(builder, _add_neighbours(builder, sums, sums), sums, range(4))
-        return sums
+            args = [added(each, each, range(4), range(4, 8)) for each in args]
+        pairs = (added(*args[at : at + 2], _EVENS, _ODDS) for at in (0, 2))
+        return added(*pairs, (0, 1, 6, 7), (2, 3, 4, 5))
 
     return _FOUR(_WIDE, _WIDE, _WIDE, _WIDE), emit
 
@@ -180,6 +188,16 @@ def total(_: Any, vector: Any) -> Any:
         return builder.extract_element(sums, INT32(0))
 
     return types.float64(_WIDE), emit
+
+
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """The columns of four rows of four."""
+    a, b, c, d = rows
+    return [
+        _pick(builder, _pick(builder, a, c, half), _pick(builder, b, d, half), lanes)
+        for half in ((0, 1, 4, 5), (2, 3, 6, 7))
+        for lanes in (_EVENS, _ODDS)
+    ]
 
 
 def _transposer(vector: Vector) -> Any:
@@ -203,17 +221,10 @@ def _transposer(vector: Vector) -> Any:
                 ]
             at = [builder.add(args[0], builder.mul(args[1], i)) for i in which]
             rows = _read_widened(builder, at, None if element == types.none else args[3], 4)
+            columns = _transposed(builder, rows[:4])
             if lanes == 8:
-                rows = [_pick(builder, rows[i], rows[i + 1], range(8)) for i in range(0, 8, 2)]
-            halves = [
-                [_pick(builder, rows[i], rows[i + 1], range(start, 2 * lanes, 2)) for i in (0, 2)]
-                for start in (0, 1)
-            ]
-            columns = [
-                _pick(builder, first, second, range(start, 2 * lanes, 2))
-                for start in (0, 1)
-                for first, second in halves
-            ]
+                halves = zip(columns, _transposed(builder, rows[4:]), strict=True)
+                columns = [_pick(builder, first, later, range(8)) for first, later in halves]
             return context.make_tuple(builder, four_columns, columns)
 
         return four_columns(types.intp, types.intp, positions, element), emit

@@ -15,7 +15,6 @@ from betahat.numerics.kernels.panel import (
     PITCH,
     ROW_STRIDE,
     STEP,
-    address_of,
     allocate,
     allocate_exact,
     describe,
@@ -25,13 +24,22 @@ from betahat.numerics.kernels.panel import (
     weights_of,
 )
 from betahat.numerics.kernels.simd import fma, load, peek, splat, store, total
-from betahat.numerics.kernels.tiles import EXACT_TILE_ROWS, FAST_TILE_ROWS, exact_tile, fast_tile
+from betahat.numerics.kernels.tiles import (
+    IS_LONG,
+    LOW_NORM,
+    NORM,
+    TILE_ROWS,
+    exact_tile,
+    fast_tile,
+    norms_of,
+)
 from betahat.numerics.kernels.vectors import LANES
 from betahat.numerics.working_rows import JITTER, JITTER_PERIOD, WorkingRows
 
-_EXACT_ROWS = 32 * LANES  # longer runs would let the compensation's own error near the alias bound
 _PADDING = 3  # columns of zeros, into which the last tiles reach
 _BAND = 96  # columns that stay in the second-level cache while every other passes them
+# Multiples of 2^-8 in columns of smaller norms have products that float64 sums with no rounding.
+_ROUNDER, _SHORT_NORM = 1.5 * 2.0**44, 2.0**18
 _LOWER = np.tri(32, k=-1, dtype=bool)
 _WRAPPED_JITTER = np.concatenate([JITTER, JITTER[:PANEL_ROWS]])
 
@@ -48,30 +56,29 @@ def _upcoming(source: Any, row: int, rows: int) -> tuple[int, int]:
     return strips[0, ADDRESS] + row * down, rows * down
 
 
-def _sweeper(tile: Any, rows: int) -> Any:
-    """A step that adds left'right to the upper triangle of `sums`, a tile at a time."""
+def _sweeper(tile: Any) -> Any:
+    """A step that adds a panel's products to the upper triangle of `sums`, a tile at a time."""
 
     @step
-    def sweep(left: int, right: int, count: int, sums: Any, upcoming: Any, option: Any) -> None:
+    def sweep(panel: int, count: int, sums: Any, upcoming: Any, option: Any) -> None:
         pitch, length = sums.shape[1], 8 * count
         width = pitch - _PADDING
-        share = upcoming[1] * 8 * rows // (width * (width + 4)) if upcoming[1] else 0
-        ahead, pace = upcoming[0] if share else left, (share * STEP + length - 1) // length
+        share = upcoming[1] * 8 * TILE_ROWS // (width * (width + 4)) if upcoming[1] else 0
+        ahead, pace = upcoming[0] if share else panel, (share * STEP + length - 1) // length
         for band in range(0, width, _BAND):
             end = band + _BAND if band + _BAND < width else width
-            for i in range(0, end, rows):
+            for i in range(0, end, TILE_ROWS):
                 for j in range(i if i >= band else band + i % 4, end, 4):
                     target = np.intp(sums.ctypes.data) + 8 * (i * pitch + j)
                     places = (target, 8 * pitch, 8 * pitch * pitch)
-                    a, b = left + i * PITCH, right + j * PITCH
+                    a, b = panel + i * PITCH, panel + j * PITCH
                     tile(a, b, length, places, (ahead, pace), option, i, j)
                     ahead += share
 
     return sweep
 
 
-_sweep_fast = _sweeper(fast_tile, FAST_TILE_ROWS)
-_sweep_exactly = _sweeper(exact_tile, EXACT_TILE_ROWS)
+_sweep_fast, _sweep_exactly = _sweeper(fast_tile), _sweeper(exact_tile)
 
 
 @step
@@ -81,17 +88,20 @@ def _pack_rounded(source: Any, start: int, count: int, panel: int, low: int) -> 
     gather(strips, kept, start, count, panel, low)
     for j in range(1, len(shift)):
         factor, centre, column = splat(scale[j]), splat(shift[j]), panel + j * PITCH
-        plain = shift[j] == 0 and scale[j] == 1 and not has_low
+        if shift[j] == 0 and scale[j] == 1 and not has_low:
+            for at in range(0, 8 * count, 2 * STEP):
+                store(column + at, load(column + at) * load(panel + at))
+                store(column + at + STEP, load(column + at + STEP) * load(panel + at + STEP))
+            continue
         for at in range(0, 8 * count, STEP):
-            weight, value = load(panel + at), load(column + at)
-            if plain:
-                value = value * weight
-            else:  # (x - shift) w = (x w - t) - (shift w - t), which loses nothing to t's rounding
-                t = -(centre * weight)
-                value = fma(value * factor, weight, t) - fma(centre, weight, t)
-                if has_low:
-                    value = fma(load(low + j * PITCH + at) * factor, weight, value)
+            # (x - shift) w = (x w - t) - (shift w - t), which loses nothing to t's rounding
+            weight = load(panel + at)
+            t = centre * weight
+            value = fma(load(column + at) * factor, weight, -t) - fma(centre, weight, -t)
             store(column + at, value)
+        for at in range(0, 8 * count * has_low, STEP):
+            part = load(low + j * PITCH + at) * factor
+            store(column + at, fma(part, load(panel + at), load(column + at)))
     for i in range(count, count + -count % LANES):
         for j in range(len(shift)):
             store(panel + j * PITCH + 8 * i, 0.0)
@@ -113,7 +123,7 @@ def _fast(
             store(panel + 8 * i, peek(panel + 8 * i) * np.sqrt(weights[start + i]))
         _pack_rounded(source, start, count, panel, low)
         upcoming = _upcoming(source, start + count, count)
-        _sweep_fast(panel, panel, count, sums, upcoming, 1 / (factor * factor))
+        _sweep_fast(panel, count, sums, upcoming, 1 / (factor * factor))
         for j in range(spread.shape[1]):
             squares = sums[0, j, j] - spread[1, j]
             if not squares < np.inf:
@@ -123,17 +133,26 @@ def _fast(
 
 
 @step
-def _norms(panel: int, count: int, width: int, norms: int) -> float:
-    """Write each column's norm, and return their sum."""
-    every = 0.0
+def _survey(high: int, low: int, count: int, survey: Any) -> bool:
+    """Fill the survey that `exact_tile` reads. Returns whether the values are finite.
+
+    `low` is 0 where no column has low parts.
+    """
+    first, pitch, width = np.intp(survey.ctypes.data), survey.strides[0], survey.shape[1] - _PADDING
+    norms_of(high, 8 * count, width, first + NORM * pitch)
+    if low:
+        norms_of(low, 8 * count, width, first + LOW_NORM * pitch)
     for j in range(width):
-        squares = splat(0.0)
-        for at in range(j * PITCH, j * PITCH + 8 * count, STEP):
-            squares = fma(load(panel + at), load(panel + at), squares)
-        norm = np.sqrt(total(squares))
-        store(norms + 8 * j, norm)
-        every += norm
-    return every
+        if not survey[NORM, j] < np.inf:
+            return False
+        if survey[NORM, j] > _SHORT_NORM:
+            survey[IS_LONG, j] = 1.0
+        if survey[IS_LONG, j] == 0:  # a column that once was long is not tried again
+            rest = splat(0.0)
+            for at in range(high + j * PITCH, high + j * PITCH + 8 * count, STEP):
+                rest = rest + abs(load(at) + _ROUNDER - _ROUNDER - load(at))
+            survey[IS_LONG, j] = total(rest)
+    return True
 
 
 @step
@@ -155,21 +174,20 @@ def _weigh(weights: Any, start: int, count: int, width: int, high: int, low: int
 
 
 @kernel
-def _exact(source: Any, weights: Any, panels: Any, sums: Any, norms: int) -> bool:
+def _exact(source: Any, weights: Any, panels: Any, sums: Any, survey: Any) -> bool:
     raw_low, high, low = panels
-    size, width, plain = source[2], len(source[4]), np.intp(0)
-    for start in range(0, size, _EXACT_ROWS):
-        count = _EXACT_ROWS if start + _EXACT_ROWS < size else size - start
-        pack(source, start, count, raw_low, high, low)
+    size, width = source[2], len(source[4])
+    known = np.intp(survey.ctypes.data), low - high, width
+    for start in range(0, size, PANEL_ROWS):
+        count = PANEL_ROWS if start + PANEL_ROWS < size else size - start
+        has_low = pack(source, start, count, raw_low, high, low) or len(weights) > 0
         if len(weights):
             _weigh(weights, start, count, width, high, low)
-        low_matters = _norms(low, count, width, norms) > 0
-        if not _norms(high, count, width, norms) < np.inf:
+        if not _survey(high, low * has_low, count, survey):
             return False
-        _sweep_exactly(high, high, count, sums, _upcoming(source, start + count, count), norms)
-        if low_matters:
-            _sweep_fast(high, low, count, sums, (plain, plain), 1.0)
-            _sweep_fast(low, high, count, sums, (plain, plain), 1.0)
+        _sweep_exactly(high, count, sums, _upcoming(source, start + count, count), known)
+        for at in range(low, low + width * PITCH if len(weights) else low, STEP):
+            store(at, splat(0.0))  # as `pack` expects
     return True
 
 
@@ -206,6 +224,6 @@ def exact_gram(rows: WorkingRows) -> Double:
     source, _alive = describe(rows)
     padded = rows.width + _PADDING
     _memory, panels = allocate_exact(padded)
-    sums, norms = np.zeros((2, padded, padded)), np.zeros(padded)
-    finite = _exact(source, weights_of(rows), panels, sums, address_of(norms))
+    sums, survey = np.zeros((2, padded, padded)), np.zeros((3, padded))
+    finite = _exact(source, weights_of(rows), panels, sums, survey)
     return _finished(sums, rows.width, finite)
