@@ -42,8 +42,11 @@ class Labels:
 def _renumbered(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Codes into those of `count` levels that some row has, and which levels those are."""
     present = np.zeros(count + 1, bool)
-    present[codes] = True
-    seen = np.flatnonzero(present[:-1])
+    head = 16 * count  # rows in any random order have most likely shown every level by then
+    present[codes[:head]] = True
+    if len(codes) > head and np.count_nonzero(present[:-1]) < count:
+        present[codes[head:]] = True
+    seen = present[:-1].nonzero()[0]
     if len(seen) == count:
         return codes, seen
     numbers = np.empty(count + 1, np.int32 if count < 2**31 else np.intp)

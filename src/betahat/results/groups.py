@@ -44,7 +44,7 @@ class Groups(ManyFits, Mapping[Any, Fit]):
 
         by, keys = self.models.keys.by, self.models.keys.columns
         if len(by) == 1:
-            return pd.Index(self.models.keys.labels[by[0]], name=by[0])
+            return pd.Index(self.models.keys.labels[by[0]], name=by[0], copy=False)
         return pd.MultiIndex([key.levels for key in keys], [key.codes for key in keys], names=by)
 
     @property

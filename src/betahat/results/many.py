@@ -16,9 +16,11 @@ from betahat.views.text import visible
 if TYPE_CHECKING:
     import pandas as pd
 
+_COPIED_VALUES = 10_000  # take less time to copy than a frame does
+
 
 class ManyFits(ABC):
-    """Frames with a row for each regression. They share the arrays' memory, so are read-only."""
+    """Frames with a row for each regression. Large ones share the arrays' memory."""
 
     models: GroupModels | WindowModels
 
@@ -30,17 +32,21 @@ class ManyFits(ABC):
     def _index(self) -> pd.Index: ...
 
     def _frame(self, name: str) -> Any:
+        """A frame that the caller may change, with no effect on the next."""
         if name not in self._frames:
-            import pandas as pd
-
             values = self.models.column(name).view()
+            if values.size <= _COPIED_VALUES:
+                return self._labelled(name, values.copy(), self._index.view())
             values.flags.writeable = False
-            if values.ndim == 1:
-                self._frames[name] = pd.Series(values, self._index, name=name, copy=False)
-            else:
-                terms = term_index(self.models.fits.names)
-                self._frames[name] = pd.DataFrame(values, self._index, terms, copy=False)
+            self._frames[name] = self._labelled(name, values, self._index)
         return self._frames[name].copy(deep=False)
+
+    def _labelled(self, name: str, values: np.ndarray, index: pd.Index) -> Any:
+        import pandas as pd
+
+        if values.ndim == 1:
+            return pd.Series(values, index, name=name, copy=False)
+        return pd.DataFrame(values, index, term_index(self.models.fits.names), copy=False)
 
     @property
     def response(self) -> str:

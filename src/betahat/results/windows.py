@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class Windows(ManyFits):
         super().__init__()
         self.models, self._given_index = models, index
 
-    @property
+    @cached_property
     def _index(self) -> pd.Index:
         import pandas as pd
 

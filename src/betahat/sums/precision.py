@@ -26,7 +26,7 @@ _FINE = 2.0**20  # below this, the 24th bit is a sixteenth or less
 _SMALL = 2.0**23  # an integer below this needs fewer than 24 bits
 _SEVEN_DIGITS = 1e6  # above this, a value of seven digits has no fraction
 _PRINTED = 1e-14  # how far a float32 moves when it is printed to 15 digits
-_SAMPLE = 128  # rows
+_SAMPLE, _GLANCE = 128, 4  # rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,14 +46,19 @@ class Precision:
         compiled = tuning.worth_compiling(None, rows.size, width)
         working, step = rows.working(np.zeros(width), None, compiled), rows.size // _SAMPLE | 1
         sizes = np.abs(working.device.fetch(working.unshifted(slice(0, rows.size, step))))
-        counts = (sizes > 0).sum(1)
-        log_sizes = np.log(sizes + (sizes == 0)).sum(1) / np.maximum(counts, 1)
+        zero = sizes == 0
+        counts = sizes.shape[1] - np.add.reduce(zero, 1)
+        log_sizes = np.add.reduce(np.log(sizes + zero), 1) / np.maximum(counts, 1)
 
         stored = _by_column(working, lambda strip: _is_floating(strip, working.device.xp))
         stored[list(structure.computed)] = stored[width - structure.responses :] = False
-        marks[:, stored] = _marked(marks[:, stored], sizes[stored], HOST)
-        if step > 1:
-            _mark_unsettled(marks, stored, working)
+        first = sizes[stored, :_GLANCE]
+        if (~_fits(first, 24) & (first % 1 > 0) & (first < _SEVEN_DIGITS)).any(1).all():
+            marks[_LONGER] = marks[_FRACTIONAL] = stored  # as in most data
+        else:
+            marks[:, stored] = _marked(marks[:, stored], sizes[stored], HOST)
+            if step > 1:
+                _mark_unsettled(marks, stored, working)
         return Precision(marks, log_sizes, counts * float(step))
 
     def merge(self, later: "Precision") -> "Precision":

@@ -165,18 +165,20 @@ def _fit_summed(dataset: Dataset, vcov: Vcov, threads: int | None) -> list[Summe
     loadings = columns.loadings(data.precision)
     systems = Systems(shape, loadings, data.counts[NOBS], lacks_level, nothing_ahead)
 
+    sound: list[bool] = []
+
     def solve(part: slice) -> None:
-        kernels(large).solve(moments.take(part), np.arange(data.groups)[part], systems, table)
+        solver = kernels(large).solver(systems, table)
+        sound.append(solver(moments.take(part), np.arange(data.groups)[part]))
 
     across_groups(solve, moments, threads)
-    doubt_swamped(table, moments.exponents, shape, data.counts[NOBS], data.precision)
-
     keys, order = GroupKeys.sorting(design.roles.by, data.labels)
-    table = table.take(order, 0)
-    warn_of_troubles(table, len(names), lacks_level[order], "groups", keys.spelled)
-    counts = {name: values[order] for name, values in data.counts.items()}
+    table, counts = table.take(order, 0), {name: each[order] for name, each in data.counts.items()}
     nobs, log_weights = counts[NOBS], counts.get(LOG_WEIGHTS, 0.0)
     exponents = None if moments.exponents is None else moments.exponents[order]
+    if not all(sound):
+        doubt_swamped(table, exponents, shape, nobs, data.precision)
+        warn_of_troubles(table, len(names), lacks_level[order], "groups", keys.spelled)
     fits = [
         BatchedFits(names, shape, response, table[:, response], exponents, nobs, log_weights)
         for response in range(design.structure.responses)

@@ -20,6 +20,8 @@ class GroupKeys:
     @staticmethod
     def sorting(by: tuple[str, ...], met: Sequence[Labels]) -> tuple["GroupKeys", np.ndarray]:
         """The keys of groups that are distinct, and each one's position among those given."""
+        if len(met) == 1 and _in_order(met[0]):  # as numbers and dates are coded
+            return GroupKeys(by, (Labels(met[0].codes, met[0].levels),)), met[0].codes
         columns = list(map(_sorted_levels, met))
         order = np.lexsort([column.codes for column in reversed(columns)])
         return GroupKeys(by, tuple(column.take(order) for column in columns)), order
@@ -73,6 +75,13 @@ def number_groups(keys: Sequence[Labels]) -> tuple[np.ndarray, tuple[Labels, ...
     if not (present := sizes > 0).all():
         groups, cells, sizes = (present.cumsum() - 1)[groups], cells[:, present], sizes[present]
     return groups, cell_labels(cells, keys), sizes
+
+
+def _in_order(distinct: Labels) -> bool:
+    codes, levels = distinct.codes, distinct.levels
+    if len(codes) != len(levels) or levels.dtype.kind == "O":
+        return False
+    return not np.count_nonzero((codes[1:] < codes[:-1]) | (levels[1:] < levels[:-1]))
 
 
 def _sorted_levels(labels: Labels) -> Labels:

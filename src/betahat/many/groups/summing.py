@@ -13,6 +13,8 @@ from betahat.numerics.batched import kernels, scaling
 from betahat.numerics.batched.records import BatchedMoments, Columns, DenseRows
 from betahat.sources.threads import available_cores, in_parts
 
+_SORTING_ROWS = 4096  # to set up a sort and a copy takes as long as to sum so many
+
 
 class GroupedRows(NamedTuple):
     groups: np.ndarray  # the group of each row
@@ -56,8 +58,9 @@ def sum_groups(given: GroupedRows, count: int, large: bool, threads: int | None)
 
 def are_few(rows: int, count: int, width: int) -> bool:
     """Whether `count` groups in so many rows suit `sum_few_groups`."""
-    few = count * width <= tuning.FEW_GROUP_COLUMNS and rows >= tuning.LONG_GROUP_ROWS * count > 0
-    return few and tuning.worth_compiling_many(rows, width)
+    long = 0 < tuning.LONG_GROUP_ROWS * count <= rows + _SORTING_ROWS
+    few = count * width <= tuning.FEW_GROUP_COLUMNS
+    return long and few and tuning.worth_compiling_many(rows, width)
 
 
 def sum_few_groups(columns: Columns, groups: np.ndarray, count: int) -> GroupedMoments | None:

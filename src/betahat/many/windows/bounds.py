@@ -122,7 +122,7 @@ def find_bounds(length: WindowLength, size: int, groups: Any, times: Any) -> Bou
     if length.nanoseconds is not None:
         starts = _calendar_starts(length.nanoseconds, groups, times)
     else:
-        starts = _run_starts(begins)
+        starts = np.zeros(size, np.intp) if groups is None else _run_starts(begins)
         if length.rows is not None:
             np.maximum(starts, stops - length.rows, out=starts)
     return Bounds(starts, stops, begins if previous is None else begins[previous + 1], previous)

@@ -6,6 +6,7 @@ ranges, and `solving` sums and solves them. Results go back to the input's order
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import accumulate
 
 import numpy as np
 
@@ -123,17 +124,18 @@ def fit_windows(
     windows, nobs = _plan(rows, bounds, columns, length, min_rows)
     precision = reduce(Precision.merge, (Precision.of(part, design.structure) for part in parts))
     options = shape, columns.loadings(precision), rows.ordinary, threads
-    table, exponents = ahead = solve_windows(windows, *options)
-    doubt_swamped(table, exponents, shape, nobs, precision)
+    table, exponents, sound = ahead = solve_windows(windows, *options)
+    if not sound:
+        doubt_swamped(table, exponents, shape, nobs, precision)
+        warn_of_troubles(
+            table,
+            len(names),
+            windows.lacks_level,
+            "windows",
+            lambda at: f"at row {at if order is None else order[at]:,}",
+        )
     if bounds.previous is not None:
         ahead = solve_windows(_before_ties(windows, bounds), *options)
-    warn_of_troubles(
-        table,
-        len(names),
-        windows.lacks_level,
-        "windows",
-        lambda at: f"at row {at if order is None else order[at]:,}",
-    )
     return [
         WindowModels(
             design,
@@ -179,7 +181,7 @@ def _arrange(
 
 
 def _gather(parts: list[Rows], columns: DenseColumns, threads: int | None) -> _AllRows:
-    ends = np.cumsum([part.block.size for part in parts]).tolist()
+    ends = list(accumulate(part.block.size for part in parts))
     frequency = _joined([part.block.frequency for part in parts])
     total = _joined([total_weights(part.block, slice(None)) for part in parts])
     matrix = columns.allocate(ends[-1] + 1, any(has_low(part.block) for part in parts), total)

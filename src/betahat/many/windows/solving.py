@@ -26,8 +26,11 @@ class WindowBatch:
 
 def solve_windows(
     windows: WindowBatch, shape: Shape, precision: np.ndarray, ordinary: bool, threads: int | None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """The sweep's table, and the exponents of its units. `ordinary` rows need no scaling."""
+) -> tuple[np.ndarray, np.ndarray | None, bool]:
+    """The sweep's table, the exponents of its units, and whether it is known to be sound.
+
+    `ordinary` rows need no scaling.
+    """
     count, exponents = len(windows.starts), None
     if not ordinary:
         exponents = _exponents(windows)
@@ -39,16 +42,18 @@ def solve_windows(
     step = min(-(-count // parts), _MOST_WINDOWS)
     # Each task begins by summing a whole window.
     step = max(step, int((windows.stops - windows.starts).max()) // 4 + 1)
+    sound: list[bool] = []
 
     def solve(task: slice) -> None:
         table[task][windows.nobs[task] == 0] = np.nan
-        if len(wanted := np.flatnonzero(windows.nobs[task]) + task.start):
+        if len(wanted := windows.nobs[task].nonzero()[0] + task.start):
             starts, stops = windows.starts[wanted], windows.stops[wanted]
+            solver = kernel.solver(systems, table)
             for part, sums in kernel.window_sums(windows.matrix, starts, stops):
-                kernel.solve(sums, wanted[part], systems, table)
+                sound.append(solver(sums, wanted[part]))
 
     in_parts(solve, count, step, threads)
-    return table, exponents
+    return table, exponents, all(sound)
 
 
 def window_totals(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 While rows are summed, each lane of a vector holds a column. In the sweep, each holds a regression.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,16 @@ from betahat.numerics.batched.grids import (
     subtract_product,
     zero_like,
 )
-from betahat.numerics.batched.records import BatchedMoments, DenseRows, Systems
+from betahat.numerics.batched.records import (
+    DUPLICATES,
+    ERROR,
+    RANK,
+    RSS,
+    SOUND_ERROR,
+    BatchedMoments,
+    DenseRows,
+    Systems,
+)
 from betahat.numerics.batched.sweep import (
     LACKS_LEVEL,
     NOBS,
@@ -67,9 +76,9 @@ def _padded(width: int) -> int:
     return width + -width % LANES
 
 
-def _summing_space(width: int) -> tuple[np.ndarray, np.ndarray]:
+def _summing_space(width: int, *more: tuple[int, ...]) -> tuple[np.ndarray, ...]:
     """Room for Z'WZ in three words, and for the shift, a run of rows and those rows weighted."""
-    return aligned(3, width, _padded(width)), aligned(2, 1 + 2 * RUN, _padded(width))
+    return aligned((3, width, _padded(width)), (2, 1 + 2 * RUN, _padded(width)), *more)
 
 
 @inline
@@ -204,14 +213,15 @@ def add_moments(
     total: BatchedMoments, piece: BatchedMoments, places: np.ndarray, part: slice
 ) -> None:
     """Add each of a piece's sums to those at its place, if that is in `part`."""
-    space = aligned(2, 4, _padded(total.shift.shape[1]))
+    (space,) = aligned((2, 4, _padded(total.shift.shape[1])))
     _add_moments(total.arrays, piece.arrays, places, part.start, part.stop, space)
 
 
 @kernel
-def _solve(sums: Any, given: Any, shape: Any, space: Any, out: Any) -> None:
+def _solve(sums: Any, given: Any, shape: Any, space: Any, out: Any) -> bool:
     (high, low, shift), (places, nobs, lacks_level, ahead_high, ahead_low) = sums, given
     (work, notes, report), width, one = space, np.uintp(shape[2]), np.uintp(1)
+    sound, terms = True, shape[1] - shape[0]
     # Unsigned positions spare numba's test for negative ones, which would double the copying.
     for first in range(0, len(places), LANES):
         lanes = np.uintp(LANES if first + LANES < len(places) else len(places) - first)
@@ -236,15 +246,18 @@ def _solve(sums: Any, given: Any, shape: Any, space: Any, out: Any) -> None:
             for row in range(np.uintp(report.shape[0])):
                 for j in range(np.uintp(report.shape[1])):
                     out[place, row, j] = report[row, j, lane]
+                sound &= (report[row, RSS, lane] > 0) & (report[row, ERROR, lane] < SOUND_ERROR)
+            sound &= (report[0, RANK, lane] == terms) & (report[0, DUPLICATES, lane] == 0)
+    return sound
 
 
-def solve(sums: BatchedMoments, places: np.ndarray, systems: Systems, out: np.ndarray) -> None:
+def solver(systems: Systems, out: np.ndarray) -> Callable[[BatchedMoments, np.ndarray], bool]:
     shape, precision, nobs, lacks_level, ahead = systems
     width = shape.width
-    work, notes = aligned(2, width, 2 * width + 2, LANES), aligned(NOTES, width, LANES)
-    notes[PRECISION:] = precision[:, :, None]
-    given = places, nobs, lacks_level, ahead.high, ahead.low
-    _solve(sums.arrays, given, tuple(shape), (work, notes, aligned(*shape.report, LANES)), out)
+    space = aligned((2, width, 2 * width + 2, LANES), (NOTES, width, LANES), (*shape.report, LANES))
+    space[1][PRECISION:] = precision[:, :, None]
+    given = nobs, lacks_level, ahead.high, ahead.low
+    return lambda sums, places: _solve(sums.arrays, (places, *given), tuple(shape), space, out)
 
 
 @kernel
@@ -287,7 +300,7 @@ def window_sums(
     padded, count = _padded(width), min(len(starts), max(2 * _WINDOW_SUMS // width**2, 8 * LANES))
     wanted = min(int((stops - starts).max()), int(starts[-1] - starts[0])) + 1
     room = min(wanted, tuning.WINDOW_TAIL_BYTES // (16 * width * padded) + 1)
-    space, state = (*_summing_space(width), aligned(2, room * width, padded)), (-1, -1, -1)
+    space, state = _summing_space(width, (2, room * width, padded)), (-1, -1, -1)
     sums = BatchedMoments.zeros(count + 1, width)  # the spare one takes the last vector's end
     for part in (slice(at, at + count) for at in range(0, len(starts), count)):
         state = _window_sums(tuple(matrix), starts[part], stops[part], state, space, sums.arrays)

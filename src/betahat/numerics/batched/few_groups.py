@@ -20,7 +20,8 @@ from betahat.numerics.batched.grids import (
 )
 from betahat.numerics.batched.records import BatchedMoments, Columns
 from betahat.numerics.compiling import inline, kernel, step
-from betahat.numerics.kernels.simd import peek
+from betahat.numerics.kernels.panel import address_of
+from betahat.numerics.kernels.simd import peek, prefetch
 from betahat.numerics.kernels.vectors import LANES
 
 _ROWS = RUN * LANES  # of a run
@@ -75,6 +76,8 @@ def _sums(addresses: Any, groups: Any, state: Any, space: Any, result: Any) -> N
             if not (unmet or addresses[0, 0]):  # with no weights, each group's first row will do
                 break
     for row in range(len(groups)):
+        for j in range(0 if row % 8 else len(addresses)):
+            prefetch(addresses[j, 0] + 8 * row)
         if groups[row] >= 0:
             at = np.uintp(groups[row])
             count = counts[at]
@@ -100,12 +103,13 @@ def _sums(addresses: Any, groups: Any, state: Any, space: Any, result: Any) -> N
 def group_sums(columns: Columns, groups: np.ndarray, count: int) -> BatchedMoments:
     """Each group's sums, shifted by its heaviest row. A row of the group -1 is left out."""
     pairs = [(columns.weights, None), *zip(columns.high, columns.low, strict=True)]
-    addresses = np.array([[0 if a is None else a.ctypes.data for a in pair] for pair in pairs])
+    addresses = np.array([[0 if a is None else address_of(a) for a in pair] for pair in pairs])
     width, groups = len(pairs), np.require(groups, np.intp, ["C", "W"])
     out = BatchedMoments.zeros(count, width)
-    words = aligned(count, 3, out.products.shape[1], LANES)
+    # The extra rows spread the columns over the cache.
+    shapes = (count, 3, out.products.shape[1], LANES), *[(2 * width, _ROWS + 8)] * 2, (2, _ROWS)
+    words, high, low, taken = aligned(*shapes)
     state = np.zeros(count), np.empty((count, _ROWS), np.int32), np.zeros(count, np.intp), words
-    high, low = aligned(2, 2 * width, _ROWS + 8)  # the extra spreads the columns over the cache
     high[0] = 1
-    _sums(addresses, groups, state, (high, low, aligned(2, _ROWS)), out.arrays)
+    _sums(addresses, groups, state, (high, low, taken), out.arrays)
     return out

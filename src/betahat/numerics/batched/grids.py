@@ -6,6 +6,7 @@ array[i, j], so the same lines run on a grid as on a `Double` whose last axis is
 
 import math
 import operator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model
 
 from betahat.numerics.arithmetic import renormalize, two_sum
+from betahat.numerics.kernels.panel import address_of
 from betahat.numerics.kernels.vectors import (
     FLOAT64,
     INT32,
@@ -34,10 +36,14 @@ RUN = 32  # terms that are summed in two words before they join the third
 _WORD = ir.VectorType(FLOAT64, LANES)
 
 
-def aligned(*shape: int) -> np.ndarray:
-    """Zeros that start a cache line."""
-    memory = np.zeros(math.prod(shape) + 8)
-    return np.ndarray(shape, float, memory, -memory.ctypes.data % 64)
+def aligned(*shapes: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+    """Arrays of zeros that each start a cache line."""
+    sizes = [-(-math.prod(shape) // 8) * 64 for shape in shapes]
+    memory = np.zeros(sum(sizes) + 64, np.uint8)
+    starts = accumulate(sizes, initial=-address_of(memory) % 64)
+    return tuple(
+        np.ndarray(shape, float, memory, at) for shape, at in zip(shapes, starts, strict=False)
+    )
 
 
 def add_product(total: Any, a: Any, b: Any) -> Any:

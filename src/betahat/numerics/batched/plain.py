@@ -1,6 +1,7 @@
 """The kernels in NumPy, for jobs too small to repay loading numba."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -47,9 +48,16 @@ def group_sums(
     out.products[present] = _running_sums(matrix.take(order), shift, lengths)[ends - 1]
 
 
+def solver(systems: Systems, out: np.ndarray) -> Callable[[BatchedMoments, np.ndarray], bool]:
+    """For one thread: what writes the reports of the regressions at some places, from their sums.
+
+    That returns True only if none is aliased, perfect, near a duplicate or past SOUND_ERROR.
+    """
+    return partial(_solve, systems, out)
+
+
 @np.errstate(all="ignore")
-def solve(sums: BatchedMoments, places: np.ndarray, systems: Systems, out: np.ndarray) -> None:
-    """Write the reports of the regressions at `places`, whose sums are the first of `sums`."""
+def _solve(systems: Systems, out: np.ndarray, sums: BatchedMoments, places: np.ndarray) -> bool:
     shape, precision, nobs, lacks_level, ahead = systems
     width, count = shape.width, len(places)
     work, notes = Double.zeros(width, 2 * width + 2, count), np.zeros((NOTES, width, count))
@@ -61,6 +69,7 @@ def solve(sums: BatchedMoments, places: np.ndarray, systems: Systems, out: np.nd
     report = np.empty((*shape.report, count))
     sweep(work, notes, report, shape)
     out[places] = report.transpose(2, 0, 1)
+    return False
 
 
 def window_sums(

@@ -14,6 +14,11 @@ def triangle(width: int) -> tuple[np.ndarray, ...]:
     return np.tril_indices(width)
 
 
+@lru_cache(maxsize=8)
+def _diagonal(width: int) -> np.ndarray:
+    return np.flatnonzero(np.equal(*triangle(width)))
+
+
 class DenseRows(NamedTuple):
     """Rows x columns in C order, each value being high + low.
 
@@ -81,8 +86,7 @@ class BatchedMoments(NamedTuple):
     @property
     def squares(self) -> np.ndarray:
         """The diagonals, regressions x columns."""
-        left, right = triangle(self.shift.shape[1])
-        return self.products.high[:, left == right]
+        return self.products.high.take(_diagonal(self.shift.shape[1]), 1)
 
     def gram(self, system: int) -> Double:
         """One regression's whole matrix."""
@@ -122,3 +126,4 @@ class Systems(NamedTuple):
 # CENTRED is 1 where some term is a constant. DUPLICATES counts the terms that nearly repeat others.
 # SPREAD is the response's root mean square, about its mean if CENTRED.
 RSS, EXPLAINED, RANK, CENTRED, ERROR, DUPLICATES, PREDICTION, SPREAD, COEFFICIENTS = range(9)
+SOUND_ERROR = 1e-10  # no smaller ERROR calls for a warning
