@@ -1,4 +1,4 @@
-"""The batches of a first pass kept, mostly on disk, so that a stream or a query is read only once."""
+"""The batches of a first pass, kept so that a stream or a query is read only once."""
 
 import pickle
 import tempfile
