@@ -6,6 +6,8 @@ import pytest
 from group_helpers import FORMULAS, assert_promise, quietly, sample
 
 import betahat as bh
+from betahat.numerics import tuning
+from betahat.numerics.batched.records import BatchedMoments
 
 pytestmark = pytest.mark.usefixtures("kernels")
 
@@ -127,3 +129,20 @@ def test_a_weightless_outlier_is_fitted_or_owned_up_to():
     with pytest.warns(bh.BetahatWarning, match="digits are certain"):
         windows = bh.rolling("y ~ a", data, 10, weights="w")
     assert np.flatnonzero(windows.digits < 12).tolist() == list(range(19, 29))
+
+
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ x", "y ~ x + I(x^2)"])
+def test_the_kernel_writes_nothing_past_its_sums(monkeypatch, formula):
+    zeros, margins = BatchedMoments.zeros, []
+
+    def with_a_margin(count, width):
+        sums = zeros(count + 8, width)
+        sums.products.high[count:] = 7
+        margins.append(sums.products.high[count:])
+        return sums.take(slice(count))
+
+    monkeypatch.setattr(tuning, "COMPILED_CELLS_OF_MANY", 0)
+    monkeypatch.setattr(BatchedMoments, "zeros", staticmethod(with_a_margin))
+    x, y = np.random.default_rng(0).normal(size=(2, 3000))
+    bh.rolling(formula, {"x": x, "y": y}, 40)
+    assert margins and all((margin == 7).all() for margin in margins)

@@ -167,7 +167,7 @@ def test_a_closed_terminal_leaves_no_temporary_file(tmp_path):
 
 @pytest.mark.parametrize(("version", "lazy"), [("1.1.0", False), ("1.33.1", True)])
 def test_an_old_polars_is_refused_with_the_version_needed(monkeypatch, version, lazy):
-    frame = pl.DataFrame(DATA)
+    frame = pl.DataFrame(DATA).cast({"x": pl.Int16})  # plain floats need no Arrow
     monkeypatch.setattr(pl, "__version__", version)
     with pytest.raises(bh.BetahatError, match=rf"needs polars 1\.\d+ or later.*{version}"):
         bh.ols("y ~ x", frame.lazy() if lazy else frame)

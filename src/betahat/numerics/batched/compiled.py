@@ -301,7 +301,7 @@ def window_sums(
     wanted = min(int((stops - starts).max()), int(starts[-1] - starts[0])) + 1
     room = min(wanted, tuning.WINDOW_TAIL_BYTES // (16 * width * padded) + 1)
     space, state = _summing_space(width, (2, room * width, padded)), (-1, -1, -1)
-    sums = BatchedMoments.zeros(count + 1, width)  # the spare one takes the last vector's end
+    sums = BatchedMoments.zeros(count + LANES, width)  # the spare ones take the last vector's end
     for part in (slice(at, at + count) for at in range(0, len(starts), count)):
         state = _window_sums(tuple(matrix), starts[part], stops[part], state, space, sums.arrays)
         yield part, sums
