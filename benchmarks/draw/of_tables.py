@@ -117,6 +117,8 @@ def _model(rng, rows, terms, errors, **others):
     term = pick(rng, {name: share for name, share in terms.items() if name not in wide})
     levels = log_uniform(rng, 2, min(60, rows // 30, MOST_CELLS // rows // 2))
     shape = rows, draw_width(rng, rows, 30), levels, draw_interface(rng, rows)
+    if others.get("instrumented"):  # the bootstrap is for least squares
+        errors = {name: share for name, share in errors.items() if name != "bootstrap"}
     return Model(*shape, term, pick(rng, errors), **others)
 
 
