@@ -110,18 +110,6 @@ def test_a_kept_stream_replays_from_a_file_with_no_name(tmp_path, monkeypatch):
         source.find(["z"]).run(Request(("z",)), BATCHES)
 
 
-@pytest.mark.parametrize(("room", "files"), [(4_000_000, 0), (200_000, 1), (0, 1)])
-def test_a_query_is_kept_in_memory_while_there_is_room(monkeypatch, room, files):
-    opened, temporary = [], tempfile.TemporaryFile
-    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: opened.append(1) or temporary())
-    monkeypatch.setattr(tuning, "HELD_QUERY_CELLS", room)
-    source = as_source(pl.LazyFrame({"x": np.arange(400_000)})).find(["x"]).kept(X)
-    for _ in range(2):
-        parts = [part.values["x"] for part in source.run(X, BATCHES)]
-        assert (np.concatenate(parts) == np.arange(400_000)).all()
-    assert len(opened) == files
-
-
 def test_a_full_disk_is_explained(monkeypatch):
     class Full(io.BytesIO):
         def write(self, _):

@@ -12,8 +12,6 @@ from betahat.numerics.device import HOST, Host
 # A "labelled" column is numbers with a name for each, which its labels give, as in Stata.
 Kind = Literal["number", "boolean", "labelled", "text", "category", "date"]
 
-_CELLS_IN_A_TEXT = 8  # a short Python string takes the memory of so many numbers
-
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -62,14 +60,6 @@ class Batch:
     dayfirst: Callable[[str], bool | None] | None = None
     # Where passes share this batch: what each design has made of it.
     blocks: dict[int, tuple[Any, Any]] | None = field(default=None, init=False)
-
-    @property
-    def cells(self) -> int:
-        """The values that it keeps. Each batch has its own copy of all of a column's categories."""
-        columns = (*self.values.values(), *self.labels.values())
-        counts = (len(column.levels) for column in columns if isinstance(column, Labels))
-        unused = sum(max(count - self.size, 0) for count in counts)
-        return self.size * (len(columns) + len(self.verbatim)) + _CELLS_IN_A_TEXT * unused
 
     def cut(self, request: Request) -> Iterable["Batch"]:
         """Even pieces of no more rows than the request allows."""

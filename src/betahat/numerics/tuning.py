@@ -28,7 +28,6 @@ HELD_SCORES = 60_000_000  # numbers that panel Newey-West errors sort at once
 SORTED_ROWS = 50_000_000  # that are held to find lags, where the order of the rows is no help
 HELD_CELLS = 40_000_000  # rows times columns that a fit with effects keeps between its passes
 HELD_FILE_CELLS = 10_000_000  # the same, that any fit of several passes keeps of a file
-HELD_QUERY_CELLS = 4_000_000  # the same of a query, for as long as the fit lasts
 DEALT_CELLS = 8_000_000  # rows times columns that are sorted by group at once
 DEMEANED_CELLS = 2_200_000  # of demeaned columns at a time, which factors can make many
 BLOCK_CELLS = 1_000_000  # of the matrices of several clusters, levels or draws, formed together

@@ -1,4 +1,4 @@
-"""The batches of a first pass, kept so that a stream or a query is read only once."""
+"""The batches of a first pass kept on disk, so that a stream or a query is read only once."""
 
 import pickle
 import tempfile
@@ -15,12 +15,10 @@ import numpy as np
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Source, State
 from betahat.errors import BetahatError
-from betahat.numerics import tuning
 from betahat.sources.local import LocalSource, Task, UnpicklableSource
 
 Span = tuple[int, int]  # an offset and a length, in bytes
-Contents = tuple[Any, ...]  # a batch's values, labels, `left_out` and `verbatim`
-Extent = tuple[int, Callable[[], Contents]]  # a batch's rows, and what gives its contents
+Extent = tuple[int, Span]  # a batch's rows, and where it is stored
 
 
 @contextmanager
@@ -60,29 +58,8 @@ class PickleFile:
         return pickle.loads(np.memmap(self._file, np.uint8, "r", *span).data)
 
 
-class _Store:
-    """Keeps batches in memory while there is `room` for their values, and the rest in a file."""
-
-    def __init__(self, room: int) -> None:
-        self._room, self._lock = room, threading.Lock()
-        self._file: PickleFile | None = None
-
-    def keep(self, batch: Batch) -> Extent:
-        contents = dict(batch.values), dict(batch.labels), batch.left_out, batch.verbatim
-        with self._lock:
-            self._room -= batch.cells
-            if self._room >= 0:
-                return batch.size, lambda: contents
-            self._file = self._file or PickleFile()
-        return batch.size, partial(self._file.read, self._file.write(contents))
-
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
-
-
-def _read_batch(extent: Extent, first_row: int, request: Request) -> Batch:
-    values, labels, left_out, verbatim = extent[1]()
+def _read_batch(file: PickleFile, extent: Extent, first_row: int, request: Request) -> Batch:
+    values, labels, left_out, verbatim = file.read(extent[1])
     where = partial(place_in_data, first_row)
     batch = Batch(extent[0], values, labels, where, left_out=left_out, verbatim=verbatim)
     return _narrow(batch, request)
@@ -103,7 +80,8 @@ class Spool(LocalSource):
         self.threads, self.progress = origin.threads, origin.progress
         self._origin = origin
         self._request = request | Request()
-        self._extents: list[Extent] = []  # one at least, after a whole pass
+        self._store: PickleFile | None = None
+        self._extents: list[Extent] = []
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return UnpicklableSource, ()
@@ -122,12 +100,12 @@ class Spool(LocalSource):
 
     @property
     def rows(self) -> int | None:
-        return sum(size for size, _ in self._extents) if self._extents else self._origin.rows
+        return sum(size for size, _ in self._extents) if self._store else self._origin.rows
 
     def each_uncut(
         self, request: Request, function: Callable[[Batch], State]
     ) -> Generator[State, None, None]:
-        if not self._extents:
+        if self._store is None:
             return self._record(request, function)
         if self._request | request == self._request:
             return super().each_uncut(request, function)
@@ -136,12 +114,14 @@ class Spool(LocalSource):
     def _record(
         self, request: Request, function: Callable[[Batch], State]
     ) -> Generator[State, None, None]:
-        # A stream's batch may be a view of far more than its columns. A query selects only those.
-        store = _Store(tuning.HELD_QUERY_CELLS if self._origin.is_query else 0)
-        extents, kept = [], self._request | request
+        store, extents, kept = PickleFile(), [], self._request | request
 
         def work(batch: Batch) -> tuple[State, Extent]:
-            return function(_narrow(batch, request)), store.keep(batch)
+            result = function(_narrow(batch, request))
+            span = store.write(
+                (dict(batch.values), dict(batch.labels), batch.left_out, batch.verbatim)
+            )
+            return result, (batch.size, span)
 
         try:
             for result, extent in self._origin.each_uncut(kept, work):
@@ -150,10 +130,11 @@ class Spool(LocalSource):
         except BaseException:
             store.close()
             raise
-        self._extents, self._request = extents, kept
+        self._store, self._extents, self._request = store, extents, kept
 
     def tasks(self, request: Request) -> Iterable[Task]:
+        assert self._store is not None
         first_row = 0
         for extent in self._extents:
-            yield partial(_read_batch, extent, first_row, request)
+            yield partial(_read_batch, self._store, extent, first_row, request)
             first_row += extent[0]

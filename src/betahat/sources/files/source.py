@@ -10,10 +10,13 @@ from typing import Protocol
 
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import State
+from betahat.data.labels import Labels
 from betahat.numerics import tuning
 from betahat.sources.files.listing import File
 from betahat.sources.local import Task
 from betahat.sources.pieces import PartSample, Piece, PiecewiseSource, Samples
+
+_CELLS_IN_A_TEXT = 8  # a short Python string takes the memory of so many numbers
 
 
 class FileReader(PartSample, Protocol):
@@ -81,7 +84,7 @@ class FileSource(PiecewiseSource):
         cells = 0
         with closing(super().each_uncut(request, lambda each: (each, function(each)))) as results:
             for batch, result in results:
-                cells += batch.cells
+                cells += _cells_in(batch, request)
                 if cells <= tuning.HELD_FILE_CELLS:
                     # The batch's own `where` holds its text, with every unused column.
                     where = partial(self._where, request, len(batches))
@@ -105,3 +108,11 @@ class FileSource(PiecewiseSource):
     def _check_unchanged(self) -> None:
         for file in self.files:
             file.check_unchanged()
+
+
+def _cells_in(batch: Batch, request: Request) -> int:
+    """The values that a held batch keeps. Each has its own copy of all of a column's categories."""
+    columns = (*batch.values.values(), *batch.labels.values())
+    counts = (len(column.levels) for column in columns if isinstance(column, Labels))
+    unused = sum(max(count - batch.size, 0) for count in counts)
+    return batch.size * len(request.names) + _CELLS_IN_A_TEXT * unused
