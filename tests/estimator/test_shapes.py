@@ -188,3 +188,27 @@ def test_a_fit_on_whole_relations_has_its_rank_and_errors_and_takes_more_rows(ta
     assert_allclose(*(each.update(more).tidy() for each in last), 1e-10)
     got = terms(model.partial_fit(X[600:], y[600:]))
     assert_allclose(got, eliminated(model, X, y), 1e-11, 1e-14)
+
+
+@pytest.mark.parametrize("gap", [1, 1_000])
+def test_later_rows_that_barely_break_a_relation_raise_the_rank(gap):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 10**7, (2, 2_020)) * 1.0
+    X = np.c_[a, b, a + b + gap * (np.arange(2_020) >= 2_015)]
+    y = (a - 2 * b) * 1e-7 + 3 * (X[:, 2] - a - b) + rng.normal(size=2_020)
+    model = LinearRegression().fit(X[:2_000], y[:2_000])
+    assert model.rank_ == 2
+    model.partial_fit(X[2_000:2_010], y[2_000:2_010]).partial_fit(X[2_010:], y[2_010:])
+    assert model.rank_ == 3
+    assert_allclose(terms(model), eliminated(model, X, y), 1e-11)
+
+
+@pytest.mark.parametrize("kind", BOTH)
+@pytest.mark.parametrize("multiplier", [60, 86_400, 10**6])
+def test_a_column_in_two_units_keeps_the_digits_of_its_small_coefficient(kind, multiplier):
+    rng = np.random.default_rng(0)
+    hours, other = rng.integers(0, 100, 2_000), rng.normal(size=2_000)
+    X, y = np.c_[hours, multiplier * hours, other], hours / 50 + other + rng.normal(size=2_000)
+    coef = kind().fit(X, y).coef_
+    assert_allclose(coef[1], multiplier * coef[0], 1e-13)
+    assert_allclose(coef, eliminated(kind(), X, y)[0, :3], 1e-12)

@@ -23,7 +23,9 @@ def fit_at_once(data: Dataset) -> Sequence[LinearFit] | None:
     if not isinstance(data.design, MatrixDesign) or not (moments := bordered_moments(data)):
         return None
     first = moments.of_responses(range(1), data.design.of_responses([0]).structure)
-    solution = solve_in_float64(moments.beside(normal_equations(first, layout_of(first))[0]))
+    solution = solve_in_float64(
+        moments.equations_of_all(normal_equations(first, layout_of(first))[0])
+    )
     if solution is None:
         return None
     count = data.structure.responses

@@ -10,7 +10,7 @@ from betahat.numerics.working_rows import WorkingRows
 
 # The exact kernels' error, against the product of two columns' norms. The compiled kernel
 # comes near its figure only where the same values repeat; otherwise it is ten times better.
-_SLICED_ROUNDING, _COMPENSATED_ROUNDING = 1e-31, 2e-29
+_SLICED_ROUNDING, COMPENSATED_ROUNDING = 1e-31, 2e-29
 
 
 def gram(rows: WorkingRows, exact: bool) -> tuple[Double, np.ndarray]:
@@ -26,10 +26,10 @@ def gram(rows: WorkingRows, exact: bool) -> tuple[Double, np.ndarray]:
         return kernels.fast_gram(rows)
     if is_thin(rows):
         products, rounding = thin_gram(rows)
-        if (rounding <= _COMPENSATED_ROUNDING * products.high.diagonal()).all():
+        if (rounding <= COMPENSATED_ROUNDING * products.high.diagonal()).all():
             return products, rounding
     products = kernels.exact_gram(rows)
-    relative = _COMPENSATED_ROUNDING if rows.compiled else _SLICED_ROUNDING
+    relative = COMPENSATED_ROUNDING if rows.compiled else _SLICED_ROUNDING
     return products, relative * products.high.diagonal()
 
 

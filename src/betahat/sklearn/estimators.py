@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import replace
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -70,15 +71,17 @@ class _LeastSquares(BaseEstimator):
         training.refuse_not_finite(type(self).__name__)
         blocks = training.in_blocks()
         moments = [some.exact_moments() for _, some in blocks]
-        if earlier is not None:
-            if [each.structure for each in earlier] != [each.structure for each in moments]:
-                raise BetahatError(
-                    "The number of targets or fit_intercept differs from the earlier rows'. "
-                    "Call fit to start again."
-                )
-            moments = list(map(Moments.merge, earlier, moments))
-        alphas, pairs = self._penalties(training.y.shape[1]), zip(moments, blocks, strict=True)
-        solved = [from_moments(each, alphas[at], self.positive) for each, (at, _) in pairs]
+        if earlier and [each.structure for each in earlier] != [each.structure for each in moments]:
+            raise BetahatError(
+                "The number of targets or fit_intercept differs from the earlier rows'. "
+                "Call fit to start again."
+            )
+        solvers = [each.with_rows for each in self._solved] if earlier else repeat(from_moments)
+        alphas, parts = (
+            self._penalties(training.y.shape[1]),
+            zip(solvers, moments, blocks, strict=False),
+        )
+        solved = [solve(each, alphas[at], self.positive) for solve, each, (at, _) in parts]
         return self._keep(solved, vector)
 
     def _held_moments(self) -> list[Moments]:
@@ -209,17 +212,21 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):
             raise AttributeError(f"{attribute} exists only after a fit that can form X'X or XX'.")
         return moments
 
+    def _equations(self, attribute: str) -> RidgeEquations:
+        self._moments(attribute)
+        return RidgeEquations.of(self._solved[0].for_solving())
+
     @property
     def rank_(self) -> int:
         """The rank of X, after any centring."""
-        moments = self._moments("rank_")[0]
-        return RidgeEquations.of(moments).unpenalised.rank - moments.structure.intercept
+        ridge = self._equations("rank_")
+        return ridge.unpenalised.rank - ridge.intercept
 
     @property
     def singular_(self) -> np.ndarray:
         """The singular values of X, after any centring and weighting."""
-        moments = self._moments("singular_")[0]
-        ridge, first = RidgeEquations.of(moments), moments.structure.intercept
+        moments, ridge = self._moments("singular_")[0], self._equations("singular_")
+        first = ridge.intercept
         slopes, rank = slice(first, ridge.equations.terms), ridge.unpenalised.rank - first
         factor = whitened_columns(ridge.equations, ridge.unpenalised, first)[:, slopes]
         unit = ridge.units[slopes].times(ridge.scaling.root_weight_unit)

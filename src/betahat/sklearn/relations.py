@@ -27,6 +27,10 @@ class FastSolution(NamedTuple):
     coef: np.ndarray  # targets x terms
     relations: np.ndarray | None  # rows v with [1 X] v = 0
 
+    @property
+    def related(self) -> bool:
+        return self.relations is not None
+
 
 def solve_fast(
     penalised: NormalEquations, plain: NormalEquations, intercept: bool, X: np.ndarray | None
@@ -34,17 +38,21 @@ def solve_fast(
     """The solution, if it is accurate. With no rows X, relations are taken on trust."""
     if solution := solve_in_float64(penalised):
         return FastSolution(solution.coef, None)
-    if (suggested := _suggested(plain, intercept)) is None:
+    if (suggested := _likely_relations(plain, intercept)) is None:
         return None
     if not (solution := solve_in_float64(_with_rows(penalised, suggested))):
         return None
     if X is None:
         return FastSolution(solution.coef, None)
     relations = _in_every_row(suggested[:, intercept:], X, intercept)
-    return None if relations is None else FastSolution(solution.coef, relations)
+    if relations is None:
+        return None
+    # The added rows hold v'beta to zero only roughly, which a large multiplier would show.
+    along = np.linalg.solve(suggested @ suggested.T, suggested @ solution.coef.T)
+    return FastSolution(solution.coef - along.T @ relations[:, 1 - intercept :], relations)
 
 
-def keeping_to(relations: np.ndarray | None, moments: Moments) -> Moments:
+def made_to_obey(relations: np.ndarray | None, moments: Moments) -> Moments:
     """Fast moments whose aliased columns are made the exact combinations that the rows showed.
 
     Their rounding would otherwise blur the rank, and any later row that breaks a relation.
@@ -61,7 +69,7 @@ def keeping_to(relations: np.ndarray | None, moments: Moments) -> Moments:
     return replace(moments, gram=gram)
 
 
-def _suggested(equations: NormalEquations, intercept: bool) -> np.ndarray | None:
+def _likely_relations(equations: NormalEquations, intercept: bool) -> np.ndarray | None:
     """One row for each aliased term, with zero at any intercept. None unless all look whole."""
     xx = equations.xx
     if equations.nobs <= len(xx) or (equations.shift is not None and not intercept):

@@ -12,10 +12,11 @@ from betahat.estimators.attempts import attempts
 from betahat.estimators.digits import warn_of_few_digits
 from betahat.numerics import tuning
 from betahat.numerics.normal_equations import PROMISE, NormalEquations
+from betahat.numerics.products import COMPENSATED_ROUNDING
 from betahat.selection.nonnegative import nonnegative
 from betahat.selection.ridge_solver import RidgeEquations
 from betahat.sklearn.iterative import iterate
-from betahat.sklearn.relations import FastSolution, keeping_to, solve_fast
+from betahat.sklearn.relations import FastSolution, made_to_obey, solve_fast
 from betahat.sklearn.training_data import TrainingData
 from betahat.sklearn.wide import RowSpace
 from betahat.sources.blas import same_bits
@@ -35,11 +36,29 @@ class Coefficients:
     moments: Moments | None = None  # of the columns, or on the route "XX'" of their row space
     iterations: int = 1
     deferred: Callable[[], Moments] | None = None  # makes the moments, once they are wanted
+    related: bool = False  # the moments include fast ones that were made to obey relations
 
     def with_moments(self) -> "Coefficients":
         if self.deferred is None:
             return self
         return replace(self, moments=self.deferred(), deferred=None)
+
+    def with_rows(self, later: Moments, alphas: np.ndarray, positive: bool) -> "Coefficients":
+        """Of the earlier rows and these. The moments must have been made."""
+        assert self.moments is not None
+        merged = replace(self, moments=self.moments.merge(later), iterations=1, route="X'X")
+        return replace(merged, coef=from_moments(merged.for_solving(), alphas, positive).coef)
+
+    def for_solving(self) -> Moments:
+        """Fast moments that obey their relations are the exact ones of rows that hardly differ.
+
+        None of their rounding lies along a relation, so it cannot hide a later row that breaks one.
+        """
+        assert self.moments is not None
+        if not self.related:
+            return self.moments
+        squares = self.moments.gram.high.diagonal()
+        return replace(self.moments, rounding=COMPENSATED_ROUNDING * squares)
 
 
 def from_rows(
@@ -59,16 +78,16 @@ def _all_at_once(training: TrainingData, alphas: np.ndarray) -> list[Coefficient
     if (alphas != alphas[0]).any() or not (moments := bordered_moments(training.dataset())):
         return None
     ridge = RidgeEquations.of(moments.of_responses(targets[:1], training.structure(1)))
-    if not (solution := _from_fast_sums(ridge, alphas[0], training.X, moments.beside)):
+    if not (solution := _from_fast_sums(ridge, alphas[0], training.X, moments.equations_of_all)):
         return None
 
     def moments_of(chosen: range, structure: Structure) -> Moments:
-        return keeping_to(solution.relations, moments.of_responses(chosen, structure))
+        return made_to_obey(solution.relations, moments.of_responses(chosen, structure))
 
     solved = []
     for at, _ in training.in_blocks():
         deferred = partial(moments_of, targets[at], training.structure(len(targets[at])))
-        solved.append(Coefficients(solution.coef[at], "X'X", deferred=deferred))
+        solved.append(Coefficients(solution.coef[at], "X'X", None, 1, deferred, solution.related))
     return solved
 
 
@@ -133,10 +152,10 @@ def _as_sparse(training: TrainingData, alphas: np.ndarray, estimator: str) -> Co
 def _as_dense(training: TrainingData, alphas: np.ndarray) -> Coefficients:
     data = training.dataset()
 
-    def looks_easy(equations: NormalEquations) -> FastSolution | None:
+    def trial(equations: NormalEquations) -> FastSolution | None:
         return solve_fast(equations, equations, training.intercept, None)
 
-    for cross_products in attempts(data, looks_easy):
+    for cross_products in attempts(data, trial):
         moments = cross_products.over(data.source)
         ridge = RidgeEquations.of(moments, coefficients_only=True)
         if cross_products.exact or (alphas != alphas[0]).any() or not ridge.units.is_one:
@@ -144,8 +163,8 @@ def _as_dense(training: TrainingData, alphas: np.ndarray) -> Coefficients:
             if error < PROMISE:
                 break
         elif solution := _from_fast_sums(ridge, alphas[0], training.X):
-            deferred = partial(keeping_to, solution.relations, moments)
-            return Coefficients(solution.coef, "X'X", moments, deferred=deferred)
+            deferred = partial(made_to_obey, solution.relations, moments)
+            return Coefficients(solution.coef, "X'X", moments, 1, deferred, solution.related)
     warn_of_few_digits(error)
     return Coefficients(coef, "X'X", moments)
 
@@ -154,13 +173,13 @@ def _from_fast_sums(
     ridge: RidgeEquations,
     alpha: float,
     X: np.ndarray,
-    widened: Callable[[NormalEquations], NormalEquations] = lambda equations: equations,
+    with_all_targets: Callable[[NormalEquations], NormalEquations] = lambda equations: equations,
 ) -> FastSolution | None:
     """The solution for columns in the user's units, if it is accurate."""
     penalised, _, further = ridge.penalised(float(alpha))
     if not further.is_one:
         return None
-    return solve_fast(widened(penalised), ridge.equations, ridge.intercept, X)
+    return solve_fast(with_all_targets(penalised), ridge.equations, ridge.intercept, X)
 
 
 def from_moments(moments: Moments, alphas: np.ndarray, positive: bool) -> Coefficients:

@@ -59,7 +59,7 @@ class BorderedMoments:
             weight_concentration=self.weight_squares / float(sums.high[0, 0]) ** 2,
         )
 
-    def beside(self, first: NormalEquations) -> BorderedEquations:
+    def equations_of_all(self, first: NormalEquations) -> BorderedEquations:
         """The equations of all the responses, from those of the first, which may be penalised."""
         terms, width, sums = first.terms, len(self.sums) - 1, self.sums
         rounding = float((self.rounding / (sums.high[-1] + 1e-300)).max())
@@ -69,7 +69,7 @@ class BorderedMoments:
             first.nobs,
             rounding,
             first.constant_column,
-            first.shift and Double(self.shift),
+            None if first.shift is None else Double(self.shift),
             unevenness=first.unevenness,
             sums=(sums[width - terms : -1, width:].T, sums[-1, width:]),
         )

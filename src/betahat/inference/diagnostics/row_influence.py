@@ -91,12 +91,9 @@ class MostInfluential:
         if not len(errors) or not self.parameters:
             return Farthest()
         leverage, where = self.leverages(rows, lengths), rows.complete.where
-        # D = w h (e / (1 - h))^2 / (K sigma^2), which needs no root and little memory.
-        alone = np.flatnonzero(leverage == 1)
-        distances = 1 - leverage
-        np.square(np.divide(errors, distances, distances), distances)
-        distances *= leverage
-        distances *= rows.single_weights / np.float64(self.variance * self.parameters)
+        alone, rest = np.flatnonzero(leverage == 1), 1 - leverage
+        standardised = standardise(errors, rows.single_weights, rest, self.variance)
+        distances = cooks_distance(standardised, leverage, rest, self.parameters, rest)
         distances[alone] = 0
         distance = float(distances[row := int(distances.argmax())])
         first_alone = where(alone[0]) if len(alone) else ""
