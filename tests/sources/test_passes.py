@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -184,13 +185,21 @@ def test_pickling_drops_only_what_cannot_travel(tmp_path):
             values_of(pickle.loads(pickle.dumps(source)), "x")
 
 
-def test_a_failed_pass_leaves_no_thread():
+def test_failed_passes_leave_no_work_running_and_share_their_threads():
+    running, used = set(), set()
+
     def fail(batch):
+        running.add(batch.start)
+        used.add(threading.current_thread())
+        time.sleep(0.01 if batch.start else 0.002)
+        running.remove(batch.start)
         raise ZeroDivisionError
 
-    with pytest.raises(ZeroDivisionError):
-        list(as_source({"x": np.zeros(2_000_000)}, threads=3).each(X, fail))
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("betahat")]
+    for _ in range(4):
+        with pytest.raises(ZeroDivisionError):
+            list(as_source({"x": np.zeros(2_000_000)}, threads=3).each(X, fail))
+        assert not running
+    assert len(used) <= 3
 
 
 @pytest.mark.parametrize(

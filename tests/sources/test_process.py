@@ -109,6 +109,40 @@ def test_a_child_forked_during_a_pass_has_all_of_blas():
         assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_finds_no_idle_thread_and_both_sides_go_on(tmp_path):
+    script = """
+        import os, threading, time
+        from betahat.sources.threads import ordered_map
+
+        def threads_in_a_pass():
+            idents = ordered_map(lambda _: time.sleep(0.02) or threading.get_ident(), range(9), 2)
+            return len(set(idents))
+
+        threads_in_a_pass()
+        if not (child := os.fork()):
+            os._exit(threads_in_a_pass())
+        print(threading.active_count(), os.waitpid(child, 0)[1] >> 8, threads_in_a_pass())
+    """
+    assert run(script, tmp_path) == ["1", "2", "2"]
+
+
+def test_a_lone_pass_hands_the_limit_on_to_one_that_outlasts_it(tmp_path):
+    script = """
+        import numpy
+        from threadpoolctl import threadpool_info
+        from betahat.sources.threads import ordered_map
+
+        def blas():
+            return max(pool["num_threads"] for pool in threadpool_info())
+
+        before, first, second = blas(), ordered_map(int, range(3), 2), ordered_map(int, range(3), 2)
+        next(first), next(second), list(first)
+        print(blas(), len(list(second)), blas() == before)
+    """
+    assert run(script, tmp_path) == ["1", "2", "True"]
+
+
 @pytest.mark.parametrize(
     ("asked", "cores"), [("", 8), ("3", 3), ("2,4", 2), ("64", 8), ("0", 8), ("many", 8)]
 )

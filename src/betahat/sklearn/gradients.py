@@ -21,7 +21,7 @@ from betahat.numerics.conjugate import conjugate_gradients
 from betahat.numerics.kernels import sparse_kernel
 from betahat.numerics.kernels.sparse_kernel import GROUP, SparseRows
 from betahat.numerics.normal_equations import ALIAS_TOLERANCE, PROMISE
-from betahat.sources.threads import standing_pool
+from betahat.sources.threads import ordered_map
 
 _FEWEST_PROBES, _MOST_PROBES = 3, 32
 _THREADED_ENTRIES = 150_000
@@ -43,26 +43,25 @@ def solve_by_gradients(
     probes += -(targets + probes) % GROUP
     penalties = np.append(alphas, np.zeros(probes))
     count = 1 if len(rows.values) < _THREADED_ENTRIES else 2 + len(rows.values) // 2**22 * 2
-    with standing_pool() as mapper:
-        problem = _Problem(rows.split(count), mapper, width, penalties, intercept)
-        sizes = np.append(rows.weights @ rows.y**2, problem.squares[problem.largest > 0])
-        in_range = sizes.min() > 1 / _RANGE and np.append(sizes, alphas).max() < _RANGE
-        if not (in_range and problem.centres_well):
+    problem = _Problem(rows.split(count), width, penalties, intercept)
+    sizes = np.append(rows.weights @ rows.y**2, problem.squares[problem.largest > 0])
+    in_range = sizes.min() > 1 / _RANGE and np.append(sizes, alphas).max() < _RANGE
+    if not (in_range and problem.centres_well):
+        return None
+    vectors, iterations = np.zeros((1 + width, len(penalties))), 0
+    norms = np.sqrt(problem.diagonal[:, -1:])
+    vectors[1:, targets:] = np.random.default_rng(0).standard_normal((width, probes))
+    vectors[1:] *= np.sqrt(problem.inverse_diagonal)
+    for attempt in range(_MOST_RUNS):
+        if (run := problem.improved(vectors, targets, limit)) is None:
             return None
-        vectors, iterations = np.zeros((1 + width, len(penalties))), 0
-        norms = np.sqrt(problem.diagonal[:, -1:])
-        vectors[1:, targets:] = np.random.default_rng(0).standard_normal((width, probes))
-        vectors[1:] *= np.sqrt(problem.inverse_diagonal)
-        for attempt in range(_MOST_RUNS):
-            if (run := problem.improved(vectors, targets, limit)) is None:
-                return None
-            vectors, squares, iterations = run.vectors, run.squares, iterations + run.iterations
-            if np.abs(vectors[1:, targets:] * norms).max() < _LEFT_OVER:
-                vectors[:, targets:] = squares[targets:] = 0  # no direction was overlooked
-            if attempt and run.accurate:
-                break
-        else:
-            return None
+        vectors, squares, iterations = run.vectors, run.squares, iterations + run.iterations
+        if np.abs(vectors[1:, targets:] * norms).max() < _LEFT_OVER:
+            vectors[:, targets:] = squares[targets:] = 0  # no direction was overlooked
+        if attempt and run.accurate:
+            break
+    else:
+        return None
     if not (squares[targets:] <= ALIAS_TOLERANCE**2).all():
         return None
     sigma = np.sqrt(squares[:targets].clip(0) / len(lengths))
@@ -81,14 +80,9 @@ class _Problem:
     """Vectors have a row for the intercept, and a column for each target and each probe."""
 
     def __init__(
-        self,
-        parts: list[SparseRows],
-        mapper: Any,
-        width: int,
-        penalties: np.ndarray,
-        intercept: bool,
+        self, parts: list[SparseRows], width: int, penalties: np.ndarray, intercept: bool
     ) -> None:
-        self.parts, self.mapper, self.penalties = parts, mapper, penalties
+        self.parts, self.penalties = parts, penalties
         summaries = self._summed(partial(sparse_kernel.column_summaries, width=width))
         sums, self.squares, self.largest = summaries
         self.share = intercept / sum(part.weights.sum() for part in parts)
@@ -99,7 +93,7 @@ class _Problem:
         self.inverse_diagonal = np.where(self.diagonal > 0, 1 / self.diagonal, 0)
 
     def _summed(self, function: Callable[[SparseRows], Any]) -> Any:
-        return reduce(operator.add, self.mapper(function, self.parts))
+        return reduce(operator.add, ordered_map(function, self.parts, None))
 
     def _centred(self, slopes: np.ndarray) -> np.ndarray:
         return np.vstack([-self.means @ slopes, slopes])

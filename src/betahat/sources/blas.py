@@ -16,6 +16,8 @@ from typing import Any
 
 from betahat.numerics import tuning
 
+HELPER = "betahat"  # how the names of our own threads start
+
 
 @cache
 def _libraries() -> Any:
@@ -24,7 +26,7 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def limit_blas() -> Any:
+def _limit_blas() -> Any:
     """A context manager that undoes the limit, which this call has already set."""
     return _libraries().limit(limits=1)
 
@@ -33,58 +35,60 @@ class _ProcessLimit:
     def __init__(self) -> None:
         self._lock, self._holders = threading.Lock(), 0
         self._limit: Any = None
+        self._setter: int | None = None
 
     def _keep(self, started: threading.Event, released: threading.Event) -> None:
         try:
-            with limit_blas() as self._limit:
+            with _limit_blas() as self._limit:
                 started.set()
                 released.wait()
         finally:
             self._limit = None
             started.set()
 
+    def _start_keeper(self) -> None:
+        started, self._released = threading.Event(), threading.Event()
+        self._keeper = threading.Thread(
+            target=self._keep, args=(started, self._released), daemon=True
+        )
+        try:
+            self._keeper.start()
+            started.wait()
+        except BaseException:  # Ctrl-C
+            self._released.set()
+            raise
+
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self) -> Iterator[bool]:
+        """Gives whether this thread set the limit itself, as the only one that could be fitting."""
         with self._lock:
-            if not self._holders:
-                started, self._released = threading.Event(), threading.Event()
-                self._keeper = threading.Thread(
-                    target=self._keep, args=(started, self._released), daemon=True
-                )
-                try:
-                    self._keeper.start()
-                    started.wait()
-                except BaseException:  # Ctrl-C
-                    self._released.set()
-                    raise
+            if alone := not self._holders and _is_alone():
+                self._limit, self._setter = _limit_blas(), threading.get_ident()
+            elif not self._holders:
+                self._start_keeper()
             self._holders += 1
         try:
-            yield
+            yield self._setter == threading.get_ident()
         finally:
             with self._lock:
                 self._holders -= 1
-                if not self._holders and not sys.is_finalizing():
+                if alone:
+                    self.undo()
+                if alone and self._holders:
+                    self._start_keeper()
+                elif not (alone or self._holders or sys.is_finalizing()):
                     self._released.set()
                     self._keeper.join()
 
-    @contextmanager
-    def held_alone(self) -> Iterator[None]:
-        """The limit with no keeper, for a caller that is the process's only thread."""
-        with limit_blas() as self._limit:
-            self._holders += 1
-            try:
-                yield
-            finally:
-                self._holders, self._limit = self._holders - 1, None
-
-    @property
-    def is_free(self) -> bool:
-        return not self._holders
-
-    def undo_in_child(self) -> None:
+    def undo(self) -> None:
         if self._limit is not None:
             with self._limit:
-                pass
+                self._limit = self._setter = None
+
+
+def _is_alone() -> bool:
+    caller = threading.current_thread()
+    return all(each is caller or each.name.startswith(HELPER) for each in threading.enumerate())
 
 
 _process_limit = _ProcessLimit()
@@ -93,8 +97,14 @@ _this_thread = threading.local()  # its `limited` is set within `same_bits`
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    with _process_limit.held(), limit_blas():
+    with _process_limit.held() as own, nullcontext() if own else _limit_blas():
         yield
+
+
+def limit_helper() -> None:
+    """Hold one of our own threads to the limit for good. Call it within `one_blas_thread`."""
+    if not hasattr(_this_thread, "for_good"):
+        _this_thread.for_good = _limit_blas()
 
 
 def same_bits(columns: int) -> AbstractContextManager[None]:
@@ -106,8 +116,7 @@ def same_bits(columns: int) -> AbstractContextManager[None]:
 
 @contextmanager
 def _for_one_call() -> Iterator[None]:
-    alone = threading.active_count() == 1 and _process_limit.is_free
-    with _process_limit.held_alone() if alone else one_blas_thread():
+    with one_blas_thread():
         _this_thread.limited = True
         try:
             yield
@@ -118,7 +127,7 @@ def _for_one_call() -> Iterator[None]:
 def _after_fork() -> None:
     """The fits that hold the limit do not run in the child."""
     global _process_limit
-    _process_limit.undo_in_child()
+    _process_limit.undo()
     _this_thread.limited = False
     _process_limit = _ProcessLimit()
 

@@ -2,16 +2,22 @@
 
 import itertools
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from betahat.sources.blas import limit_blas, one_blas_thread
+from betahat.sources.blas import HELPER, limit_helper, one_blas_thread
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+_idle_pools: dict[int, list["ThreadPoolExecutor"]] = {}  # by their number of threads
 
 
 @cache
@@ -52,36 +58,46 @@ def in_parts(work: Callable[[slice], None], count: int, step: int, threads: int 
 
 
 @contextmanager
-def standing_pool() -> Iterator[Callable[[Callable[[Any], Any], list[Any]], list[Any]]]:
-    """A `map` on threads, for tasks that come again too often to start a pool each time."""
+def _borrowed(helpers: int) -> Iterator["ThreadPoolExecutor"]:
+    """A pool for one pass. It then waits for the next, since threads are slow to start."""
     from concurrent.futures import ThreadPoolExecutor
 
-    helpers = available_cores() - 1
+    idle = _idle_pools.setdefault(helpers, [])
+    try:
+        pool = idle.pop()
+    except IndexError:
+        pool = ThreadPoolExecutor(helpers, HELPER)
+    try:
+        yield pool
+    finally:
+        idle.append(pool)
 
-    def shared_map(function: Callable[[Any], Any], tasks: list[Any]) -> list[Any]:
-        own = -(-len(tasks) // (1 + helpers))  # the calling thread's share
-        others = pool.map(function, tasks[own:])
-        return [*map(function, tasks[:own]), *others]
 
-    with ThreadPoolExecutor(helpers or 1, "betahat") as pool:
-        yield shared_map
+def _end_idle_pools() -> None:
+    """A fork would lose their threads. A pool that is in use goes back to a list that is gone."""
+    for helpers in list(_idle_pools):
+        idle = _idle_pools.pop(helpers, [])
+        with suppress(IndexError):
+            while True:
+                idle.pop().shutdown()
 
 
 def _pooled_map(
     function: Callable[[Task], Result], tasks: Iterator[Task], workers: int
 ) -> Iterator[Result]:
-    """The results in order. The calling thread takes tasks too, as a new one is slow to start."""
-    from concurrent.futures import Future, ThreadPoolExecutor
+    """The results in order. The calling thread takes tasks too, as another is slow to wake."""
+    from concurrent.futures import Future, wait
 
     pending: deque[tuple[Future[Result], list[Task]]] = deque()
 
     def run(held: list[Task]) -> Result:
+        limit_helper()
         return function(held.pop())  # a task that is done no longer holds its rows
 
     def run_here(held: list[Task]) -> Future[Result]:
         future = Future[Result]()
         try:
-            future.set_result(run(held))
+            future.set_result(function(held.pop()))
         except Exception as error:  # raised in its turn, so that the first bad row is named
             future.set_exception(error)
         return future
@@ -95,17 +111,19 @@ def _pooled_map(
                 pending[at] = run_here(held), held
         return pending.popleft()[0].result()
 
-    # A pool for each pass leaves no thread behind for a fork to lose.
-    pool, interrupted = ThreadPoolExecutor(workers - 1, "betahat", limit_blas), False
-    try:
-        for held in ([task] for task in tasks):
-            pending.append((pool.submit(run, held), held))
-            if len(pending) >= 2 * workers:
+    with _borrowed(workers - 1) as pool:
+        try:
+            for held in ([task] for task in tasks):
+                pending.append((pool.submit(run, held), held))
+                if len(pending) >= 2 * workers:
+                    yield oldest()
+            while pending:
                 yield oldest()
-        while pending:
-            yield oldest()
-    except KeyboardInterrupt:
-        interrupted = True
-        raise
-    finally:
-        pool.shutdown(wait=not interrupted, cancel_futures=True)
+        finally:
+            running = [future for future, _ in pending if not future.cancel()]
+            if running and not isinstance(sys.exception(), KeyboardInterrupt):
+                wait(running)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_end_idle_pools, after_in_child=_idle_pools.clear)
