@@ -150,7 +150,9 @@ def coefficients(equations: NormalEquations, beta: Double) -> np.ndarray:
     if (shift := equations.shift) is not None:
         constant, moved = equations.constant_column, np.flatnonzero(shift.high[:terms])
         origin = beta[:, constant] + shift[terms:]
-        coef[:, constant] = (origin - beta[:, moved].dots(shift[moved])).high + 0.0
+        if len(moved):
+            origin = origin - beta[:, moved].dots(shift[moved])
+        coef[:, constant] = origin.high + 0.0
     return coef
 
 

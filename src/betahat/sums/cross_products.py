@@ -25,7 +25,7 @@ from betahat.sums.precision import Precision
 from betahat.sums.scaling import Scaling
 
 _SAMPLE = 256  # rows whose mean is the shift; it need only be near the true mean
-_NEARLY_SINGULAR = 1e-13  # a smaller eigenvalue magnifies that rounding past a float64's
+_NEARLY_SINGULAR = 1e-13  # a smaller eigenvalue magnifies the kernel's rounding past a float64's
 _SMALLEST, _LARGEST = 2.0**-200, 2.0**200  # sums of squares outside these are rescaled
 
 
@@ -176,7 +176,7 @@ def choose_shift(rows: WorkingRows, structure: Structure, sampled: int = _SAMPLE
         shift = heaviest + (sample - heaviest[:, None]) @ (weights / weights.sum())
     if rows.size > _SAMPLE:
         shift[shift**2 * 16 < np.vecdot(sample, sample) / sample.shape[1]] = 0
-    if rows.compiled:
+    if rows.compiled and shift[1:].any():
         shift = _coarsened(shift, sample, None if rows.weights is None else weights)
     if structure.factors:
         shift[~plan(structure)[1]] = 0
