@@ -16,10 +16,11 @@ from betahat.sources.tables.frames import Frame, arrow_frame
 
 _OPTIONS = {
     "pre_buffer": False,  # or pyarrow holds every column chunk that it has read: the whole file
-    "buffer_size": 1 << 20,
     "page_checksum_verification": True,
     "coerce_int96_timestamp_unit": "us",  # Spark's; in nanoseconds they wrap past the year 2262
 }
+# A page that is larger than the buffer is read with no copy, but each remote read is a request.
+_LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 14, 1 << 20
 _DELTA = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
 
 
@@ -54,6 +55,7 @@ class ParquetReader(TypedReader):
         schema, metadata = self._footer
         texts = [n for n in names if schema.field(n).type in (pa.string(), pa.large_string())]
         options = {"metadata": metadata, "read_dictionary": _codable(metadata, texts), **_OPTIONS}
+        options["buffer_size"] = _LOCAL_BUFFER if self.file.filesystem is None else _REMOTE_BUFFER
         place = Place(self.name)
         for groups, size in _runs(metadata, rows):
             if size <= 3 * rows and size < metadata.num_rows:
