@@ -20,6 +20,15 @@ examples:
 
 Run "betahat COMMAND --help" for a command's options."""
 
+_DESCRIPTIONS = {
+    "fit": "Fit a linear model by least squares, and print its summary.",
+    "predict": "Write a prediction for each row of the data, beside any columns that are kept.",
+    "columns": "List each column's name, its kind and how many of its values are missing.",
+    "show": "Print the summary of a saved model.",
+    "merge": "Join models of one formula into the model of all their rows, and print it.",
+    "table": "Set saved models side by side, and print the table or write it to a file.",
+}
+
 _FIT_END = """\
 formulas:
   y ~ x + group             text is categorical, and so is C(code)
@@ -81,30 +90,30 @@ def parser() -> argparse.ArgumentParser:
     top.set_defaults(load=lambda: lambda _: top.print_help())
     commands = top.add_subparsers(title="commands", metavar="COMMAND")
 
-    def command(place: str, usage: str, summary: str, end: str = "") -> _Parser:
-        """`place` names a module and its function, which is imported only if it is to run."""
-        module, name = place.split(".")
+    def command(name: str, module: str, usage: str, summary: str, end: str = "") -> _Parser:
+        """Its function has the same name, in a module that is imported only if it is to run."""
         added = commands.add_parser(
             name,
             prog=f"betahat {name}",
             usage=f"%(prog)s {usage} [options]",
             help=summary,
-            description=f"{summary.capitalize()}.",
+            description=_DESCRIPTIONS[name],
             epilog=end,
         )
         added.set_defaults(load=lambda: getattr(import_module(f"betahat.cli.{module}"), name))
         return added
 
-    _fit(command("fit.fit", "DATA FORMULA", "fit a formula to a file", _FIT_END))
+    _fit(command("fit", "fit", "DATA FORMULA", "fit a formula to a file", _FIT_END))
     summary = "predict new rows from a saved model"
-    _predict(command("predict.predict", "MODEL DATA", summary, _PREDICT_END))
-    _columns(command("columns.columns", "DATA", "list a file's columns, kinds and missing values"))
-    showing = command("saved.show", "MODEL", "print a saved model")
+    _predict(command("predict", "predict", "MODEL DATA", summary, _PREDICT_END))
+    summary = "list a file's columns, kinds and missing values"
+    _columns(command("columns", "columns", "DATA", summary))
+    showing = command("show", "saved", "MODEL", "print a saved model")
     showing.add_argument("model", metavar="MODEL", help=_MODEL)
     _printing(showing)
     summary = "join models fitted on different rows"
-    _merge(command("saved.merge", "MODEL... -o MODEL", summary, _MERGE_END))
-    _table(command("table.table", "MODEL...", "set saved models side by side", _TABLE_END))
+    _merge(command("merge", "saved", "MODEL... -o MODEL", summary, _MERGE_END))
+    _table(command("table", "table", "MODEL...", "set saved models side by side", _TABLE_END))
     return top
 
 

@@ -19,7 +19,6 @@ _UNREADABLE = {"kind": None, "missing": None}
 
 
 def columns(options: Namespace) -> None:
-    """List each column's name, its kind and how many of its values are missing."""
     source = source_of(options)
     rows, found = _survey(source, source.columns)
     if options.json:

@@ -26,7 +26,6 @@ _DRAWS = ("reps", "seed", "level", "signs")
 
 
 def fit(options: Namespace) -> None:
-    """Fit a linear model by least squares, and print its summary."""
     if "~" not in options.formula:
         raise BetahatError(
             f"The last argument, {options.formula!r:.80}, is not a formula. Put the data first, "

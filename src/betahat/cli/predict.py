@@ -24,7 +24,6 @@ from betahat.sources.pieces import PiecewiseSource
 
 
 def predict(options: Namespace) -> None:
-    """Write a prediction for each row of the data, beside any columns that are kept."""
     import pyarrow as pa
 
     from betahat.cli.output import floats, format_of, write

@@ -40,7 +40,6 @@ def _load_ungrouped(path: str) -> list[Model] | Measured:
 
 
 def show(options: Namespace) -> None:
-    """Print the summary of a saved model."""
     models = load_any(options.model)
     if isinstance(models, list):
         return print_models(models, options)
@@ -50,7 +49,6 @@ def show(options: Namespace) -> None:
 
 
 def merge(options: Namespace) -> None:
-    """Join models of one formula into the model of all their rows, and print it."""
     from betahat.storage import save_models, save_moments
 
     check_outputs({"-o": options.output}, models=options.models)

@@ -10,7 +10,6 @@ _AS_GIVEN = ("keep", "drop", "digits", "decimals", "intervals", "statistics", "c
 
 
 def table(options: Namespace) -> None:
-    """Set saved models side by side, and print the table or write it to a file."""
     from betahat.api import tables
     from betahat.results.fit import Fit
 
