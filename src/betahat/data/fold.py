@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from betahat.data.batch import Batch, Kind, Request
+from betahat.data.indexes import cached_index
 from betahat.data.spelling import UNSAID, Spelling
 from betahat.errors import BetahatError
 
@@ -111,11 +111,3 @@ class Source(ABC):
 def merge_each(first: list[Any], later: list[Any]) -> list[Any]:
     """The `merge` of a fold of several states at once, each of which has a `merge` of its own."""
     return [one.merge(other) for one, other in zip(first, later, strict=True)]
-
-
-@lru_cache(maxsize=32)
-def cached_index(names: tuple[str, ...]) -> Any:
-    """A pandas index that is shared, and so must be handed out as a view."""
-    import pandas as pd
-
-    return pd.Index(names)

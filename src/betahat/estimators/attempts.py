@@ -19,7 +19,6 @@ from betahat.sums.scaling import Scaling
 FastSolver = Callable[[NormalEquations], object]  # it returns None where it is not accurate
 
 _PROBE_ROWS = 2048
-_CELLS_WORTH_SOLVING = 8_000_000  # below this, a wasted fast pass costs little more than a trial
 _WIDEST_PROBE = 128
 
 
@@ -64,7 +63,7 @@ def _probe(
     if (head := source.head(design.request, max(_PROBE_ROWS, 2 * width))) is None:
         return None, fast
     rows = complete_rows(design.encode(head), design)
-    if width > _WIDEST_PROBE or size * width < _CELLS_WORTH_SOLVING:
+    if width > _WIDEST_PROBE or size * width < tuning.TRIAL_CELLS:
         return common_scaling(rows, structure), fast
     moments = moments_of(rows, structure, False, 0 if structure.factors else size)
     if moments.nobs <= 2 * width or moments.scaling.exponents is not None:

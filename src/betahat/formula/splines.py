@@ -26,10 +26,10 @@ from betahat.formula.transform import (
     numbered,
     whole_option,
 )
+from betahat.numerics import tuning
 
 MAX_KNOTS = 1_000
 MAX_DEGREE = 20
-_FEW_KNOTS = 24  # comparing with each of so many is quicker than a search
 _ZERO = Number(np.float64(0))
 
 
@@ -172,7 +172,7 @@ class BSpline(Spline):
         # A knot that repeats a bound makes an empty interval, in which no value may be placed.
         least, most = inner.count(lower), len(inner) - inner.count(upper)
         passed = knots[degree + 1 + least : degree + 1 + most]
-        if x.ndim and 0 < len(passed) <= _FEW_KNOTS:
+        if x.ndim and 0 < len(passed) <= tuning.FEW_KNOTS:
             first = least + (x >= passed[:, None]).sum(0, np.uint8).astype(np.intp)
         else:
             first = least + passed.searchsorted(x, "right")

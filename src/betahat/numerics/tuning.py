@@ -16,10 +16,14 @@ FEWEST_ITERATIONS = 40  # sparse input is iterated on if X'X would cost more tha
 
 WHITENED_COLUMNS = 48  # wider rows are whitened sooner by BLAS than by the kernel
 REFINED_TERMS = 32  # fewer are eliminated in double-double about as quickly
+TRIAL_CELLS = 8_000_000  # below this, a wasted fast pass costs little more than a trial solution
+FEW_KNOTS = 24  # comparing with each of so many is quicker than a search
+COPIED_VALUES = 10_000  # of many fits' results take less time to copy than a frame does
 
 # Groups are summed with no sorting if they average this many rows in a batch, and if groups times
 # columns are so few that the rows which wait for a run stay in the cache.
 LONG_GROUP_ROWS, FEW_GROUP_COLUMNS = 128, 1024
+SORTING_ROWS = 4096  # to set up a sort and a copy takes as long as to sum so many
 WINDOW_TAIL_BYTES = 2**26  # of running sums; a longer window sums its rows afresh more often
 
 DEFERRED_SUMS = 4_000_000  # stored sums by group that are not worth adding up early
@@ -28,6 +32,7 @@ HELD_SCORES = 60_000_000  # numbers that panel Newey-West errors sort at once
 SORTED_ROWS = 50_000_000  # that are held to find lags, where the order of the rows is no help
 HELD_CELLS = 40_000_000  # rows times columns that a fit with effects keeps between its passes
 HELD_FILE_CELLS = 10_000_000  # the same, that any fit of several passes keeps of a file
+HELD_CODES = 10_000_000  # of the labels of a table in memory, between two passes
 DEALT_CELLS = 8_000_000  # rows times columns that are sorted by group at once
 DEMEANED_CELLS = 2_200_000  # of demeaned columns at a time, which factors can make many
 BLOCK_CELLS = 1_000_000  # of the matrices of several clusters, levels or draws, formed together
@@ -49,6 +54,8 @@ BATCH_CELLS = 2_000_000
 FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 12_500, 262_144
 THREADED_CELLS = 1_500_000  # a smaller table in memory is one batch: threads cost a millisecond
 CELLS_IN_A_LABEL = 8  # coding a label and summing by it cost about as much as so many numbers
+EXACT_COST = 3  # of a file's exact products, where those of a table in memory cost 1
+THREADED_SPARSE_PRODUCTS = 100_000  # of two entries in a row, in each part of a sparse matrix
 THREADED_PRODUCTS = 150_000  # groups or windows, times columns squared, that repay threads
 THREADED_COLUMNS = 48  # BLAS may use threads on a design this wide, so it is held to one
 MOST_PIECES = 1_000  # joined into one batch: a piece takes memory however few rows it has

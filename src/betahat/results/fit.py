@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, ov
 
 import numpy as np
 
-from betahat.data.fold import cached_index
+from betahat.data.indexes import cached_index
 from betahat.errors import check_choice
 from betahat.inference import loss
 from betahat.inference.fitting import revised_vcov, with_vcov

@@ -9,14 +9,13 @@ import numpy as np
 
 from betahat.many.groups.models import GroupModels
 from betahat.many.windows.fitting import WindowModels
+from betahat.numerics import tuning
 from betahat.results.term_index import term_index
 from betahat.views.numbers import counted
 from betahat.views.text import visible
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_COPIED_VALUES = 10_000  # take less time to copy than a frame does
 
 
 class ManyFits(ABC):
@@ -35,7 +34,7 @@ class ManyFits(ABC):
         """A frame that the caller may change, with no effect on the next."""
         if name not in self._frames:
             values = self.models.column(name).view()
-            if values.size <= _COPIED_VALUES:
+            if values.size <= tuning.COPIED_VALUES:
                 return self._labelled(name, values.copy(), self._index.view())
             values.flags.writeable = False
             self._frames[name] = self._labelled(name, values, self._index)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from betahat.data.fold import cached_index
+from betahat.data.indexes import cached_index
 from betahat.formula.names import as_named
 
 if TYPE_CHECKING:

@@ -22,7 +22,7 @@ from betahat.sums.moments import Moments
 if TYPE_CHECKING:
     from betahat.numerics.kernels.sparse_kernel import SparseRows
 
-_THREADED_PRODUCTS, _MOST_PARTS = 100_000, 8
+_MOST_PARTS = 8
 _PLAIN, _WEIGHTED = Roles(), Roles("weights")
 
 
@@ -106,7 +106,8 @@ class TrainingData:
 
         # Each part has sums of its own, and so must have many more products than those.
         products = (self.X.nnz + 2 * size) ** 2 // size // 2
-        count = min(products // max(4 * width**2, _THREADED_PRODUCTS), _MOST_PARTS, size) or 1
+        in_a_part = max(4 * width**2, tuning.THREADED_SPARSE_PRODUCTS)
+        count = min(products // in_a_part, _MOST_PARTS, size) or 1
         moments = partial(sparse_moments, structure=self.structure(self.y.shape[1]))
         parts = self.sparse_rows().split(count - count % 2 or 1)
         return reduce(Moments.merge, ordered_map(moments, parts, None))

@@ -27,9 +27,14 @@ OPTIONS = tuple(dict.fromkeys(name for each in _CLASSES for name in each.option_
 _BY_FOLDED = {kind.casefold(): kind for kind in KINDS} | {"cr1": "cluster"}
 
 
+def _kind_named(vcov: Any) -> str:
+    kind = _BY_FOLDED.get(vcov.casefold(), vcov) if isinstance(vcov, str) else vcov
+    check_choice("vcov", kind, [*KINDS, "CR1"])
+    return kind
+
+
 def takes_clusters(vcov: Any) -> bool:
-    kind = _BY_FOLDED.get(str(vcov).casefold())
-    return kind is not None and "cluster" in KINDS[kind].option_names()
+    return vcov is not None and "cluster" in KINDS[_kind_named(vcov)].option_names()
 
 
 def choose(vcov: Any = None, timeline: Timeline = NO_TIMELINE, **options: Any) -> Vcov:
@@ -43,8 +48,7 @@ def choose(vcov: Any = None, timeline: Timeline = NO_TIMELINE, **options: Any) -
         return CLASSICAL
     if vcov is None:
         vcov = "cluster" if "cluster" in given else "iid"
-    kind = _BY_FOLDED.get(vcov.casefold(), vcov) if isinstance(vcov, str) else vcov
-    check_choice("vcov", kind, [*KINDS, "CR1"])
+    kind = _kind_named(vcov)
     declared = timeline.names or given.keys() >= {*Timeline._fields}
     for name, column in timeline._asdict().items() if declared else ():
         column = given.pop(name, column)

@@ -13,8 +13,6 @@ from betahat.numerics.batched import kernels, scaling
 from betahat.numerics.batched.records import BatchedMoments, Columns, DenseRows
 from betahat.sources.threads import available_cores, in_parts
 
-_SORTING_ROWS = 4096  # to set up a sort and a copy takes as long as to sum so many
-
 
 class GroupedRows(NamedTuple):
     groups: np.ndarray  # the group of each row
@@ -58,7 +56,7 @@ def sum_groups(given: GroupedRows, count: int, large: bool, threads: int | None)
 
 def are_few(rows: int, count: int, width: int) -> bool:
     """Whether `count` groups in so many rows suit `sum_few_groups`."""
-    long = 0 < tuning.LONG_GROUP_ROWS * count <= rows + _SORTING_ROWS
+    long = 0 < tuning.LONG_GROUP_ROWS * count <= rows + tuning.SORTING_ROWS
     few = count * width <= tuning.FEW_GROUP_COLUMNS
     return long and few and tuning.worth_compiling_many(rows, width)
 

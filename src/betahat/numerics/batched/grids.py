@@ -104,17 +104,11 @@ class _GridModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.ArrayType(INT64, 2 + kind.entry.words))
 
 
-def _keep_loops(builder: Any) -> None:
-    """Loops around a grid run a few times each, and LLVM's unrolling would only slow them."""
-    builder.function.attributes.add("optsize")
-
-
 @intrinsic
 def grid(_: Any, arrays: Any) -> Any:
     """A grid over C-ordered arrays of one shape, which must outlive it. A third axis is lanes."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        _keep_loops(builder)
         values = cgutils.unpack_tuple(builder, args[0])
         parts = [context.make_array(arrays[0])(context, builder, value) for value in values]
         across = INT64(8 * LANES if arrays[0].ndim == 3 else 8)
@@ -126,7 +120,6 @@ def grid(_: Any, arrays: Any) -> Any:
 
 
 def _pointers(builder: Any, cells: Any, index: Any, kind: Any = _WORD) -> list[Any]:
-    _keep_loops(builder)
     down, across, *addresses = cgutils.unpack_tuple(builder, cells)
     i, j = cgutils.unpack_tuple(builder, index)
     offset = builder.add(builder.mul(i, down), builder.mul(j, across))

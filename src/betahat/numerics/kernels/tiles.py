@@ -147,7 +147,8 @@ def _compensated_tile(
 
 
 @inline
-def _any_of(at: int, count: int) -> bool:
+def _any_positive(at: int, count: int) -> bool:
+    """Whether any of three or four numbers is, where none is negative."""
     return peek(at) + peek(at + 8) + peek(at + 16) + peek(at + 8 * count - 8) > 0
 
 
@@ -161,16 +162,17 @@ def exact_tile(
     """
     (sums, pitch, lows), (survey, low, width) = target, known
     rows, columns = survey + 8 * i, survey + 8 * j
-    if _any_of(rows + IS_LONG * pitch, TILE_ROWS) or _any_of(columns + IS_LONG * pitch, 4):
+    long = IS_LONG * pitch
+    if _any_positive(rows + long, TILE_ROWS) or _any_positive(columns + long, 4):
         for row in range(0, TILE_ROWS, _COMPENSATED_ROWS):
             if i + row < width:
                 place, own = (sums + row * pitch, pitch, lows), left + row * PITCH
                 _compensated_tile(own, right, length, place, fetch, rows + 8 * row, columns)
     else:
         fast_tile(left, right, length, target, fetch, 1.0, i, j)
-    if _any_of(columns + LOW_NORM * pitch, 4):
+    if _any_positive(columns + LOW_NORM * pitch, 4):
         fast_tile(left, right + low, length, target, fetch, 1.0, i, j)
-    if _any_of(rows + LOW_NORM * pitch, TILE_ROWS):
+    if _any_positive(rows + LOW_NORM * pitch, TILE_ROWS):
         fast_tile(left + low, right, length, target, fetch, 1.0, i, j)
 
 

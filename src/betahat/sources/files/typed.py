@@ -16,8 +16,6 @@ from betahat.sources.pieces import FrameSample, Piece, Pieces
 from betahat.sources.tables.column import Column
 from betahat.sources.tables.frames import Frame
 
-_EXACT_COST = 3  # of a file's exact products, where those of a table in memory cost 1
-
 
 class TypedReader(ABC):
     """A `FileReader`, from a file's schema and its rows as they are stored."""
@@ -114,7 +112,7 @@ class TypedSource(FileSource):
     def batch_rows(self) -> int:
         most = self._reader_class.batch_rows(super().batch_rows())
         rows = self.rows or 0
-        if rows < 2 or not tuning.worth_threading(rows, _EXACT_COST * self.width, 0):
+        if rows < 2 or not tuning.worth_threading(rows, tuning.EXACT_COST * self.width, 0):
             return most
         batches = 2 * max(round(rows / (2 * most)), 1)  # an even number, for the threads
         return max(rows // batches, 1)

@@ -9,11 +9,11 @@ from typing import Any
 from betahat.data.batch import Batch, Kind, Request
 from betahat.data.fold import Fold, Source, State
 from betahat.data.labels import Labels, tidy
+from betahat.numerics import tuning
 from betahat.sources.local import LocalSource, Task, row_ranges
 from betahat.sources.tables.column import Column, make_batch
 from betahat.sources.tables.frames import Frame
 
-_MOST_CODES = 10_000_000  # held between two passes
 _HEAD_ROWS = 4096
 
 
@@ -74,7 +74,8 @@ class TableSource(LocalSource):
     def kept(self, request: Request) -> Source:
         """This source, set to reuse a pass's codes for text: coding costs as much as the fit."""
         self._codes = {}
-        worth_it = request not in self._held and self.rows * len(request.labels) <= _MOST_CODES
+        codes = self.rows * len(request.labels)
+        worth_it = request not in self._held and codes <= tuning.HELD_CODES
         self._kept_request = request if worth_it else None
         return self
 
