@@ -242,6 +242,13 @@ def cross(*factors: Labels) -> tuple[np.ndarray, np.ndarray]:
     return codes, cells
 
 
+def used_cells(factors: Sequence[Labels]) -> tuple[np.ndarray, tuple[Labels, ...]]:
+    """Each row's combination of the labels that occur, and each factor's label in each of those."""
+    labels = [each.used() for each in factors]
+    codes, cells = cross(*labels)
+    return codes, cell_labels(cells, labels)
+
+
 def cell_labels(cells: np.ndarray, factors: Sequence[Labels]) -> tuple[Labels, ...]:
     """Each factor's label in each of the combinations that `cross` found."""
     return tuple(Labels(codes, factor.levels) for codes, factor in zip(cells, factors, strict=True))

@@ -167,8 +167,10 @@ class NormalEquations:
 def sheared(gram: Double, constant_column: int | None, by: Double | None) -> Double:
     """The cross-products once by_j times the constant column is added to each column j."""
     assert constant_column is not None and by is not None
-    gram = gram + gram[:, constant_column, None] * by
-    return gram + by[:, None] * gram[constant_column]
+    gram, moved = gram.copy(), np.flatnonzero(by.high)
+    gram[:, moved] += gram[:, constant_column, None] * by[moved]
+    gram[moved] += by[moved, None] * gram[constant_column]
+    return gram
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,8 +55,12 @@ def entries_of(rows: WorkingRows, codes: np.ndarray, column: int) -> Entries:
     """The sparse matrix that has each row's value of a column at its code."""
     if not column:
         return Entries(codes)
-    values = combine(rows, Double(np.eye(1, rows.width, column)[0]), True)
+    values = column_of(rows, column)
     return Entries(codes, values.high, values.low)
+
+
+def column_of(rows: WorkingRows, column: int) -> Double:
+    return combine(rows, Double(np.eye(1, rows.width, column)[0]), True)
 
 
 def combine(rows: WorkingRows, coefficients: Double, exact: bool) -> Double:

@@ -4,6 +4,7 @@ import numpy as np
 
 from betahat.numerics import tuning
 from betahat.numerics.double import Double
+from betahat.numerics.normal_equations import sheared
 from betahat.numerics.working_rows import WorkingRows
 
 _WIDEST = 2_000  # the sparse kernel's sums take nearly twice the memory of the dense one's
@@ -37,7 +38,4 @@ def thin_gram(rows: WorkingRows) -> tuple[Double, np.ndarray]:
         SparseRows(starts, *entries, np.empty((rows.size, 0)), weights), np.ones(rows.width)
     )
     norms, shift = np.sqrt(gram.high.diagonal()), rows.working_shift
-    moved = np.flatnonzero(shift)
-    gram[:, moved] -= gram[:, :1] * shift[moved]
-    gram[moved] -= gram[0] * shift[moved, None]
-    return gram, ROUNDING * (norms + np.abs(shift) * norms[0]) ** 2
+    return sheared(gram, 0, Double(-shift)), ROUNDING * (norms + np.abs(shift) * norms[0]) ** 2

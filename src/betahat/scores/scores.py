@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from betahat.data.fold import State, merge_each
-from betahat.data.labels import Labels, cell_labels, cross
+from betahat.data.labels import Labels, used_cells
 from betahat.data.rows import Rows
 from betahat.errors import BetahatError, Option
 from betahat.scores.by_group import ScoreSums, sums_by_code
@@ -80,13 +80,12 @@ class Scores:
         whitening = self.whitening
 
         def visit(rows: DesignRows, residuals: np.ndarray) -> list[Any]:
-            labels = [each.used() for each in groups(rows.complete)]
-            codes, cells = cross(*labels)
+            codes, labels = used_cells(groups(rows.complete))
             weights = rows.working.weights
             sizes = residuals if weights is None else residuals * weights
-            sums = sums_by_code(whitening, rows, sizes, codes, cells.shape[1])
+            sums = sums_by_code(whitening, rows, sizes, codes, len(labels[0].codes))
             states = (other(rows.complete) for other in others)
-            return [by_label(cell_labels(cells, labels), sums), *states]
+            return [by_label(labels, sums), *states]
 
         sums, *states = self.sample.fold(visit, merge_each)
         return ScoreSums.of(sums.total(), whitening), states

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from betahat.data.fold import State
-from betahat.data.labels import Labels, cell_labels, cross
+from betahat.data.labels import Labels, used_cells
 from betahat.data.rows import Rows
 from betahat.numerics.double import Double
 from betahat.scores.by_cluster import add_products
@@ -49,14 +49,14 @@ class SeveralScores:
         count, rank = len(self.each), self.each[0].whitening.rank
 
         def visit(rows: DesignRows, pieces: Pieces) -> Any:
-            labels = [each.used() for each in groups(rows.complete)]
-            codes, cells = cross(*labels)
-            codes = codes.astype(np.min_scalar_type(cells.shape[1]))  # small types sort by radix
-            sums, weights = np.zeros((cells.shape[1], count, rank)), rows.working.weights
+            codes, labels = used_cells(groups(rows.complete))
+            cells = len(labels[0].codes)
+            codes = codes.astype(np.min_scalar_type(cells))  # small types sort by radix
+            sums, weights = np.zeros((cells, count, rank)), rows.working.weights
             for piece, whitened, residuals in pieces:
                 whitened = whitened if weights is None else whitened * weights[piece]
                 add_products(sums, codes[piece], residuals.T, whitened.T, rows.working.compiled)
-            return by_label(cell_labels(cells, labels), sums.reshape(len(sums), count * rank))
+            return by_label(labels, sums.reshape(cells, count * rank))
 
         total = self._fold(visit, lambda first, later: first.merge(later)).total()
         return [ScoreSums(total._replace(sums=own)) for own in np.hsplit(total.sums, count)]

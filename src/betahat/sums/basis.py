@@ -92,9 +92,7 @@ class DesignRows:
 
     def values(self, numeric: int) -> Double:
         """One numeric column."""
-        return products.combine(
-            self.working, Double(np.eye(1, self.working.width, numeric)[0]), True
-        )
+        return products.column_of(self.working, numeric)
 
     def times_vector(self, vector: Combinations) -> Double:
         """Each row's value of a single combination."""

@@ -13,6 +13,7 @@ from betahat.data.levels import Tally, check_width
 from betahat.data.structure import Structure
 from betahat.numerics.arithmetic import two_sum
 from betahat.numerics.double import Double
+from betahat.numerics.normal_equations import sheared
 from betahat.sums.cells import CellTable, FactorSet, plan
 from betahat.sums.precision import Precision
 from betahat.sums.scaling import Scaling
@@ -65,10 +66,8 @@ class Moments:
         moves = Double(
             *two_sum(np.ldexp(self.scaling.shift, -scaling.scales), -scaling.working_shift)
         )
-        if len(moved := np.flatnonzero(moves.high)):
-            gram = gram.copy()
-            gram[:, moved] += gram[:, :1] * moves[moved]
-            gram[moved] += moves[moved, None] * gram[0]
+        if moves.high.any():
+            gram = sheared(gram, 0, moves)
             rounding = (np.sqrt(rounding) + np.abs(moves.high) * np.sqrt(rounding[0])) ** 2
             tables = {key: table.moved(pairs[key], moves) for key, table in tables.items()}
         return replace(self, scaling=scaling, gram=gram, rounding=rounding, tables=tables)
