@@ -9,8 +9,9 @@ from types import SimpleNamespace
 import numpy as np
 import openpyxl
 import pytest
-from text_reading import read, shrink_chunks, write
+from text_reading import read, shrink_chunks, source_of, write
 
+from betahat.data.batch import Request
 from betahat.errors import BetahatError
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.errors.BetahatWarning")
@@ -222,3 +223,19 @@ def test_skipping_counts_any_line_end(tmp_path, monkeypatch, end):
 def test_skip_must_name_lines(tmp_path, skip):
     with pytest.raises(BetahatError, match="names no lines"):
         read(write(tmp_path, "x\n1\n"), ["x"], skip=skip)
+
+
+def test_totals_are_refused_however_the_file_was_read_before(tmp_path, monkeypatch):
+    shrink_chunks(monkeypatch, compiled=False)
+    rows = [[*row, 1] for row in (*ROWS[:500], summary("North total", ROWS[:500]), *ROWS[500:])]
+    lines = (",".join(map(str, row)) + "\n" for row in [[*HEADER, "one"], *rows])
+    source = source_of(write(tmp_path, "".join(lines)), ["x", "y", "one"])
+
+    def sizes(*names):
+        return source.each(Request(names), lambda batch: batch.size)
+
+    assert sum(sizes("one")) == len(rows)  # nothing in this column shows the total
+    assert next(source.using(1, False).each(Request(("x", "y")), lambda batch: batch.size)) < 500
+    for _ in range(2):
+        with pytest.raises(BetahatError, match="North total"):
+            sum(sizes("x", "y"))

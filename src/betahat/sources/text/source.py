@@ -43,6 +43,7 @@ class TextReader:
         self.name, self.columns = table.name, tuple(table.header.cells)
         self._taken: set[int] = set()
         self._columns: dict[str, TextColumn] = {}
+        self._checked: set[Request] = set()  # a whole pass over these found no row of totals
 
     def column(self, name: str) -> TextColumn:
         if name not in self._columns:
@@ -88,12 +89,13 @@ class TextReader:
             _convert(self.table.sample, request, kinds, columns)
             parsed = [columns[name] for name in numeric if name not in request.labels]
             parsed = [each for each in parsed if each.position not in copied]
-        summaries = SummaryCheck(self.table.sample)
+        summaries = SummaryCheck(self.table.sample, partial(self._checked.add, request))
+        unchecked = numeric and not self.table.lines.skip.only and request not in self._checked
 
         def make_batch(number: int, piece: TextPiece) -> Batch:
             cells = _read(piece, columns.values(), _plain_marks(parsed), copied)
             batch = _convert(cells, request, kinds, columns)
-            if numeric and not self.table.lines.skip.only:
+            if unchecked:
                 amounts = [np.asarray(batch.values[name]) for name in numeric[:COMPARED_COLUMNS]]
                 summaries.add(number, cells, amounts, list(batch.labels.values()))
             return replace(batch, verbatim=[cells.columns[at].verbatim() for at in copied])

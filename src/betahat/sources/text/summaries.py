@@ -7,7 +7,7 @@ summary, or that starts or ends the table, needs fewer digits of agreement than 
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -117,8 +117,8 @@ def _check_titles_between(earlier: _NumberRows, later: _NumberRows) -> None:
 class SummaryCheck:
     """One pass over one table. Its pieces arrive from any thread, and are examined in order."""
 
-    def __init__(self, sample: CellRows) -> None:
-        self._sample = sample
+    def __init__(self, sample: CellRows, on_passing: Callable[[], None]) -> None:
+        self._sample, self._on_passing = sample, on_passing
         self._lock = threading.Lock()
         self._waiting: dict[int, _NumberRows] = {}
         self._examined = 0
@@ -153,6 +153,7 @@ class SummaryCheck:
                 if piece.rows.last and self._first and self._latest:
                     self._check_end(self._latest, self._latest.rows.size - 1)
                     self._check_end(self._first, 0)
+                    self._on_passing()
                 self._examined += 1
 
     def _check_labelled(self, piece: _NumberRows) -> None:
