@@ -29,6 +29,14 @@ ROUTES = {
     "HELD_CELLS": (0, 10**9),
     "HELD_FILE_CELLS": (0, 10**9),
     "MOST_PIECES": (1, 1000),
+    "TEXTS_FOR_ARROW": (0, 10**9),
+    "DEFERRED_SUMS": (0, 10**9),
+    "HELD_CODES": (0, 10**9),
+    "DEALT_CELLS": (500, 10**9),
+    "DEMEANED_CELLS": (500, 10**9),
+    "BLOCK_CELLS": (500, 10**9),
+    "DENSE_EFFECTS": (0, 10**9),
+    "REFINED_TERMS": (0, 10**9),
 }
 
 

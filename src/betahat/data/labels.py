@@ -205,9 +205,8 @@ def pool(pieces: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
             return pieces[0], [np.arange(len(pieces[0]))]
         if (texts := _in_arrow(np.concatenate(pieces))) is not None:
             coded = texts.dictionary_encode()
-            return np.array(coded.dictionary.to_pylist(), object), np.split(
-                coded.indices.to_numpy(), ends
-            )
+            codes = coded.indices.to_numpy().astype(np.intp)
+            return np.array(coded.dictionary.to_pylist(), object), np.split(codes, ends)
         seen: dict[object, int] = defaultdict(itertools.count().__next__)
         positions = [np.fromiter(map(seen.__getitem__, piece), np.intp) for piece in pieces]
         return np.array(list(seen), object), positions

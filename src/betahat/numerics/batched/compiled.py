@@ -214,6 +214,7 @@ def add_moments(
 ) -> None:
     """Add each of a piece's sums to those at its place, if that is in `part`."""
     (space,) = aligned((2, 4, _padded(total.shift.shape[1])))
+    places = np.require(places, np.intp, ["C", "W"])
     _add_moments(total.arrays, piece.arrays, places, part.start, part.stop, space)
 
 
