@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from betahat.data.batch import Batch
-from betahat.data.labels import Labels, cell_labels, concatenate, cross, locate
+from betahat.data.labels import Labels, concatenate, locate, used_cells
 from betahat.data.levels import Tally
 from betahat.data.structure import Factor
 from betahat.errors import BetahatError, listing
@@ -36,9 +36,8 @@ def average_by_group(
                 None if counts is None else counts[present],
             )
         whole = Labels(np.zeros(batch.size, np.intp), np.zeros(min(batch.size, 1)))
-        labels = [batch.labels[name].used() for name in by] or [whole]
-        groups, cells = cross(*labels)
-        check_size(count := cells.shape[1], predictors.width)
+        groups, labels = used_cells([batch.labels[name] for name in by] or [whole])
+        check_size(count := len(labels[0].codes), predictors.width)
         compiled = worth_compiling(size, batch.size, len(predictors.columns) + 1)
         rows = Averaged(batch, counts, groups.astype(np.intp, copy=False), count, compiled)
         sums = [Double(np.bincount(groups, counts, count).astype(np.float64)[:, None])]
@@ -47,7 +46,7 @@ def average_by_group(
         ]
         return (
             [tally_of(batch.labels[name]) for name in by],
-            LabelledSums(cell_labels(cells, labels), Double.join(sums, 1)),
+            LabelledSums(labels, Double.join(sums, 1)),
             [table.shape[1] for table in sums],
         )
 
